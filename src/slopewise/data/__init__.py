@@ -1,0 +1,1 @@
+"""From what the user passes to a source of blocks: input -> schema -> source."""

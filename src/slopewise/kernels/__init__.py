@@ -1,0 +1,1 @@
+"""Compiled loops. Only this package imports Numba, and it is imported on first need."""

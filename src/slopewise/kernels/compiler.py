@@ -1,0 +1,89 @@
+"""How kernels are compiled and cached, and how they call the formulas."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from numba import njit
+from numba.core import event
+from numba.extending import overload, register_jitable
+
+from slopewise.progress import has_audience
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full `fastmath` would assume that NaN never occurs, and so hide bad input. Kernels allocate
+# nothing, which lets them do without reference counts (`_nrt`) in their inner loops.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
+_INLINED = _OPTIONS | {"forceinline": True}
+
+
+def _source_digest() -> str:
+    package = Path(__file__).parent.parent
+    files = sorted([*package.glob("kernels/*.py"), *package.glob("formulas/*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+_DIGEST = _source_digest()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls: without the GIL, and cached on disk where possible."""
+    # Numba's cache notices changes to the function's own file only, not to its callees.
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return njit(function, nogil=True, cache=True, **_OPTIONS)
+    except RuntimeError:  # There is no writable cache folder.
+        return njit(function, nogil=True, **_OPTIONS)
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call a plain function."""
+    return register_jitable(**_INLINED)(function)
+
+
+def bridge(function: Function) -> Function:
+    """Make `function(formula, ...)` in a kernel run the formula's method of the same name.
+
+    The formula is a `NamedTuple`. Its class is part of the kernel's signature, so the method
+    is compiled inline and the kernel can still be cached.
+    """
+
+    @overload(function, strict=False, jit_options=_INLINED)
+    def _(formula: Any, *arguments: Any) -> Any:
+        return getattr(formula.instance_class, function.__name__)
+
+    return function
+
+
+class _CompilationNotice(event.Listener):
+    """Explain the pause when a kernel takes long to compile. Numba compiles one at a time."""
+
+    def __init__(self) -> None:
+        self._timers: list[threading.Timer] = []
+        self._said = False
+
+    def _say(self) -> None:
+        if not self._said:
+            self._said = True
+            print("Slopewise is compiling its kernels, on first use only.", file=sys.stderr)
+
+    def _concerns_us(self, compilation: event.Event) -> bool:
+        return compilation.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST)
+
+    def on_start(self, compilation: event.Event) -> None:
+        if self._concerns_us(compilation) and has_audience():
+            self._timers.append(threading.Timer(0.5, self._say))
+            self._timers[-1].start()
+
+    def on_end(self, compilation: event.Event) -> None:
+        if self._concerns_us(compilation) and self._timers:
+            self._timers.pop().cancel()
+
+
+event.register("numba:compile", _CompilationNotice())

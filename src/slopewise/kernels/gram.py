@@ -1,0 +1,103 @@
+"""The Gram matrix of shifted, weighted dense rows, in one read of the data.
+
+BLAS would need a shifted copy of the rows and then pack them again. Shifting a tile straight
+into the layout that the products want is two to five times faster.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from slopewise.kernels.compiler import inlined, kernel
+from slopewise.kernels.intrinsics import (
+    PANEL_ROWS,
+    VECTOR_BYTES,
+    add_narrow_panel,
+    add_wide_panel,
+    element,
+)
+from slopewise.numeric import Floats, Numbers
+from slopewise.threads import stop_if_cancelled
+
+_TILE_ROWS = 64
+_PRODUCTS_PER_CALL = 2**33  # About a tenth of a second, so that Ctrl-C is heard.
+
+
+def dense_gram(
+    values: Numbers, targets: Floats, shift: Floats, weights: Floats, precision: type
+) -> Floats:
+    """Return `A' W A` for `A = [values, targets] - shift` with a last column of ones.
+
+    Products within a tile of rows are summed in `precision`, and the tiles in float64.
+    """
+    size = len(shift) + 1
+    step = max(VECTOR_BYTES // np.dtype(precision).itemsize, PANEL_ROWS)
+    padded = -(-size // step) * step
+    # An odd number of vectors a row keeps the rows of a tile out of each other's cache sets.
+    tile = _aligned_zeros(_TILE_ROWS * (1 if size < 200 else 2), padded | step, precision)
+    gram = _aligned_zeros(padded, padded, np.float64)
+    rows_per_call = max(_PRODUCTS_PER_CALL // padded**2, len(tile))
+    for start in range(0, len(values), rows_per_call):
+        stop_if_cancelled()
+        rows = slice(start, start + rows_per_call)
+        _add_upper_triangle(gram, tile, values[rows], targets[rows], shift, weights[rows])
+    mirror(gram)
+    return gram[:size, :size]
+
+
+def _aligned_zeros(rows: int, columns: int, dtype: type) -> Numbers:
+    spare: Numbers = np.zeros(rows * columns + 16, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def _add_upper_triangle(
+    gram: Floats, tile: Numbers, values: Numbers, targets: Floats, shift: Floats, weights: Floats
+) -> None:
+    size, lanes = len(gram), VECTOR_BYTES // tile.itemsize
+    for start in range(0, len(values), len(tile)):
+        count = min(len(tile), len(values) - start)
+        _fill_tile(tile, start, count, values, targets, shift, weights)
+        for i in range(0, len(shift) + 1, PANEL_ROWS):
+            j = i - i % lanes
+            while j + 2 * lanes <= size:
+                add_wide_panel(gram, tile, count, i, j)
+                j += 2 * lanes
+            if j < size:
+                add_narrow_panel(gram, tile, count, i, j)
+
+
+@inlined
+def _fill_tile(
+    tile: Numbers,
+    start: int,
+    count: int,
+    values: Numbers,
+    targets: Floats,
+    shift: Floats,
+    weights: Floats,
+) -> None:
+    width, ones = values.shape[1], len(shift)
+    by_rows = values.strides[1] == values.itemsize
+    for i in range(count):
+        root = np.sqrt(weights[start + i]) if len(weights) else 1.0
+        if by_rows:
+            for j in range(width):
+                tile[i, j] = (element(values, start + i, j) - shift[j]) * root
+        for j in range(width, ones):
+            tile[i, j] = (targets[start + i, j - width] - shift[j]) * root
+        tile[i, ones] = root
+    if not by_rows:
+        for j in range(width):
+            for i in range(count):
+                tile[i, j] = (values[np.uintp(start + i), j] - shift[j]) * tile[i, ones]
+
+
+@kernel
+def mirror(gram: Floats) -> None:
+    """Copy the upper triangle to the lower one, in strips that stay in cache."""
+    for strip in range(0, len(gram), 16):
+        for i in range(strip, len(gram)):
+            for j in range(strip, min(strip + 16, i)):
+                gram[i, j] = gram[j, i]

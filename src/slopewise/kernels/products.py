@@ -1,0 +1,128 @@
+"""Products of a block of rows with vectors. Each kernel adds to or fills its first argument."""
+
+from __future__ import annotations
+
+from slopewise.kernels.compiler import kernel
+from slopewise.kernels.intrinsics import element
+from slopewise.kernels.rows import Rows, SparseRows, add_row, dot, entry, span, weight_of
+from slopewise.numeric import Floats, Integers, Numbers
+
+
+@kernel
+def times(products: Floats, rows: Rows, coef: Floats) -> None:
+    """`X @ coef`."""
+    for i in range(len(products)):
+        products[i] = dot(rows, i, coef)
+
+
+@kernel
+def transpose_times(sums: Floats, rows: Rows, factors: Floats) -> None:
+    """`X' @ factors`."""
+    for i in range(len(factors)):
+        add_row(sums, rows, i, factors[i])
+
+
+@kernel
+def residual_sums(
+    sums: Floats, rows: Rows, coef: Floats, offset: float, targets: Floats, weights: Floats
+) -> float:
+    """`[X, 1]' W r` for `r = targets - offset - X @ coef`, reading X once. Returns `r' W r`."""
+    total = squares = 0.0
+    for i in range(len(targets)):
+        residual = (targets[i] - offset) - dot(rows, i, coef)
+        weighted = weight_of(weights, i) * residual
+        add_row(sums, rows, i, weighted)
+        total += weighted
+        squares += weighted * residual
+    sums[-1] = total
+    return squares
+
+
+@kernel
+def column_sums(sums: Floats, rows: Rows, targets: Floats, weights: Floats) -> None:
+    """For each column x, the weighted sums of x, of x squared and of x times the target."""
+    for i in range(len(targets)):
+        weight, target = weight_of(weights, i), targets[i]
+        start, stop = span(rows, i)
+        for position in range(start, stop):
+            j, value = entry(rows, i, position)
+            weighted = weight * value
+            sums[j, 0] += weighted
+            sums[j, 1] += weighted * value
+            sums[j, 2] += weighted * target
+
+
+@kernel
+def row_squares(squares: Floats, rows: Rows, factors: Floats) -> None:
+    """`X**2 @ factors`."""
+    for i in range(len(squares)):
+        total = 0.0
+        start, stop = span(rows, i)
+        for position in range(start, stop):
+            j, value = entry(rows, i, position)
+            total += value * value * factors[j]
+        squares[i] = total
+
+
+@kernel
+def sparse_gram(gram: Floats, rows: Rows, count: int, first: int, weights: Floats) -> None:
+    """`X' W X` over the entries of each row from the `first` on, each pair of entries once.
+
+    A pair lands on one side of the diagonal only, so the caller adds the transpose.
+    """
+    for i in range(count):
+        weight = weight_of(weights, i)
+        start, stop = span(rows, i)
+        for position in range(start + first, stop):
+            j, value = entry(rows, i, position)
+            weighted = weight * value
+            for earlier in range(start, position):
+                k, other = entry(rows, i, earlier)
+                gram[j, k] += weighted * other
+            gram[j, j] += weighted * value / 2
+
+
+@kernel
+def group_sums(sums: Floats, rows: Rows, groups: Integers, factors: Floats) -> None:
+    """For each group, the sum of `factor * row` over its rows. Group -1 is left out."""
+    for i in range(len(groups)):
+        if groups[i] >= 0:
+            add_row(sums[groups[i]], rows, i, factors[i])
+
+
+@kernel
+def column_major_times(products: Floats, columns: Numbers, shift: Floats, coef: Floats) -> None:
+    """`(X - shift) @ coef`, where `columns` is `X'`."""
+    for j in range(len(columns)):
+        origin, factor = shift[j], coef[j]
+        for i in range(len(products)):
+            products[i] += (element(columns, j, i) - origin) * factor
+
+
+@kernel
+def column_major_transpose_times(
+    sums: Floats, columns: Numbers, shift: Floats, factors: Floats
+) -> None:
+    """`(X - shift)' @ factors`, where `columns` is `X'`."""
+    for j in range(len(columns)):
+        origin, total = shift[j], 0.0
+        for i in range(len(factors)):
+            total += (element(columns, j, i) - origin) * factors[i]
+        sums[j] = total
+
+
+@kernel
+def repeats_a_column(last_row_seen: Integers, rows: SparseRows) -> bool:
+    """Tell whether any row stores one column twice. `last_row_seen` starts at -1."""
+    for i in range(len(rows.starts) - 1):
+        start, stop = span(rows, i)
+        descents = 0
+        for position in range(start + 1, stop):
+            descents += entry(rows, i, position)[0] <= entry(rows, i, position - 1)[0]
+        if descents:
+            for position in range(start, stop):
+                j = entry(rows, i, position)[0]
+                if last_row_seen[j] == i:
+                    return True
+                last_row_seen[j] = i
+    return False

@@ -1,0 +1,22 @@
+"""Array types and small operations that every layer uses."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Numbers: TypeAlias = NDArray[Any]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def row_dots(left: Floats, right: Floats) -> Floats:
+    """Return the dot product of each row of `left` with the same row of `right`."""
+    return np.vecdot(left, right)
+
+
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """Divide, giving zero where the denominator is not positive."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
