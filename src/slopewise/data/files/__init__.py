@@ -1,0 +1,37 @@
+"""From files, as people save them, to typed batches of rows.
+
+Importing this package does not import Polars; opening a file does.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from slopewise.data.files.reading import READING_OPTIONS
+
+if TYPE_CHECKING:
+    from slopewise.data.files.table import FileTable
+
+__all__ = ["READING_OPTIONS", "is_file_input", "open_files"]
+
+
+def is_file_input(data: object) -> bool:
+    """Tell whether `data` is a path, a glob, or a list of them."""
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def open_files(paths: Any, formats: Mapping[str, Any] | None = None, **reading: Any) -> FileTable:
+    """Open files as one table.
+
+    Args:
+        paths: A path, a glob, a list of them, or `"-"` for standard input.
+        formats: The `FileTable.formats` of the files that a model was fitted on. They settle
+            what these files leave open, and name the columns of a file with no header.
+        **reading: Any of `READING_OPTIONS`.
+    """
+    from slopewise.data.files.table import FileTable
+
+    return FileTable(paths, formats or {}, reading)
