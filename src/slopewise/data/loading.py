@@ -3,45 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from slopewise.data.arrays import as_block
-from slopewise.data.schema import ArraySchema, Schema
-from slopewise.data.source import MemorySource, Source
+from slopewise.data.dataset import Dataset, Omissions
+from slopewise.data.schema import ArraySchema, Schema, refuse_table_options
+from slopewise.data.source import MemorySource
+from slopewise.data.tables import TABLE_OPTIONS, is_table, target_names
+from slopewise.errors import InputError
 from slopewise.options import Options
 
-# The arguments of `fit` that say how to read a table.
-TABLE_OPTIONS: tuple[str, ...] = ()
-
-
-class Omissions(NamedTuple):
-    """What a fit left out of a table.
-
-    Attributes:
-        rows: The number of rows dropped for a missing value.
-        missing: For each column that caused any of that, its number of missing values.
-        columns: For each column left out unasked, the reason.
-    """
-
-    rows: int
-    missing: Mapping[str, int]
-    columns: Mapping[str, str]
-
-
-class Dataset(NamedTuple):
-    """The data of one fit."""
-
-    source: Source
-    schema: Schema
-    omissions: Omissions = Omissions(0, {}, {})
+__all__ = ["TABLE_OPTIONS", "Dataset", "Omissions", "load", "schema_from_dict"]
 
 
 def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: Options) -> Dataset:
     """Check the user's data and wrap it. `table` holds any of `TABLE_OPTIONS`."""
-    source = MemorySource(as_block(X, y, sample_weight))
-    return Dataset(source, ArraySchema(source.width, source.n_targets))
+    if is_table(X):
+        from slopewise.data.tables.loading import load_table
+
+        return load_table(X, y, sample_weight, table, options)
+    refuse_table_options(table)
+    block = as_block(X, y, sample_weight)
+    if options.cluster is not None:
+        from slopewise.data.tables.beside import cluster_numbers
+
+        block = block._replace(clusters=cluster_numbers(options.cluster, block.rows))
+    source = MemorySource(block)
+    return Dataset(source, ArraySchema(source.width, source.n_targets, target_names(y)))
 
 
 def schema_from_dict(stored: Mapping[str, Any]) -> Schema:
-    """Rebuild a schema from `Schema.to_dict`."""
-    return ArraySchema(int(stored["width"]), int(stored["n_targets"]))
+    """Rebuild a schema from `Schema.to_dict`.
+
+    Raises:
+        KeyError, TypeError, ValueError: It is damaged.
+    """
+    if stored["kind"] == "array":
+        return ArraySchema.from_dict(stored)
+    if stored["kind"] == "table":
+        from slopewise.data.tables.schema import TableSchema
+
+        return TableSchema.from_dict(stored)
+    raise InputError(f"There is no kind of schema called {stored['kind']!r:.60}.")

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from slopewise.data.arrays import as_block, as_matrix
 from slopewise.data.matrix import Matrix
 from slopewise.data.source import MemorySource, Source
+from slopewise.data.tables import is_series, is_table
 from slopewise.errors import InputError
 from slopewise.numeric import Numbers
 
 
 class Encoded(NamedTuple):
-    """Some rows to predict for. `incomplete` marks any that lack a number, and hold a filler."""
+    """Some rows to predict for.
+
+    Attributes:
+        features: The matrix.
+        incomplete: Marks any rows that lack a number, and hold a filler.
+        kept: The columns named in `keep`, as series of the table's own library (Polars for files).
+    """
 
     features: Matrix
     incomplete: Numbers | None = None
+    kept: Mapping[str, Any] = {}
 
 
 class Schema(ABC):
@@ -35,7 +43,7 @@ class Schema(ABC):
         """One name for each target."""
 
     @abstractmethod
-    def encode(self, data: Any, **reading: Any) -> Iterable[Encoded]:
+    def encode(self, data: Any, keep: Sequence[str] = (), **reading: Any) -> Iterable[Encoded]:
         """Return the features of every row of `data`, in order, a part at a time."""
 
     @abstractmethod
@@ -49,10 +57,11 @@ class Schema(ABC):
 
 @dataclass(frozen=True)
 class ArraySchema(Schema):
-    """Columns that are known by position alone."""
+    """Columns that are known by position alone. The targets may have brought `names`."""
 
     width: int
     n_targets: int
+    names: tuple[str, ...] = ()
 
     @property
     def feature_names(self) -> list[str]:
@@ -60,9 +69,14 @@ class ArraySchema(Schema):
 
     @property
     def target_names(self) -> list[str]:
+        if self.names:
+            return list(self.names)
         return ["y"] if self.n_targets == 1 else [f"y{k}" for k in range(self.n_targets)]
 
-    def encode(self, data: Any, **reading: Any) -> Iterable[Encoded]:
+    def encode(self, data: Any, keep: Sequence[str] = (), **reading: Any) -> Iterable[Encoded]:
+        if _is_frame_or_files(data):
+            return self._for_table(data, reading).encode(data, keep, **reading)
+        refuse_table_options({"keep": keep or None, **reading})
         features = as_matrix(data)
         if features.shape == (self.width, 1) and self.width > 1 and _is_flat(data):
             features = as_matrix(features.to_array().T)
@@ -70,6 +84,9 @@ class ArraySchema(Schema):
         return [Encoded(features)]
 
     def source(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Source:
+        if _is_frame_or_files(data):
+            return self._for_table(data, table, y).source(data, y, sample_weight, **table)
+        refuse_table_options(table)
         block = as_block(data, y, sample_weight)
         self._check_width(block.features)
         if block.targets.shape[1] != self.n_targets:
@@ -79,13 +96,43 @@ class ArraySchema(Schema):
         return MemorySource(block)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"kind": "array", "width": self.width, "n_targets": self.n_targets}
+        names = {"names": list(self.names)} if self.names else {}
+        return {"kind": "array", "width": self.width, "n_targets": self.n_targets, **names}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> ArraySchema:
+        """Rebuild a schema from `to_dict`, checking it."""
+        width, n_targets, names = stored["width"], stored["n_targets"], stored.get("names", [])
+        if not all(type(count) is int and count > 0 for count in (width, n_targets)):
+            raise ValueError("the numbers of columns and targets must be positive whole numbers")
+        if names != [str(name) for name in names] or len(names) not in (0, n_targets):
+            raise ValueError("the targets' names must be one text for each")
+        return cls(width, n_targets, tuple(names))
+
+    def _for_table(self, data: Any, options: Mapping[str, Any], y: Any = None) -> Schema:
+        from slopewise.data.tables.schema import schema_by_position
+
+        return schema_by_position(data, options, y, self)
 
     def _check_width(self, features: Matrix) -> None:
         if features.shape[1] != self.width:
             raise InputError(
                 f"The model was fitted on {self.width:,} columns, but X has {features.shape[1]:,}."
             )
+
+
+def refuse_table_options(options: Mapping[str, Any]) -> None:
+    """Refuse options that mean nothing for a plain array."""
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(
+                f"{name} applies to a table, but X is a plain array. Pass a dataframe or a file, "
+                f"or leave {name} out."
+            )
+
+
+def _is_frame_or_files(data: Any) -> bool:
+    return is_table(data) and not is_series(data)
 
 
 def _is_flat(data: Any) -> bool:

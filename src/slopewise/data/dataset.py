@@ -1,0 +1,33 @@
+"""What loading the user's data gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from slopewise.data.schema import Schema
+from slopewise.data.source import Source
+
+
+class Omissions(NamedTuple):
+    """What a fit left out of a table.
+
+    Attributes:
+        rows: The number of rows dropped for a missing value.
+        missing: For each column that caused any of that, its number of missing values.
+        columns: For each column left out unasked, the reason.
+        notes: Sentences on lines of a file that were passed over.
+    """
+
+    rows: int
+    missing: Mapping[str, int]
+    columns: Mapping[str, str]
+    notes: tuple[str, ...] = ()
+
+
+class Dataset(NamedTuple):
+    """The data of one fit."""
+
+    source: Source
+    schema: Schema
+    omissions: Omissions = Omissions(0, {}, {})

@@ -1,0 +1,126 @@
+"""Read a table for a fit: survey it, settle its features, and wrap it as a source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from slopewise import progress, threads
+from slopewise.data.dataset import Dataset, Omissions
+from slopewise.data.tables.columns import EMPTY, IDENTIFIER, NUMBER, Part, Values
+from slopewise.data.tables.recipe import Recipe, make_recipe
+from slopewise.data.tables.rows import check_dropped, needed_columns
+from slopewise.data.tables.schema import TableSchema
+from slopewise.data.tables.sources import StreamSource, memory_source
+from slopewise.data.tables.survey import Survey
+from slopewise.data.tables.table import Table, open_table
+from slopewise.data.tables.terms import plain
+from slopewise.errors import InputError
+from slopewise.options import Options
+
+
+def load_table(
+    data: Any, y: Any, sample_weight: Any, table_options: Mapping[str, Any], options: Options
+) -> Dataset:
+    """Do the work of `load` for a frame or files."""
+    table = open_table(data, table_options)
+    recipe = make_recipe(table, y, sample_weight, options.cluster, table_options)
+    columns = {name: name for name in recipe.columns if name not in table.beside}
+    kinds = recipe.fixed_kinds
+    parts = table.parts(columns, kinds)
+    head = list(islice(parts, 2))
+    if not head:
+        raise InputError("The table has no rows, so there is nothing to fit.")
+    left_out = row_number_columns(table, head[0], recipe, table_options)
+    recipe = recipe.without(left_out)
+
+    whole = head.pop() if len(head) == 1 else None
+    if whole is not None:
+        survey = Survey.of(whole, recipe)
+    else:
+        survey = survey_stream(chain((head.pop(0) for _ in range(2)), parts), recipe)
+    schema, omissions = settle(survey, options, table, left_out)
+
+    recipe, layout = recipe.without(omissions.columns.keys() - schema.levels.keys()), schema.layout
+    if whole is not None:
+        return Dataset(memory_source(whole, recipe, layout), schema, omissions)
+    columns = {name: name for name in recipe.columns if name in columns}
+    kinds = {name: survey.kinds[name] for name in columns}
+    source = StreamSource(lambda: table.parts(columns, kinds), recipe, layout, survey.used)
+    source.passes = 1
+    if survey.gathered is not None and not survey.gathered.skipped & set(recipe.terms):
+        source.known_moments = source.checked(survey.gathered.arranged(layout.keys))
+    return Dataset(source, schema, omissions)
+
+
+def survey_stream(parts: Iterable[Part], recipe: Recipe) -> Survey:
+    """Survey the parts and gather their moments on other threads, while the next are parsed."""
+    identifiers: frozenset[str] = frozenset()
+
+    def survey_part(part: Part) -> tuple[Survey, float]:
+        return Survey.of(part, recipe, gather=True, identifiers=identifiers), part.fraction
+
+    surveys: Iterator[tuple[Survey, float]] = threads.ordered_map(survey_part, parts)
+    total, _ = next(surveys)
+    for survey, fraction in surveys:
+        total += survey
+        identifiers = frozenset(name for name, kind in total.kinds.items() if kind == IDENTIFIER)
+        progress.report("Reading", fraction)
+    return total
+
+
+def row_number_columns(
+    table: Table, first: Part, recipe: Recipe, table_options: Mapping[str, Any]
+) -> dict[str, str]:
+    """Find the unnamed columns that only number the rows, unless the user chose them."""
+    if table_options.get("features") is not None:
+        return {}
+    found = {}
+    for name in table.unnamed:
+        if name in recipe.inputs and name not in recipe.in_terms:
+            column = first[name]
+            if isinstance(column, Values) and column.kind == NUMBER and _counts_rows(column.array):
+                found[name] = "it numbers the rows"
+    return found
+
+
+def _counts_rows(values: Any) -> bool:
+    """A saved index may be filtered or shuffled, or start again where tables were joined."""
+    if not (np.isfinite(values).all() and (values == np.floor(values)).all()):
+        return False
+    return len(np.unique(values)) == len(values) or np.mean(np.diff(values) == 1) > 0.5
+
+
+def settle(
+    survey: Survey, options: Options, table: Table, left_out: Mapping[str, str]
+) -> tuple[TableSchema, Omissions]:
+    """Check a finished survey, and decide which columns and levels become features."""
+    recipe = survey.recipe
+    needed = needed_columns(recipe, survey.kinds)
+    gaps = {name: survey.gaps[name] for name in needed if name in survey.gaps}
+    check_dropped(survey.rows, survey.used, gaps, is_fit=True, responses=recipe.responses)
+    if not survey.weight:
+        raise InputError("Every weight is zero, so there is nothing to fit.")
+    reasons = dict(left_out)
+    for name in recipe.inputs:
+        if survey.kinds[name] == EMPTY:
+            reasons[name] = "it is empty"
+        elif survey.kinds[name] == IDENTIFIER or survey.is_mostly_distinct(name):
+            reasons[name] = "its text is mostly distinct; categorical keeps it"
+    weights = None if recipe.weights in table.beside else recipe.weights
+    kept = survey.for_recipe(replace(recipe.without(reasons), weights=weights, cluster=None))
+    schema = TableSchema(kept, not options.is_penalised, options.fit_intercept, table.formats)
+    encoded = {term for term, _ in schema.layout.keys}
+    for name, levels in schema.levels.items():
+        if len(levels) == 1 and plain(name) not in encoded and name not in recipe.in_terms:
+            reasons[name] = "it has a single level"
+    if not schema.layout.width:
+        causes = "".join(
+            f" Column {name!r} is left out, as {why}." for name, why in reasons.items()
+        )
+        raise InputError(f"The table has no columns to predict from.{causes:.1000}")
+    return schema, Omissions(survey.rows - survey.used, gaps, reasons, tuple(table.notes))

@@ -1,0 +1,120 @@
+"""The part that each column plays in a fit, as the user's options say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from slopewise.data.tables.beside import find_cluster, find_targets, find_weights
+from slopewise.data.tables.columns import CATEGORY
+from slopewise.data.tables.table import Table, as_list, listed
+from slopewise.data.tables.terms import Term, parse_term, plain
+from slopewise.errors import InputError, did_you_mean
+
+MISSING_CHOICES = ("drop", "mean", "error")
+MAX_COLUMNS = 100_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to make of a table.
+
+    Attributes:
+        targets: The columns to predict.
+        terms: The features: plain columns in the table's order, and then any others.
+        categorical: The columns that are categories whatever they hold.
+        weights: The column of weights.
+        cluster: The column that groups the rows for clustered errors.
+        missing: One of `MISSING_CHOICES`.
+    """
+
+    targets: tuple[str, ...]
+    terms: tuple[Term, ...]
+    categorical: frozenset[str] = frozenset()
+    weights: str | None = None
+    cluster: str | None = None
+    missing: str = "drop"
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return list(dict.fromkeys(factor.column for term in self.terms for factor in term))
+
+    @cached_property
+    def in_terms(self) -> set[str]:
+        """The columns that a power, an interaction or a logarithm uses."""
+        others = (term for term in self.terms if term != plain(term[0].column))
+        return {factor.column for term in others for factor in term}
+
+    @property
+    def responses(self) -> list[str]:
+        """The numeric columns that no row can do without: the targets and the weights."""
+        return [*self.targets, *([] if self.weights is None else [self.weights])]
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that a fit reads."""
+        cluster = [] if self.cluster is None else [self.cluster]
+        return list(dict.fromkeys([*self.inputs, *self.responses, *cluster]))
+
+    @property
+    def fixed_kinds(self) -> dict[str, str]:
+        """The kinds that do not depend on what the columns hold."""
+        kinds = dict.fromkeys(self.categorical, CATEGORY)
+        if self.cluster is not None and self.cluster not in (*self.inputs, *self.responses):
+            kinds[self.cluster] = CATEGORY
+        return kinds
+
+    def without(self, columns: Iterable[str]) -> Recipe:
+        """Leave out the terms that use any of these columns."""
+        gone = set(columns)
+        kept = (term for term in self.terms if not any(factor.column in gone for factor in term))
+        return replace(self, terms=tuple(kept), categorical=self.categorical - gone)
+
+
+def make_recipe(
+    table: Table, y: Any, sample_weight: Any, cluster: Any, options: Mapping[str, Any]
+) -> Recipe:
+    """Check the table options against the table, and put separate columns beside it."""
+    missing = "drop" if options.get("missing") is None else options["missing"]
+    if not isinstance(missing, str) or missing not in MISSING_CHOICES:
+        hint = did_you_mean(missing, MISSING_CHOICES)
+        raise InputError(f"missing must be 'drop', 'mean' or 'error', not {missing!r:.60}.{hint}")
+    targets = find_targets(table, y, options.get("target"))
+    weights = find_weights(table, sample_weight, options.get("weights"))
+    cluster = find_cluster(table, cluster)
+
+    named = {key: table.find_all(options.get(key), key) for key in ("features", "drop")}
+    categorical = table.find_all(options.get("categorical"), "categorical")
+    terms = [parse_term(text, table) for text in as_list(options.get("terms"))]
+    in_terms = [factor.column for term in terms for factor in term]
+    _refuse_overlap("target", targets, **named, categorical=categorical, terms=in_terms)
+    _refuse_overlap("target", targets, weights=[weights])
+    _refuse_overlap("weights", [weights], categorical=categorical)
+    _refuse_overlap("features", named["features"], drop=named["drop"])
+
+    features = named["features"]
+    if options.get("features") is None:
+        taken = {*targets, weights, *named["drop"], *({cluster} - set(categorical))}
+        features = [name for name in table.names if name not in taken]
+    if len(features) > MAX_COLUMNS:
+        raise InputError(
+            f"The table has {len(features):,} columns, and the limit is {MAX_COLUMNS:,}. Choose "
+            "some with features, or pass an array or a sparse matrix."
+        )
+    distinct: dict[object, Term] = {}
+    for term in [*map(plain, features), *terms]:
+        distinct.setdefault((frozenset(term), len(term)), term)  # a:b is b:a.
+    terms = list(distinct.values())
+    recipe = Recipe(targets, tuple(terms), frozenset(categorical), weights, cluster, missing)
+    if unused := sorted(recipe.categorical - {*recipe.inputs}):
+        raise InputError(f"categorical names {listed(unused)}, which the features leave out.")
+    return recipe
+
+
+def _refuse_overlap(option: str, names: Iterable[Any], **others: Iterable[Any]) -> None:
+    for other, other_names in others.items():
+        if both := sorted(set(names) & set(other_names) - {None}):
+            raise InputError(f"Both {option} and {other} name {listed(both)}. Choose one.")

@@ -1,0 +1,119 @@
+"""Which rows of a part can be used, and the block that they make."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.matrix import Matrix
+from slopewise.data.tables.columns import CATEGORY, EMPTY, IDENTIFIER, Part, Rows, as_labels
+from slopewise.data.tables.matrices import stack_rows
+from slopewise.data.tables.recipe import Recipe
+from slopewise.errors import DataWarning, InputError, warn
+from slopewise.numeric import Floats, Integers, Numbers
+
+
+def needed_inputs(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
+    """Return the features in which a missing value leaves a row without a prediction."""
+    if recipe.missing == "mean":
+        return []
+    return [name for name in recipe.inputs if kinds[name] not in (CATEGORY, EMPTY, IDENTIFIER)]
+
+
+def needed_columns(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
+    """Return the columns in which a missing value costs a fit the row."""
+    cluster = [] if recipe.cluster is None else [recipe.cluster]
+    return list(dict.fromkeys([*recipe.responses, *needed_inputs(recipe, kinds), *cluster]))
+
+
+def incomplete_rows(part: Part, columns: Iterable[str]) -> Numbers | None:
+    """Mark the rows that lack a value in any of the columns, if there are such rows."""
+    gaps = [marks for marks in map(part.gaps, columns) if marks is not None]
+    return np.logical_or.reduce(gaps) if gaps else None
+
+
+def usable_rows(part: Part, recipe: Recipe, kinds: Mapping[str, str]) -> Rows:
+    """Return the rows that have every value that a fit needs."""
+    for name in recipe.responses:
+        part.numbers(name)
+    needed = needed_columns(recipe, kinds)
+    incomplete = incomplete_rows(part, needed)
+    if incomplete is None:
+        return slice(None)
+    if recipe.missing == "error":
+        row = int(incomplete.argmax())
+        name = next(n for n in needed if (gaps := part.gaps(n)) is not None and gaps[row])
+        raise missing_value_error(name, part.place(row))
+    return np.flatnonzero(~incomplete)
+
+
+def missing_value_error(name: str, place: str) -> InputError:
+    return InputError(
+        f"Column {name!r} has no value at {place}, and missing='error'. Fill it in, or choose "
+        "missing='drop' or 'mean'."
+    )
+
+
+def check_dropped(
+    rows: int, used: int, gaps: Mapping[str, int], is_fit: bool, responses: Collection[str] = ()
+) -> None:
+    """Warn if over 5% of the rows were dropped, and refuse to fit on less than half of them."""
+    if not rows:
+        raise InputError("The table has no rows.")
+    dropped = rows - used
+    if 20 * dropped <= rows:
+        return
+    worst = sorted(gaps, key=gaps.__getitem__, reverse=True)
+    counts = ", ".join(f"{name!r} lacks {gaps[name]:,}" for name in worst[:10])
+    message = (
+        f"{dropped:,} of {rows:,} rows ({dropped / rows:.0%}) have a missing value and cannot be "
+        f"used: {counts}{', and more columns lack some' if worst[10:] else ''}."
+    )
+    if is_fit and set(gaps) <= set(responses):
+        message += " Remove those rows, or fill their values in."
+    elif is_fit:
+        message += " To keep rows, leave such features out with drop, or use missing='mean'."
+    if not used or (is_fit and 2 * dropped > rows):
+        raise InputError(message)
+    warn(message, DataWarning)
+
+
+def count_rows(part: Part, rows: Rows) -> int:
+    return part.rows if isinstance(rows, slice) else len(rows)
+
+
+def row_weights(part: Part, recipe: Recipe, rows: Rows) -> Floats | None:
+    if recipe.weights is None:
+        return None
+    weights = part.numbers(recipe.weights)
+    if (negative := weights < 0).any():
+        raise part.refuse(recipe.weights, negative, "but weights must not be negative.")
+    return np.asarray(weights[rows], np.float64)
+
+
+def row_targets(part: Part, recipe: Recipe, rows: Rows) -> Floats:
+    columns = [part.numbers(name) for name in recipe.targets]
+    if len(columns) == 1:
+        return np.asarray(columns[0][rows], np.float64)[:, None]
+    return stack_rows(columns, rows, part.rows, np.float64)
+
+
+def row_clusters(
+    part: Part, recipe: Recipe, rows: Rows, numbering: dict[str | None, int]
+) -> Integers | None:
+    """Number the rows' clusters from zero, adding new ones to the `numbering` of earlier parts."""
+    if recipe.cluster is None:
+        return None
+    labels = as_labels(part[recipe.cluster])
+    codes = labels.codes[rows]
+    numbers = np.zeros(len(labels.levels), np.intp)
+    for code in np.flatnonzero(np.bincount(codes)).tolist():
+        numbers[code] = numbering.setdefault(labels.levels[code], len(numbering))
+    return numbers[codes]
+
+
+def make_block(features: Matrix, part: Part, recipe: Recipe, rows: Rows) -> Block:
+    """Put the rows' targets and weights with their features."""
+    return Block(features, row_targets(part, recipe, rows), row_weights(part, recipe, rows))

@@ -1,0 +1,318 @@
+"""The schema of a table: how a fitted model reads new rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.arrays import as_numbers, is_sparse
+from slopewise.data.files import READING_OPTIONS
+from slopewise.data.schema import ArraySchema, Encoded, Schema
+from slopewise.data.source import Source
+from slopewise.data.tables import is_series, is_table, library_of
+from slopewise.data.tables.beside import find_targets, find_weights, refuse_nan
+from slopewise.data.tables.columns import (
+    CATEGORY,
+    NUMBER,
+    Labels,
+    Part,
+    Rows,
+    as_labels,
+    parse_level,
+)
+from slopewise.data.tables.layout import Effect, Layout
+from slopewise.data.tables.recipe import Recipe
+from slopewise.data.tables.rows import (
+    check_dropped,
+    count_rows,
+    incomplete_rows,
+    needed_columns,
+    needed_inputs,
+    usable_rows,
+)
+from slopewise.data.tables.sources import StreamSource, memory_source
+from slopewise.data.tables.stored import survey_from_dict, survey_to_dict
+from slopewise.data.tables.survey import Survey
+from slopewise.data.tables.table import ArrayTable, Table, listed, open_table
+from slopewise.data.tables.terms import Level, Term, plain
+from slopewise.errors import DataWarning, InputError, did_you_mean, warn
+
+_UNSEEN_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class TableSchema(Schema):
+    """Columns that are known by name.
+
+    Attributes:
+        survey: The training rows' kinds and levels, from which the features follow.
+        has_baselines: Whether a category's first level goes without a column, as it must where
+            no penalty tells the levels from the intercept.
+        has_intercept: Without one, the first category keeps all its levels in its place.
+        formats: The conventions of the files that were fitted.
+    """
+
+    survey: Survey
+    has_baselines: bool = True
+    has_intercept: bool = True
+    formats: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.layout.names
+
+    @property
+    def target_names(self) -> list[str]:
+        return list(self.survey.recipe.targets)
+
+    @cached_property
+    def levels(self) -> dict[str, list[str | None]]:
+        """Each category's levels in order, the baseline first. None is the missing level."""
+        inputs, kinds = self.survey.recipe.inputs, self.survey.kinds
+        return {name: self._ordered_levels(name) for name in inputs if kinds[name] == CATEGORY}
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The encoder for the training rows."""
+        return Layout(self._effects, self.survey.kinds, self.survey.fills)
+
+    @cached_property
+    def _layout_for_new_rows(self) -> Layout:
+        return Layout(self._effects, self.survey.kinds, self.survey.fills, self._seen)
+
+    @cached_property
+    def _seen(self) -> dict[str, set[str | None]]:
+        return {name: set(levels) for name, levels in self.levels.items()}
+
+    def _ordered_levels(self, name: str) -> list[str | None]:
+        weights = self.survey.weights_by_level(plain(name))
+        levels = sorted(level for (level,), size in weights.items() if size and level is not None)
+        if name in self.survey.declared:
+            rank = {level: position for position, level in enumerate(self.survey.declared[name])}
+            levels.sort(key=lambda level: rank.get(level, len(rank)))
+        elif name in self.survey.recipe.categorical and None not in map(_as_number, levels):
+            levels.sort(key=parse_level)
+        return [*levels, None] if weights.get((None,)) else [*levels]
+
+    @cached_property
+    def _effects(self) -> list[Effect]:
+        """Follow R: a category in a term has a baseline if the rest of the term is there too."""
+        survey, effects = self.survey, []
+        ranks = {name: {x: k for k, x in enumerate(order)} for name, order in self.levels.items()}
+        present = {frozenset(term) for term in survey.recipe.terms}
+        if self.has_intercept:
+            present.add(frozenset())
+        for term in [*survey.recipe.terms, *survey.indicator_terms]:
+            categories = [k for k, factor in enumerate(term) if factor.column in ranks]
+            based = [k for k in categories if frozenset(term) - {term[k]} in present]
+            effects.append(self._effect(term, ranks, based if self.has_baselines else []))
+            if len(categories) == len(term):
+                present.add(frozenset())
+        return effects
+
+    def _effect(self, term: Term, ranks: Mapping[str, Any], based: list[int]) -> Effect:
+        survey = self.survey
+        if not any(factor.column in ranks for factor in term):
+            return Effect(term, {(None,) * len(term): 1.0})
+        orders = [ranks.get(factor.column, {None: 0}) for factor in term]
+        weights = survey.weights_by_level(term)
+        ranked: list[tuple[list[int], Level]] = sorted(
+            ([order[item] for order, item in zip(orders, level, strict=True)], level)
+            for level, weight in weights.items()
+            if weight
+        )
+        kept = (level for rank, level in ranked if all(rank[k] for k in based))
+        return Effect(term, {level: weights[level] / survey.weight for level in kept})
+
+    def encode(self, data: Any, keep: Sequence[str] = (), **reading: Any) -> Iterator[Encoded]:
+        _check_names(reading, READING_OPTIONS)
+        table, recipe = self._open(data, reading), self.survey.recipe
+        columns = self._find_inputs(table)
+        kept = [table.find(name, "named in keep") for name in keep]
+        kinds = {name: self.survey.kinds[name] for name in columns}
+        alias = {own: name for name, own in columns.items()}
+        for name in kept:
+            if name not in alias:  # As text, so that it comes out as it went in.
+                alias[name], columns[name], kinds[name] = name, name, CATEGORY
+        unseen: dict[str, set[str | None]] = {}
+        for part in table.parts(columns, kinds):
+            incomplete = incomplete_rows(part, needed_inputs(recipe, kinds))
+            self._match_levels(part, slice(None) if incomplete is None else ~incomplete, unseen)
+            features = self._layout_for_new_rows.encode_all(part, incomplete)
+            yield Encoded(features, incomplete, {name: part.native(alias[name]) for name in kept})
+        _warn_of(unseen)
+
+    def source(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Source:
+        _check_names(table, ["target", "weights", *READING_OPTIONS])
+        opened = self._open(data, table)
+        recipe = self._recipe_to_score(opened, y, sample_weight, table)
+        columns = self._find_inputs(opened)
+        kinds = {name: self.survey.kinds[name] for name in columns}
+        columns |= {name: name for name in recipe.responses if name not in opened.beside}
+        for own, name in zip(self.target_names, recipe.targets, strict=True):
+            kinds.setdefault(name, self.survey.kinds[own])
+        unseen: dict[str, set[str | None]] = {}
+
+        def parts() -> Iterator[Part]:
+            for part in opened.parts(columns, kinds):
+                self._match_levels(part, usable_rows(part, recipe, kinds), unseen)
+                yield part
+
+        rows, used, gaps = 0, 0, Counter[str]()
+        for part in parts():
+            rows, used = rows + part.rows, used + count_rows(part, usable_rows(part, recipe, kinds))
+            gaps += {name: part.count_gaps(name) for name in needed_columns(recipe, kinds)}
+        check_dropped(rows, used, gaps, is_fit=False)
+        _warn_of(unseen)
+        layout = self._layout_for_new_rows
+        if part.rows == rows:
+            return memory_source(part, recipe, layout)
+        return StreamSource(parts, recipe, layout, used)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": "table",
+            "has_baselines": self.has_baselines,
+            "has_intercept": self.has_intercept,
+            "formats": dict(self.formats),
+            **survey_to_dict(self.survey),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> TableSchema:
+        """Rebuild a schema from `to_dict`, checking it."""
+        flags = stored["has_baselines"], stored["has_intercept"]
+        if not (all(isinstance(flag, bool) for flag in flags) and type(stored["formats"]) is dict):
+            raise ValueError("the schema's flags or formats have the wrong type")
+        schema = cls(survey_from_dict(stored), *flags, stored["formats"])
+        if not schema.layout.width:
+            raise ValueError("the schema has no features")
+        return schema
+
+    def _open(self, data: Any, options: Mapping[str, Any]) -> Table:
+        inputs = self.survey.recipe.inputs
+        if is_series(data) and library_of(data) == "pandas" and inputs[0] in data.index:
+            data = data.to_frame().T  # One row of a frame.
+        if is_table(data):
+            return open_table(data, options, self.formats)
+        if self.levels or is_sparse(data):
+            raise InputError(
+                f"The model was fitted on a table with the columns {listed(inputs)}. Pass a "
+                "dataframe, a dict or a file that has them."
+            )
+        values = as_numbers(data, "X")
+        if values.ndim == 1:
+            values = values[:, None] if len(inputs) == 1 else values[None]
+        if values.shape[1:] != (len(inputs),):
+            raise InputError(
+                f"The model was fitted on {len(inputs):,} columns, {listed(inputs)}, but X has "
+                f"the shape {np.shape(data)}."
+            )
+        refuse_nan(values, "X")
+        return ArrayTable(values, inputs)
+
+    def _find_inputs(self, table: Table) -> dict[str, str]:
+        inputs = self.survey.recipe.inputs
+        columns = {name: table.find(name, "which the model needs") for name in inputs}
+        for name, own in columns.items():
+            if own != name and own in columns:  # Names that differ only in case, and one is absent.
+                raise InputError(f"The table has no column {name!r}, which the model needs.")
+        return columns
+
+    def _recipe_to_score(
+        self, table: Table, y: Any, sample_weight: Any, options: Mapping[str, Any]
+    ) -> Recipe:
+        """Unless told otherwise, use the fit's own target, and its weights if they are there."""
+        fitted, target, weights = self.survey.recipe, options.get("target"), options.get("weights")
+        if y is None and target is None:
+            target = [table.find(name, "the model's target") for name in fitted.targets]
+        targets = find_targets(table, y, target)
+        if len(targets) != len(fitted.targets):
+            raise InputError(
+                f"The model has {len(fitted.targets)} targets, but {len(targets)} were given."
+            )
+        if weights is None and sample_weight is None and fitted.weights is not None:
+            weights = fitted.weights if table.matches(fitted.weights) else None
+        weights = find_weights(table, sample_weight, weights)
+        return replace(fitted, targets=targets, weights=weights, cluster=None)
+
+    def _match_levels(self, part: Part, rows: Rows, unseen: dict[str, set[str | None]]) -> None:
+        """Respell levels as in training (3.0 as 3, true as True), and note those that are new."""
+        for name, seen in self._seen.items():
+            labels = as_labels(part[name])
+            levels = list(labels.levels)
+            for code in np.flatnonzero(np.bincount(labels.codes[rows])).tolist():
+                if (level := levels[code]) not in seen:
+                    levels[code] = level = self._by_value[name].get(_as_number(level), level)
+                    if level not in seen and len(unseen.setdefault(name, set())) <= _UNSEEN_SHOWN:
+                        unseen[name].add(level)
+            part.columns[name] = Labels(labels.codes, levels)
+
+    @cached_property
+    def _by_value(self) -> dict[str, dict[float | None, str | None]]:
+        """For each category, the levels that alone spell some number."""
+        by_value = {}
+        for name, levels in self.levels.items():
+            values = list(map(_as_number, levels))
+            counts = Counter(values)
+            pairs = zip(values, levels, strict=True)
+            by_value[name] = {x: level for x, level in pairs if x is not None and counts[x] == 1}
+        return by_value
+
+
+def _as_number(level: str | None) -> float | None:
+    """Return the number that a level spells, unless it is too long for a float to hold."""
+    try:
+        number = parse_level(level or "")
+    except ValueError:
+        return None
+    return number if abs(number) < 2**53 else None
+
+
+def _warn_of(unseen: Mapping[str, set[str | None]]) -> None:
+    if not unseen:
+        return
+    examples = []
+    for name, levels in unseen.items():
+        shown = sorted("a missing value" if x is None else f"{x!r:.60}" for x in levels)
+        more = " and more" if len(shown) > _UNSEEN_SHOWN else ""
+        examples.append(f"{', '.join(shown[:_UNSEEN_SHOWN])}{more} in column {name!r}")
+    warn(
+        f"Some levels were not seen in training: {'; '.join(examples)}. They are predicted as the "
+        "training average of their column's levels.",
+        DataWarning,
+    )
+
+
+def schema_by_position(
+    data: Any, options: Mapping[str, Any], y: Any, fitted: ArraySchema
+) -> TableSchema:
+    """Describe a table to a model of plain arrays: by the model's names, else in order."""
+    table = open_table(data, options)
+    targets = fitted.target_names
+    if y is None:
+        targets = table.find_all(options.get("target"), "target") or targets
+    others = {*targets, options.get("weights")} if y is None else set()
+    inputs = fitted.feature_names
+    if not all(map(table.matches, inputs)):
+        inputs = table.names
+        if len(inputs) != fitted.width:
+            inputs = [name for name in inputs if name not in others]
+    if len(inputs) != fitted.width:
+        raise InputError(
+            f"The model was fitted on {fitted.width:,} columns, but X has {len(inputs):,}."
+        )
+    recipe = Recipe(tuple(fitted.target_names), tuple(map(plain, inputs)))
+    return TableSchema(Survey(recipe, 1, 1, 1.0, dict.fromkeys(recipe.columns, NUMBER)))
+
+
+def _check_names(options: Mapping[str, Any], allowed: Any) -> None:
+    for name, value in options.items():
+        if name not in allowed and value is not None:
+            hint = did_you_mean(name, allowed)
+            raise InputError(f"A fitted model reads a table without the option {name!r}.{hint}")

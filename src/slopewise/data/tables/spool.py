@@ -1,0 +1,96 @@
+"""Encoded rows in a temporary file, to read again in order or well mixed."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise import progress
+from slopewise.errors import InputError
+from slopewise.numeric import Floats, Integers
+
+_BLOCK_BYTES = 2**23
+# A mixed block is made of this many runs of rows, from evenly spread places.
+_RUNS_IN_A_BLOCK = 1_024
+
+
+class Cells(NamedTuple):
+    """Some encoded rows, as arrays."""
+
+    numbers: Floats
+    codes: Integers
+    targets: Floats
+    weights: Floats | None
+    clusters: Integers | None
+
+
+class Spool:
+    """Rows as fixed-size records in a file with no name, which goes when this object does."""
+
+    def __init__(self, runs: Iterable[Cells], rows: int) -> None:
+        self._rows, self._lock = rows, threading.Lock()
+        try:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, _discard, self._file)
+            written = 0
+            for cells in runs:
+                records = _to_records(cells)
+                self._record = records.dtype
+                self._file.write(records.view(np.uint8).data)
+                written += len(records)
+                progress.report("Preparing the rows for more passes", written / rows)
+            self._file.flush()
+        except OSError as error:
+            raise InputError(
+                "This fit needs a temporary copy of the rows, which could not be written: "
+                f"{error.strerror}. Set TMPDIR to a folder with more room."
+            ) from error
+        self._block_rows = max(_BLOCK_BYTES // self._record.itemsize, 1)
+
+    def in_order(self, min_rows: int = 1) -> Iterator[Cells]:
+        """Yield the rows as they were written."""
+        length = min(max(min_rows, self._block_rows), 4 * self._block_rows)
+        for start in range(0, self._rows, length):
+            yield self._read([start], length)
+
+    def mixed(self, generator: np.random.Generator) -> Iterator[Cells]:
+        """Yield every row once, in blocks that each take a random run from every stretch."""
+        length = max(self._block_rows // _RUNS_IN_A_BLOCK, 1)
+        blocks = -(-self._rows // self._block_rows)
+        stretches = np.arange(0, self._rows, blocks * length)
+        turns = generator.integers(blocks, size=len(stretches))
+        for block in generator.permutation(blocks):
+            starts = stretches + (turns + block) % blocks * length
+            yield self._read(starts[starts < self._rows].tolist(), length)
+
+    def _read(self, starts: list[int], length: int) -> Cells:
+        size = self._record.itemsize
+        buffer, filled = np.empty(len(starts) * length * size, np.uint8), 0
+        with self._lock:
+            for start in starts:
+                self._file.seek(start * size)
+                filled += self._file.readinto(buffer.data[filled : filled + length * size])
+        records = buffer[:filled].view(self._record)
+        stored = self._record.names or ()
+        arrays: list[Any] = [records[x].copy() if x in stored else None for x in Cells._fields]
+        return Cells(*arrays)
+
+
+def _to_records(cells: Cells) -> Any:
+    arrays: dict[str, Any] = {name: x for name, x in cells._asdict().items() if x is not None}
+    fields = [(name, array.dtype, array.shape[1:]) for name, array in arrays.items()]
+    records = np.empty(len(cells.targets), np.dtype(fields, align=True))
+    for name, array in arrays.items():
+        records[name] = array
+    return records
+
+
+def _discard(file: Any) -> None:
+    with suppress(OSError):  # On a full disk, closing fails to flush rows that nobody wants.
+        file.close()
