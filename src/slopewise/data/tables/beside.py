@@ -32,6 +32,8 @@ def find_targets(table: Table, y: Any, target: Any) -> tuple[str, ...]:
         return tuple(table.put_beside(*item) for item in _target_columns(y))
     if not (targets := table.find_all(target, "target")):
         raise InputError(f"There is no target. Name one of {listed(table.names)}, or pass y.")
+    if repeated := [name for name in targets if name in table.repeated]:
+        raise InputError(f"Several columns are called {repeated[0]!r}, the target. Rename them.")
     return tuple(targets)
 
 

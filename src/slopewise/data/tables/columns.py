@@ -87,6 +87,7 @@ class Part:
         fraction: The share of the table that has been read.
         kinds: The kind that some columns must have. `NUMBER` also admits truth values.
         columns: The columns converted so far, and any that were given beside the table.
+        known_gaps: The results of `gaps` so far.
     """
 
     rows: int
@@ -96,7 +97,7 @@ class Part:
     fraction: float = 1.0
     kinds: Mapping[str, str] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)
-    _gaps: dict[str, Numbers | None] = field(default_factory=dict)
+    known_gaps: dict[str, Numbers | None] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Column:
         if name not in self.columns:
@@ -108,22 +109,18 @@ class Part:
         column = self[name]
         if isinstance(column, Labels):
             self.columns[name] = column = self._parsed(name, column, NUMBER)
-            self._gaps.pop(name, None)
+            self.known_gaps.pop(name, None)
         return column.array
 
     def gaps(self, name: str) -> Numbers | None:
         """Mark the missing values, if there are any. An infinity is an error."""
-        if name not in self._gaps:
-            self._gaps[name] = self._find_gaps(name)
-        return self._gaps[name]
+        if name not in self.known_gaps:
+            self.known_gaps[name] = self._find_gaps(name)
+        return self.known_gaps[name]
 
     def count_gaps(self, name: str) -> int:
         gaps = self.gaps(name)
         return 0 if gaps is None else int(np.count_nonzero(gaps))
-
-    def vouch_for(self, names: list[str]) -> None:
-        """Spare these columns the search for gaps: they are known to be finite."""
-        self._gaps.update(dict.fromkeys(names))
 
     def refuse(self, name: str, bad: Numbers, complaint: str) -> InputError:
         """Make the error for the first of the `bad` rows of a numeric column."""

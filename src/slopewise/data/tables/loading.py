@@ -11,16 +11,20 @@ import numpy as np
 
 from slopewise import progress, threads
 from slopewise.data.dataset import Dataset, Omissions
-from slopewise.data.tables.columns import EMPTY, IDENTIFIER, NUMBER, Part, Values
+from slopewise.data.matrix import SMALL_CELLS
+from slopewise.data.source import Source
+from slopewise.data.tables.columns import CATEGORY, EMPTY, IDENTIFIER, NUMBER, Part, Values
+from slopewise.data.tables.layout import Effect, Layout
 from slopewise.data.tables.recipe import Recipe, make_recipe
-from slopewise.data.tables.rows import check_dropped, needed_columns
+from slopewise.data.tables.rows import check_dropped, incomplete_rows, needed_columns
 from slopewise.data.tables.schema import TableSchema
 from slopewise.data.tables.sources import StreamSource, memory_source
 from slopewise.data.tables.survey import Survey
 from slopewise.data.tables.table import Table, open_table
-from slopewise.data.tables.terms import plain
 from slopewise.errors import InputError
 from slopewise.options import Options
+
+_CHEAP_MOMENTS_WIDTH = 200
 
 
 def load_table(
@@ -39,6 +43,7 @@ def load_table(
     recipe = recipe.without(left_out)
 
     whole = head.pop() if len(head) == 1 else None
+    numeric = None if whole is None else _source_if_all_numbers(whole, recipe)
     if whole is not None:
         survey = Survey.of(whole, recipe)
     else:
@@ -47,7 +52,7 @@ def load_table(
 
     recipe, layout = recipe.without(omissions.columns.keys() - schema.levels.keys()), schema.layout
     if whole is not None:
-        return Dataset(memory_source(whole, recipe, layout), schema, omissions)
+        return Dataset(numeric or memory_source(whole, recipe, layout), schema, omissions)
     columns = {name: name for name in recipe.columns if name in columns}
     kinds = {name: survey.kinds[name] for name in columns}
     source = StreamSource(lambda: table.parts(columns, kinds), recipe, layout, survey.used)
@@ -55,6 +60,28 @@ def load_table(
     if survey.gathered is not None and not survey.gathered.skipped & set(recipe.terms):
         source.known_moments = source.checked(survey.gathered.arranged(layout.keys))
     return Dataset(source, schema, omissions)
+
+
+def _source_if_all_numbers(part: Part, recipe: Recipe) -> Source | None:
+    """Wrap a large frame of plain numbers like an array, unless it proves to have gaps.
+
+    The sums that a fit starts with show any gap, which spares a pass in search of them.
+    """
+    inputs = recipe.inputs
+    if recipe.in_terms or recipe.cluster or part.rows * len(inputs) <= SMALL_CELLS:
+        return None
+    kinds = {name: part[name].kind for name in inputs}
+    if CATEGORY in kinds.values() or incomplete_rows(part, recipe.responses) is not None:
+        return None
+    hopeful = replace(part, known_gaps=dict.fromkeys(inputs))
+    layout = Layout((Effect(term, {(None,): 1.0}) for term in recipe.terms), kinds, {})
+    source = memory_source(hopeful, recipe, layout)
+    try:
+        _ = source.moments() if source.width <= _CHEAP_MOMENTS_WIDTH else source.marginals()
+    except InputError:
+        return None
+    part.known_gaps |= hopeful.known_gaps
+    return source
 
 
 def survey_stream(parts: Iterable[Part], recipe: Recipe) -> Survey:
@@ -114,10 +141,7 @@ def settle(
     weights = None if recipe.weights in table.beside else recipe.weights
     kept = survey.for_recipe(replace(recipe.without(reasons), weights=weights, cluster=None))
     schema = TableSchema(kept, not options.is_penalised, options.fit_intercept, table.formats)
-    encoded = {term for term, _ in schema.layout.keys}
-    for name, levels in schema.levels.items():
-        if len(levels) == 1 and plain(name) not in encoded and name not in recipe.in_terms:
-            reasons[name] = "it has a single level"
+    reasons |= dict.fromkeys(schema.idle_columns, "it has a single level")
     if not schema.layout.width:
         causes = "".join(
             f" Column {name!r} is left out, as {why}." for name, why in reasons.items()

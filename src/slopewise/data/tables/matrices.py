@@ -72,6 +72,8 @@ class ColumnMatrix(Matrix):
         self._columns = columns
         self._rows = range(len(columns[0])) if rows is None else rows
         self.shape = len(self._rows), len(columns)
+        self._is_block = len(self._rows) < len(columns[0])
+        self._block: Matrix | None = None
 
     def take(self, rows: slice | Integers) -> Matrix:
         if isinstance(rows, slice):
@@ -86,7 +88,14 @@ class ColumnMatrix(Matrix):
         return np.concatenate(self._views(), dtype=np.float64).reshape(self.shape[::-1]).T
 
     def _joined(self) -> Matrix:
-        return dense_matrix(self.to_array())
+        """Return the rows as one array. A block keeps it, but the whole table must not."""
+        joined = self._block or dense_matrix(self.to_array())
+        if self._is_block:
+            self._block = joined
+        return joined
+
+    def typical(self, rows: Integers) -> Floats:
+        return self._joined().typical(rows) if self._is_block else super().typical(rows)
 
     def compiled(self) -> CompiledMatrix:
         rows = stack_rows(self._views(), slice(None), self.shape[0], np.float64)

@@ -82,6 +82,12 @@ class TableSchema(Schema):
         return Layout(self._effects, self.survey.kinds, self.survey.fills)
 
     @cached_property
+    def idle_columns(self) -> list[str]:
+        """The categories with no feature, as their only level is the baseline."""
+        encoded = {factor.column for term, shares in self._effects if shares for factor in term}
+        return [name for name in self.levels if name not in encoded]
+
+    @cached_property
     def _layout_for_new_rows(self) -> Layout:
         return Layout(self._effects, self.survey.kinds, self.survey.fills, self._seen)
 
@@ -141,7 +147,7 @@ class TableSchema(Schema):
                 alias[name], columns[name], kinds[name] = name, name, CATEGORY
         unseen: dict[str, set[str | None]] = {}
         for part in table.parts(columns, kinds):
-            incomplete = incomplete_rows(part, needed_inputs(recipe, kinds))
+            incomplete = incomplete_rows(part, needed_inputs(recipe, self.survey.kinds))
             self._match_levels(part, slice(None) if incomplete is None else ~incomplete, unseen)
             features = self._layout_for_new_rows.encode_all(part, incomplete)
             yield Encoded(features, incomplete, {name: part.native(alias[name]) for name in kept})
@@ -152,6 +158,7 @@ class TableSchema(Schema):
         opened = self._open(data, table)
         recipe = self._recipe_to_score(opened, y, sample_weight, table)
         columns = self._find_inputs(opened)
+        recipe = recipe.without(set(recipe.inputs) - set(columns))
         kinds = {name: self.survey.kinds[name] for name in columns}
         columns |= {name: name for name in recipe.responses if name not in opened.beside}
         for own, name in zip(self.target_names, recipe.targets, strict=True):
@@ -217,7 +224,8 @@ class TableSchema(Schema):
         return ArrayTable(values, inputs)
 
     def _find_inputs(self, table: Table) -> dict[str, str]:
-        inputs = self.survey.recipe.inputs
+        absent = {name for name in self.idle_columns if not table.matches(name)}
+        inputs = (name for name in self.survey.recipe.inputs if name not in absent)
         columns = {name: table.find(name, "which the model needs") for name in inputs}
         for name, own in columns.items():
             if own != name and own in columns:  # Names that differ only in case, and one is absent.
@@ -244,6 +252,8 @@ class TableSchema(Schema):
     def _match_levels(self, part: Part, rows: Rows, unseen: dict[str, set[str | None]]) -> None:
         """Respell levels as in training (3.0 as 3, true as True), and note those that are new."""
         for name, seen in self._seen.items():
+            if name not in part.kinds:
+                continue
             labels = as_labels(part[name])
             levels = list(labels.levels)
             for code in np.flatnonzero(np.bincount(labels.codes[rows])).tolist():
@@ -256,7 +266,7 @@ class TableSchema(Schema):
     @cached_property
     def _by_value(self) -> dict[str, dict[float | None, str | None]]:
         """For each category, the levels that alone spell some number."""
-        by_value = {}
+        by_value: dict[str, dict[float | None, str | None]] = {}
         for name, levels in self.levels.items():
             values = list(map(_as_number, levels))
             counts = Counter(values)

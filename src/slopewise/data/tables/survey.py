@@ -235,7 +235,7 @@ class Survey:
         if not self.fillings:
             return left.gathered.merged(right.gathered)
         filled = {name: one.mean for name, one in self.fillings.items() if one.absent}
-        if self.recipe.in_terms & filled.keys():
+        if any(self.kinds[name] != EMPTY for name in self.recipe.in_terms & filled.keys()):
             return None
         first, second = (
             gathered.refilled({name: mean - own[name].mean for name, mean in filled.items()})

@@ -28,12 +28,15 @@ class Table(ABC):
     """Named columns that can be read any number of times.
 
     Attributes:
-        names: The columns.
+        names: The columns. Repeats are numbered, as in `a` and `a.1`.
+        repeated: The names that had repeats.
         beside: Whole columns that the caller gave apart from the table, such as `y`.
     """
 
-    def __init__(self, names: list[str]) -> None:
-        self.names = names
+    def __init__(self, labels: Iterable[object]) -> None:
+        names = [str(label) for label in labels]
+        self.names = distinct_names(names)
+        self.repeated = {old for old, new in zip(names, self.names, strict=True) if old != new}
         self.beside: dict[str, Column] = {}
 
     @property
@@ -139,7 +142,7 @@ class _Frame(Table):
 
 class _PandasFrame(_Frame):
     def __init__(self, frame: Any) -> None:
-        super().__init__(distinct_names(frame.columns))
+        super().__init__(frame.columns.tolist())
         self._frame = frame.set_axis(self.names, axis=1) if frame.columns.has_duplicates else frame
         self._labels = dict(zip(self.names, self._frame.columns, strict=True))
 
@@ -154,8 +157,8 @@ class _PandasFrame(_Frame):
 
 
 class _PolarsFrame(_Frame):
-    def __init__(self, frame: Any) -> None:
-        super().__init__(frame.collect_schema().names())
+    def __init__(self, frame: Any, labels: Sequence[str] = ()) -> None:
+        super().__init__(labels or frame.collect_schema().names())
         self._frame = frame
 
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
@@ -261,7 +264,7 @@ def open_table(
     if library == "pandas":
         return _PandasFrame(data)
     if library == "pyarrow":
-        return _PolarsFrame(from_arrow(data))
+        return _PolarsFrame(from_arrow(data), data.schema.names)
     return _PolarsFrame(data if library == "polars" else _to_polars(data))
 
 
