@@ -152,6 +152,25 @@ def test_an_unnamed_column_of_measurements_stays():
     assert read({"": [0.5, 2.0, 1.0], "y": [1, 2, 3]}, target="y").source.width == 1
 
 
+def test_numbers_that_a_stray_word_turned_to_text_get_a_warning():
+    table = {"power": [*map(str, range(50, 80))] * 3 + ["?"], "y": [1] * 91}
+    with pytest.warns(DataWarning, match="'power' is text.*holds numbers and '.'"):
+        read(table, target="y")
+    assert read(table, target="y", categorical="power").source.width == 30
+
+
+@pytest.mark.parametrize("library", [lambda x: pd.DataFrame(x, dtype="Int64"), pl.DataFrame])
+def test_long_whole_numbers_stay_distinct_as_levels(library):
+    table = library({"id": [2**60, 2**60 + 1, None]})
+    names = read(table, [1, 2, 3], categorical="id").schema.feature_names
+    assert names == [f"id[{2**60 + 1}]", "id[missing]"]
+
+
+def test_a_table_with_no_rows_has_no_predictions(frame):
+    schema = read(PEOPLE, target="pay").schema
+    assert encoded(schema, frame({name: [] for name in PEOPLE})).shape == (0, 4)
+
+
 def gappy(missing):
     x = [None] * missing + [float(k) for k in range(missing, 100)]
     return {"x": x, "c": ["only here"] + ["a", "b", "b"] * 33, "y": [1.0] * 100}
@@ -343,10 +362,11 @@ def test_bad_input_is_named(data, options, message):
         read(data, **{"target": "pay"} | options)
 
 
-def test_too_many_levels_are_refused(monkeypatch):
-    monkeypatch.setattr("slopewise.data.tables.survey.MAX_LEVELS", 10)
-    with pytest.raises(InputError, match="'id' has over 10 levels"):
-        read({"id": list(range(12))}, np.ones(12), categorical="id")
+def test_too_many_levels_are_refused():
+    with pytest.raises(InputError, match="'id' has over 1,000,000 levels"):
+        read({"id": np.arange(1_000_001)}, np.ones(1_000_001), categorical="id")
+    with pytest.raises(InputError, match="'x:c' has over 2,000 levels"):
+        read({"x": [1.0] * 2_001, "c": list(map(hex, range(2_001)))}, np.ones(2_001), terms="x:c")
 
 
 @pytest.fixture

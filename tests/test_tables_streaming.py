@@ -29,7 +29,7 @@ class BatchedFile:
         self.frame, self.cuts, self.names = frame, cuts, frame.columns
         self.formats, self.reads = {}, 0
 
-    def batches(self, columns, kinds=None):
+    def batches(self, columns, kinds, keep):
         self.reads += 1
         edges = [0, *self.cuts, self.frame.height]
         for start, stop in pairwise(edges):

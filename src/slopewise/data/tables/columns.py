@@ -183,3 +183,12 @@ def parse_level(text: str, kind: str = NUMBER) -> float:
     if kind == DATE:
         return float(as_days(np.array(text, "datetime64[us]")).array)
     return float({"true": "1", "false": "0"}.get(text.lower(), text))
+
+
+def level_value(level: str | None) -> float | None:
+    """Return the number that a level spells, unless it is too long for a float to hold."""
+    try:
+        number = parse_level(level or "")
+    except ValueError:
+        return None
+    return number if abs(number) < 2**53 else None

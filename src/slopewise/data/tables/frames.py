@@ -23,14 +23,14 @@ _NANOSECONDS_A_DAY = 86_400e9
 _PYTHON_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
-def polars_column(series: Any, name: str) -> Column:
-    """Convert a Polars series."""
+def polars_column(series: Any, name: str, as_category: bool) -> Column:
+    """Convert a Polars series. `as_category` keeps every digit of long whole numbers."""
     import polars as pl
 
     dtype = series.dtype
     if dtype == pl.Enum:
         return _enum_labels(series, has_declared_order=True)
-    if dtype in (pl.String, pl.Categorical):
+    if dtype in (pl.String, pl.Categorical) or (as_category and dtype.is_integer()):
         text = series.cast(pl.String)
         return _enum_labels(text.cast(pl.Enum(text.unique(maintain_order=True).drop_nulls())))
     if dtype == pl.Time:
@@ -51,16 +51,19 @@ def _enum_labels(series: Any, has_declared_order: bool = False) -> Labels:
 
 
 def pandas_column(series: Any, name: str, as_category: bool) -> Column:
-    """Convert a pandas series. `as_category` allows a mixture of numbers and text."""
+    """Convert a pandas series. `as_category` also allows a mixture of numbers and text."""
     import pandas as pd
 
     dtype = series.dtype
+    if as_category and dtype.kind in "iu":
+        codes, distinct = series.array.factorize()
+        return Labels.of(codes, distinct.tolist())
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return Values(series.to_numpy(), BOOLEAN if dtype.kind == "b" else NUMBER)
     if isinstance(dtype, pd.CategoricalDtype):
         return Labels.of(series.array.codes, dtype.categories.tolist(), has_declared_order=True)
     if isinstance(dtype, pd.ArrowDtype):
-        return polars_column(from_arrow(series.to_frame("column"))["column"], name)
+        return polars_column(from_arrow(series.to_frame("column"))["column"], name, as_category)
     if isinstance(dtype, pd.PeriodDtype):
         return as_days(series.dt.to_timestamp().to_numpy())
     if isinstance(dtype, pd.DatetimeTZDtype):

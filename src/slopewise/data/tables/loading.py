@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -11,17 +12,26 @@ import numpy as np
 
 from slopewise import progress, threads
 from slopewise.data.dataset import Dataset, Omissions
+from slopewise.data.files import KindChanged
 from slopewise.data.matrix import SMALL_CELLS
 from slopewise.data.source import Source
-from slopewise.data.tables.columns import CATEGORY, EMPTY, IDENTIFIER, NUMBER, Part, Values
+from slopewise.data.tables.columns import (
+    CATEGORY,
+    EMPTY,
+    IDENTIFIER,
+    NUMBER,
+    Part,
+    Values,
+    level_value,
+)
 from slopewise.data.tables.layout import Effect, Layout
 from slopewise.data.tables.recipe import Recipe, make_recipe
 from slopewise.data.tables.rows import check_dropped, incomplete_rows, needed_columns
 from slopewise.data.tables.schema import TableSchema
 from slopewise.data.tables.sources import StreamSource, memory_source
 from slopewise.data.tables.survey import Survey
-from slopewise.data.tables.table import Table, open_table
-from slopewise.errors import InputError
+from slopewise.data.tables.table import Table, listed, open_table
+from slopewise.errors import DataWarning, InputError, warn
 from slopewise.options import Options
 
 _CHEAP_MOMENTS_WIDTH = 200
@@ -32,6 +42,15 @@ def load_table(
 ) -> Dataset:
     """Do the work of `load` for a frame or files."""
     table = open_table(data, table_options)
+    while True:
+        with suppress(KindChanged):  # Each time, one more column's kind is known for good.
+            table.beside.clear()
+            return _load(table, y, sample_weight, table_options, options)
+
+
+def _load(
+    table: Table, y: Any, sample_weight: Any, table_options: Mapping[str, Any], options: Options
+) -> Dataset:
     recipe = make_recipe(table, y, sample_weight, options.cluster, table_options)
     columns = {name: name for name in recipe.columns if name not in table.beside}
     kinds = recipe.fixed_kinds
@@ -141,6 +160,9 @@ def settle(
     weights = None if recipe.weights in table.beside else recipe.weights
     kept = survey.for_recipe(replace(recipe.without(reasons), weights=weights, cluster=None))
     schema = TableSchema(kept, not options.is_penalised, options.fit_intercept, table.formats)
+    for name, levels in schema.levels.items():
+        if name not in recipe.categorical and name not in survey.declared:
+            _warn_if_numbers(name, levels)
     reasons |= dict.fromkeys(schema.idle_columns, "it has a single level")
     if not schema.layout.width:
         causes = "".join(
@@ -148,3 +170,19 @@ def settle(
         )
         raise InputError(f"The table has no columns to predict from.{causes:.1000}")
     return schema, Omissions(survey.rows - survey.used, gaps, reasons, tuple(table.notes))
+
+
+def _warn_if_numbers(name: str, levels: list[str | None]) -> None:
+    """One stray word makes pandas read a column of numbers as text."""
+    values = {level: level_value(level) for level in levels[:: len(levels) // 200 + 1] if level}
+    words = [level for level, value in values.items() if value is None]
+    if len(values) < 10 or 10 * len(words) > len(values):
+        return
+    words = [level for level in levels if level is not None and level_value(level) is None]
+    if words or any(value % 1 for value in values.values() if value):
+        stray = f" and {listed(words, 3)}" if words else ""
+        warn(
+            f"Column {name!r} is text, so it is fitted as a category, but it holds numbers{stray}. "
+            "Convert it to numbers, or name it in categorical.",
+            DataWarning,
+        )

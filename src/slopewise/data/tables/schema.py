@@ -23,6 +23,7 @@ from slopewise.data.tables.columns import (
     Part,
     Rows,
     as_labels,
+    level_value,
     parse_level,
 )
 from slopewise.data.tables.layout import Effect, Layout
@@ -101,7 +102,7 @@ class TableSchema(Schema):
         if name in self.survey.declared:
             rank = {level: position for position, level in enumerate(self.survey.declared[name])}
             levels.sort(key=lambda level: rank.get(level, len(rank)))
-        elif name in self.survey.recipe.categorical and None not in map(_as_number, levels):
+        elif name in self.survey.recipe.categorical and None not in map(level_value, levels):
             levels.sort(key=parse_level)
         return [*levels, None] if weights.get((None,)) else [*levels]
 
@@ -141,16 +142,12 @@ class TableSchema(Schema):
         columns = self._find_inputs(table)
         kept = [table.find(name, "named in keep") for name in keep]
         kinds = {name: self.survey.kinds[name] for name in columns}
-        alias = {own: name for name, own in columns.items()}
-        for name in kept:
-            if name not in alias:  # As text, so that it comes out as it went in.
-                alias[name], columns[name], kinds[name] = name, name, CATEGORY
         unseen: dict[str, set[str | None]] = {}
-        for part in table.parts(columns, kinds):
+        for part, carried in table.parts_to_predict(columns, kinds, kept):
             incomplete = incomplete_rows(part, needed_inputs(recipe, self.survey.kinds))
             self._match_levels(part, slice(None) if incomplete is None else ~incomplete, unseen)
             features = self._layout_for_new_rows.encode_all(part, incomplete)
-            yield Encoded(features, incomplete, {name: part.native(alias[name]) for name in kept})
+            yield Encoded(features, incomplete, carried)
         _warn_of(unseen)
 
     def source(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Source:
@@ -258,7 +255,7 @@ class TableSchema(Schema):
             levels = list(labels.levels)
             for code in np.flatnonzero(np.bincount(labels.codes[rows])).tolist():
                 if (level := levels[code]) not in seen:
-                    levels[code] = level = self._by_value[name].get(_as_number(level), level)
+                    levels[code] = level = self._by_value[name].get(level_value(level), level)
                     if level not in seen and len(unseen.setdefault(name, set())) <= _UNSEEN_SHOWN:
                         unseen[name].add(level)
             part.columns[name] = Labels(labels.codes, levels)
@@ -268,20 +265,11 @@ class TableSchema(Schema):
         """For each category, the levels that alone spell some number."""
         by_value: dict[str, dict[float | None, str | None]] = {}
         for name, levels in self.levels.items():
-            values = list(map(_as_number, levels))
+            values = list(map(level_value, levels))
             counts = Counter(values)
             pairs = zip(values, levels, strict=True)
             by_value[name] = {x: level for x, level in pairs if x is not None and counts[x] == 1}
         return by_value
-
-
-def _as_number(level: str | None) -> float | None:
-    """Return the number that a level spells, unless it is too long for a float to hold."""
-    try:
-        number = parse_level(level or "")
-    except ValueError:
-        return None
-    return number if abs(number) < 2**53 else None
 
 
 def _warn_of(unseen: Mapping[str, set[str | None]]) -> None:

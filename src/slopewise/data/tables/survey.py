@@ -30,6 +30,7 @@ from slopewise.errors import InputError
 from slopewise.numeric import Floats
 
 MAX_LEVELS = 1_000_000
+MAX_SLOPES = 2_000  # A number times a category takes a full column for each level.
 # Mostly distinct text is given up at this many levels, to keep memory from growing with the rows.
 IDENTIFIER_LEVELS = 100_000
 # A column with no value so far is encoded as ones. That is right both for a category's missing
@@ -251,13 +252,15 @@ class Survey:
                         f"The term {term_name(term)!r} needs numbers, but column "
                         f"{factor.column!r} is a category."
                     )
-            _check_level_count(term, len(levels))
+            is_dense = any(self.kinds[factor.column] not in (CATEGORY, EMPTY) for factor in term)
+            count = len(levels) - ((None,) * len(term) in levels)
+            _check_level_count(term, count, MAX_SLOPES if is_dense else MAX_LEVELS)
 
 
-def _check_level_count(term: Term, count: int) -> None:
-    if count > MAX_LEVELS:
+def _check_level_count(term: Term, count: int, limit: int) -> None:
+    if count > limit:
         raise InputError(
-            f"{term_name(term)!r} has over {MAX_LEVELS:,} levels, which is the limit. Leave it "
+            f"{term_name(term)!r} has over {limit:,} levels, which is the limit. Leave it "
             "out, or group its rare levels."
         )
 
@@ -293,7 +296,7 @@ def _tally(
     part: Part, term: Term, kinds: Mapping[str, str], rows: Rows, weights: Floats | None
 ) -> dict[Level, float]:
     codes, levels = combined_levels(part, term, kinds)
-    _check_level_count(term, len(levels) - 1)
+    _check_level_count(term, len(levels) - 1, MAX_LEVELS)
     totals = dict.fromkeys(levels, 0.0)
     sums = np.bincount(codes[rows], weights, len(levels))
     for level, weight in zip(levels, sums.tolist(), strict=True):

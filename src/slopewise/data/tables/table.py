@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from slopewise import progress
 from slopewise.data.files import READING_OPTIONS, is_file_input, open_files
 from slopewise.data.tables import is_series, library_of, series_name
 from slopewise.data.tables.columns import CATEGORY, DATE, NUMBER, Column, Labels, Part, Values
@@ -73,6 +74,14 @@ class Table(ABC):
             part.columns |= {name: _sliced(whole, rows) for name, whole in self.beside.items()}
             yield part
         self._check_beside(start, is_final=True)
+
+    def parts_to_predict(
+        self, columns: Mapping[str, str], kinds: Mapping[str, str], keep: Sequence[str]
+    ) -> Iterator[tuple[Part, Mapping[str, Any]]]:
+        """Yield `parts`, each with the table's columns in `keep` as they came in."""
+        alias = {name: name for name in keep} | {own: name for name, own in columns.items()}
+        for part in self.parts({name: own for own, name in alias.items()}, kinds):
+            yield part, {name: part.native(alias[name]) for name in keep}
 
     def _check_beside(self, rows: int, is_final: bool) -> None:
         for name, column in self.beside.items():
@@ -169,15 +178,17 @@ class _PolarsFrame(_Frame):
             wanted = set(columns.values())
             positions = [k for k, name in enumerate(self.names) if name in wanted]
             frame = frame.select(pl.nth(positions)).collect()
-        yield _polars_part(frame, columns)
+        yield _polars_part(frame, columns, kinds)
 
 
-def _polars_part(frame: Any, columns: Mapping[str, str], **position: Any) -> Part:
+def _polars_part(
+    frame: Any, columns: Mapping[str, str], kinds: Mapping[str, str], **position: Any
+) -> Part:
     def series(name: str) -> Any:
         return frame.get_column(columns[name])
 
     def read(name: str) -> Column:
-        return polars_column(series(name), name)
+        return polars_column(series(name), name, as_category=kinds.get(name) == CATEGORY)
 
     return Part(frame.height, read, native=series, **position)
 
@@ -200,14 +211,28 @@ class _Files(Table):
         return self._files.notes
 
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
+        for frame, place, fraction, _ in _joined_if_few(self._batches(columns, kinds)):
+            yield _polars_part(frame, columns, kinds, place=place, fraction=fraction)
+
+    def parts_to_predict(
+        self, columns: Mapping[str, str], kinds: Mapping[str, str], keep: Sequence[str]
+    ) -> Iterator[tuple[Part, Mapping[str, Any]]]:
+        for frame, place, fraction, kept in self._batches(columns, kinds, keep):
+            progress.report("Predicting", fraction)
+            yield (
+                _polars_part(frame, columns, kinds, place=place, fraction=fraction, kinds=kinds),
+                kept,
+            )
+
+    def _batches(
+        self, columns: Mapping[str, str], kinds: Mapping[str, str], keep: Any = None
+    ) -> Iterator[Any]:
         file_kinds = {
             columns[name]: "text" if kind == CATEGORY else kind
             for name, kind in kinds.items()
             if name in columns
         }
-        batches = self._files.batches(list(dict.fromkeys(columns.values())), file_kinds)
-        for frame, place, fraction in _joined_if_few(batches):
-            yield _polars_part(frame, columns, place=place, fraction=fraction)
+        return self._files.batches(list(dict.fromkeys(columns.values())), file_kinds, keep)
 
 
 def _joined_if_few(batches: Iterator[Any]) -> Iterator[Any]:
@@ -230,7 +255,7 @@ def _joined_if_few(batches: Iterator[Any]) -> Iterator[Any]:
         return places[index](row - starts[index])
 
     frame = pl.concat([batch.frame for batch in held], how="vertical_relaxed", rechunk=True)
-    return iter([(frame, place, 1.0)])
+    return iter([(frame, place, 1.0, {})])
 
 
 class ArrayTable(_Frame):
