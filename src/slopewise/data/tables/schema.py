@@ -160,6 +160,8 @@ class TableSchema(Schema):
         columns |= {name: name for name in recipe.responses if name not in opened.beside}
         for own, name in zip(self.target_names, recipe.targets, strict=True):
             kinds.setdefault(name, self.survey.kinds[own])
+        if recipe.weights is not None:
+            kinds.setdefault(recipe.weights, NUMBER)
         unseen: dict[str, set[str | None]] = {}
 
         def parts() -> Iterator[Part]:

@@ -70,7 +70,6 @@ class Table(ABC):
         for part in self._read(columns, kinds):
             rows = slice(start, start := start + part.rows)
             self._check_beside(start, is_final=False)
-            part.kinds = kinds
             part.columns |= {name: _sliced(whole, rows) for name, whole in self.beside.items()}
             yield part
         self._check_beside(start, is_final=True)
@@ -162,7 +161,7 @@ class _PandasFrame(_Frame):
         def read(name: str) -> Column:
             return pandas_column(series(name), name, as_category=kinds.get(name) == CATEGORY)
 
-        yield Part(len(self._frame), read, native=series)
+        yield Part(len(self._frame), read, series, kinds=kinds)
 
 
 class _PolarsFrame(_Frame):
@@ -190,7 +189,7 @@ def _polars_part(
     def read(name: str) -> Column:
         return polars_column(series(name), name, as_category=kinds.get(name) == CATEGORY)
 
-    return Part(frame.height, read, native=series, **position)
+    return Part(frame.height, read, series, kinds=kinds, **position)
 
 
 class _Files(Table):
@@ -219,10 +218,7 @@ class _Files(Table):
     ) -> Iterator[tuple[Part, Mapping[str, Any]]]:
         for frame, place, fraction, kept in self._batches(columns, kinds, keep):
             progress.report("Predicting", fraction)
-            yield (
-                _polars_part(frame, columns, kinds, place=place, fraction=fraction, kinds=kinds),
-                kept,
-            )
+            yield _polars_part(frame, columns, kinds, place=place, fraction=fraction), kept
 
     def _batches(
         self, columns: Mapping[str, str], kinds: Mapping[str, str], keep: Any = None
@@ -271,7 +267,7 @@ class ArrayTable(_Frame):
         def read(name: str) -> Column:
             return Values(arrays[columns[name]], DATE if kinds[name] == DATE else NUMBER)
 
-        yield Part(len(self._values), read, lambda name: arrays[columns[name]])
+        yield Part(len(self._values), read, lambda name: arrays[columns[name]], kinds=kinds)
 
 
 def open_table(
