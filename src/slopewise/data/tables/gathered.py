@@ -9,16 +9,37 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.data.block import Block
 from slopewise.data.moments import Moments
-from slopewise.data.tables.layout import Key
+from slopewise.data.tables.columns import Part, Rows
+from slopewise.data.tables.layout import Key, Layout
+from slopewise.data.tables.recipe import Recipe
+from slopewise.data.tables.rows import make_block, row_targets, row_weights
 from slopewise.data.tables.terms import IS_MISSING, Factor, Term, plain
 
 # Past this many features, moments cost more than reading the data again.
 MAX_WIDTH = 1_024
+# Up to this many, array operations keep ahead of the parser, which spares importing Numba.
+_ARRAY_WIDTH = 64
+
+
+@np.errstate(all="ignore")
+def part_moments(part: Part, recipe: Recipe, rows: Rows, layout: Layout) -> Moments:
+    """Return the moments of some rows of a part."""
+    if layout.width > _ARRAY_WIDTH:
+        return make_block(layout.encode(part, rows), part, recipe, rows).moments()
+    targets, weights = row_targets(part, recipe, rows), row_weights(part, recipe, rows)
+    blocks = (
+        Block(features, targets[span], None if weights is None else weights[span])
+        for span, features in layout.small_matrices(part, rows)
+    )
+    return reduce(add, map(Block.moments, blocks))
 
 
 def widest_terms(widths: Mapping[Term, int]) -> frozenset[Term]:

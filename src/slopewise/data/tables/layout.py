@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
@@ -12,7 +12,13 @@ import numpy as np
 from slopewise.data.matrix import Matrix, table_matrix
 from slopewise.data.source import LARGEST_VALUE
 from slopewise.data.tables.columns import CATEGORY, Labels, Part, Rows, as_labels
-from slopewise.data.tables.matrices import AveragedMatrix, column_matrix, stack_rows
+from slopewise.data.tables.matrices import (
+    CACHED_CELLS,
+    AveragedMatrix,
+    column_matrix,
+    row_slices,
+    stack_rows,
+)
 from slopewise.data.tables.terms import IS_MISSING, LOG, Factor, Level, Term, plain, term_name
 from slopewise.errors import InputError
 from slopewise.numeric import Floats, Integers, Numbers
@@ -99,6 +105,14 @@ class Layout:
         """Return the numbers of some rows, and the feature that each of their levels marks."""
         numbers = stack_rows(self._numbers(part, rows), rows, part.rows, np.float64)
         return numbers, self._codes(part, rows)
+
+    def small_matrices(self, part: Part, rows: Rows) -> Iterator[tuple[slice, Matrix]]:
+        """Yield the features of some rows, in spans so short that they need no kernel."""
+        columns = [column[rows] for column in self._numbers(part, rows)]
+        codes = self._codes(part, rows)
+        for span in row_slices(len(codes), CACHED_CELLS // self.width):
+            numbers = np.array([column[span] for column in columns], np.float64)
+            yield span, self.matrix(numbers.reshape(-1, len(codes[span])).T, codes[span])
 
     def matrix(self, numbers: Floats, codes: Integers) -> Matrix:
         """Wrap the result of `cells`."""

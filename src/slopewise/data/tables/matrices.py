@@ -17,7 +17,7 @@ from slopewise.numeric import Floats, Integers, Numbers
 if TYPE_CHECKING:
     from slopewise.data.compiled import CompiledMatrix
 
-_CACHED_CELLS = 2**17
+CACHED_CELLS = 2**17
 
 
 def row_slices(rows: int, step: int) -> list[slice]:
@@ -38,7 +38,7 @@ def stack_rows(columns: Sequence[Numbers], rows: Rows, length: int, dtype: type)
         for position, column in enumerate(columns):
             stacked[span, position] = column[wanted]
 
-    spans = row_slices(length, max(_CACHED_CELLS // max(len(columns), 1), 1024))
+    spans = row_slices(length, max(CACHED_CELLS // max(len(columns), 1), 1024))
     list(threads.ordered_map(fill, spans) if len(spans) > 2 else map(fill, spans))
     return stacked
 

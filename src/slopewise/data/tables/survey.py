@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.data.tables.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, Rows
-from slopewise.data.tables.gathered import MAX_WIDTH, Gathered, widest_terms
+from slopewise.data.tables.gathered import MAX_WIDTH, Gathered, part_moments, widest_terms
 from slopewise.data.tables.layout import Effect, Layout, combined_levels
 from slopewise.data.tables.recipe import Recipe
 from slopewise.data.tables.rows import (
     count_rows,
-    make_block,
     missing_value_error,
     needed_inputs,
     row_weights,
@@ -224,9 +223,7 @@ class Survey:
         layout = Layout((one for one in effects if one.term not in skipped), self.kinds, self.fills)
         if not layout.width:
             return None
-        with np.errstate(all="ignore"):
-            moments = make_block(layout.encode(part, rows), part, self.recipe, rows).moments()
-        return Gathered(layout.keys, moments, skipped)
+        return Gathered(layout.keys, part_moments(part, self.recipe, rows, layout), skipped)
 
     def _merge_gathered(self, left: Survey, right: Survey) -> Gathered | None:
         if not (left.weight and right.weight):
