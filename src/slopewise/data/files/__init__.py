@@ -1,5 +1,7 @@
 """From files, as people save them, to typed batches of rows.
 
+    paths -> chunks of lines -> layout -> rows of cells -> kinds of columns -> values
+
 Importing this package does not import Polars; opening a file does.
 """
 
@@ -9,12 +11,17 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from slopewise.data.files.reading import READING_OPTIONS
+from slopewise.data.files.reading import READING_FIELDS, READING_OPTIONS
+from slopewise.errors import InputError
 
 if TYPE_CHECKING:
     from slopewise.data.files.table import FileTable
 
-__all__ = ["READING_OPTIONS", "is_file_input", "open_files"]
+__all__ = ["READING_FIELDS", "READING_OPTIONS", "KindChanged", "is_file_input", "open_files"]
+
+
+class KindChanged(InputError):
+    """Later rows overturned a column's kind. Reading the same table again will succeed."""
 
 
 def is_file_input(data: object) -> bool:

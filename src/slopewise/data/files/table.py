@@ -2,50 +2,233 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
+
+from slopewise.data.files import KindChanged
+from slopewise.data.files.columns import Converter, kind_of, tidied
+from slopewise.data.files.conventions import Arbiter
+from slopewise.data.files.kinds import Tally
+from slopewise.data.files.lines import RAGGED
+from slopewise.data.files.numbers import without_units
+from slopewise.data.files.parquet import ParquetFile
+from slopewise.data.files.part import Cells, Part
+from slopewise.data.files.paths import Origin, expand
+from slopewise.data.files.reading import check_reading, hint
+from slopewise.data.files.text import TextFile
+from slopewise.errors import DataWarning, InputError, did_you_mean, warn
+
+_KINDS = ("number", "text", "date", "boolean")
+_REMEMBERED_OPTIONS = ("na_values", "units")
+_MOST_NOTES = 10
 
 
 class Batch(NamedTuple):
     """Some consecutive rows.
 
     Attributes:
-        frame: The columns asked for, in that order: Float64, String, Date, Datetime, Boolean, or
-            Null for a column with no value so far. A missing value is null.
+        frame: The columns asked for, in that order: Float64, String, Enum, a date or time,
+            Boolean, or Null for a column with no value so far. A missing value is null.
         place: Names a row of `frame` for a message, as in "line 12 of a.csv".
         fraction: The share of the files that has been read.
+        kept: The columns named in `keep`, as the file spells them.
     """
 
     frame: pl.DataFrame
     place: Callable[[int], str]
     fraction: float
+    kept: Mapping[str, pl.Series] = {}
 
 
 class FileTable:
     """Files that can be read any number of times.
 
     Attributes:
-        names: The columns.
+        names: The columns, which are those of the first file.
         unnamed: Those of `names` whose header cell is empty.
         size_bytes: About how large the data is, uncompressed.
-        notes: Sentences on what was passed over. Complete after a pass.
-        formats: What a pass learnt of the files' conventions, as JSON values.
     """
 
     def __init__(self, paths: Any, formats: Mapping[str, Any], reading: Mapping[str, Any]) -> None:
-        self._path = path = os.fspath(paths)
-        frame = pl.read_parquet(path) if path.endswith("parquet") else pl.read_csv(path, null_values="NA", infer_schema_length=None)
-        self._frame = frame.cast({pl.selectors.numeric(): pl.Float64})
-        self.names: list[str] = frame.columns
-        self.unnamed: list[str] = []
-        self.size_bytes = os.path.getsize(path)
-        self.notes: list[str] = []
-        self.formats: dict[str, Any] = {}
+        given = {name: value for name, value in reading.items() if value not in (None, [], ())}
+        remembered = {name: formats.get(name) for name in _REMEMBERED_OPTIONS}
+        self.reading = check_reading(remembered | given)
+        origins = [Origin(path) for path in expand(paths)]
+        if self.reading.sheet is not None and all(one.format != "workbook" for one in origins):
+            raise InputError(f"sheet applies to a workbook, but {origins[0].name} is not one.")
+        first = self._open(origins[0], _fitted_columns(formats))
+        self.names, self.unnamed = first.names, first.unnamed
+        self.parts = [first, *(self._open(origin, self.names) for origin in origins[1:])]
+        self.size_bytes = sum(origin.unpacked_size for origin in origins)
+        self.arbiter = Arbiter(self.parts, formats)
+        self.known_kinds: dict[str, str] = {}  # Judged from every row.
+        self.column_notes: dict[str, str] = {}
 
-    def batches(self, columns: Sequence[str], kinds: Mapping[str, str] | None = None) -> Iterator[Batch]:
-        """Read `columns`. `kinds` fixes some as "number", "text", "date" or "boolean"."""
-        text = {name: pl.String for name, kind in (kinds or {}).items() if kind == "text" and name in columns}
-        yield Batch(self._frame.select(columns).cast(text), lambda row: f"line {row + 2} of {self._path}", 1.0)
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was passed over. They are complete after a pass."""
+        notes = [
+            *self.column_notes.values(),
+            *(x for one in self.parts for x in one.notes.values()),
+        ]
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more such notes."]
+        return notes
+
+    @property
+    def formats(self) -> dict[str, Any]:
+        """What a pass learnt of the files' conventions, as JSON values."""
+        first = self.parts[0]
+        options = {name: list(getattr(self.reading, name)) for name in _REMEMBERED_OPTIONS}
+        formats = {"columns": self.names, "separator": first.separator, **first.conventions}
+        return {name: value for name, value in (formats | options).items() if value}
+
+    def batches(
+        self,
+        columns: Sequence[str],
+        kinds: Mapping[str, str] | None = None,
+        keep: Sequence[str] | None = None,
+    ) -> Iterator[Batch]:
+        """Read the files from the start.
+
+        Args:
+            columns: The columns to read.
+            kinds: Fixes some as "number", "text", "date" or "boolean".
+            keep: Given to predict: the columns to carry along. A row with every cell empty then
+                keeps its place, so that the results line up with the file.
+
+        Raises:
+            KindChanged: The rows so far misled about a column. The next pass knows better.
+        """
+        fixed = {name: kind for name, kind in (kinds or {}).items() if kind in _KINDS}
+        return _Pass(self, columns, fixed, keep).batches()
+
+    def _open(self, origin: Origin, known: Sequence[str]) -> Part:
+        if origin.format == "parquet":
+            return ParquetFile(origin)
+        return TextFile(origin, self.reading, known)
+
+    def own_names(self, part: Part, columns: Sequence[str]) -> dict[str, str]:
+        """Find what `part` calls each of `columns`: it may differ in case or outer spaces."""
+        exact, theirs = set(part.names), set(self.names)
+        alike = {name.strip().casefold(): name for name in part.names if name not in theirs}
+        found = {}
+        for name in columns:
+            own = name if name in exact else alike.get(name.strip().casefold())
+            if own is None:
+                raise InputError(
+                    f"{part.origin.name} has no column {name!r}, which {self.parts[0].origin.name} "
+                    f"has.{did_you_mean(name, alike.values())}"
+                )
+            found[name] = own
+        return found
+
+
+def _fitted_columns(formats: Mapping[str, Any]) -> list[str]:
+    columns = formats.get("columns")
+    return list(dict.fromkeys(map(str, columns))) if isinstance(columns, list) else []
+
+
+class _Pass:
+    """One reading of the files, which judges each column's kind as the rows go by."""
+
+    def __init__(
+        self,
+        table: FileTable,
+        columns: Sequence[str],
+        fixed: Mapping[str, str],
+        keep: Sequence[str] | None,
+    ) -> None:
+        self._table, self._columns, self._fixed, self._keep = table, columns, fixed, keep
+        self._kinds = {**table.known_kinds, **fixed}
+        self._tallies = {name: Tally() for name in columns if name not in self._kinds}
+        self._signs: dict[str, str] = {}
+
+    def batches(self) -> Iterator[Batch]:
+        done, total = 0, sum(part.origin.size for part in self._table.parts)
+        for part in self._table.parts:
+            for frame, cells, kept in self._read(part):
+                fraction = (done + cells.fraction * part.origin.size) / total
+                yield Batch(frame, cells.place, fraction, kept)
+            done += part.origin.size
+            if self._keep is not None and RAGGED in part.notes:  # There is no summary to say so.
+                warn(part.notes[RAGGED], DataWarning)
+        for name, tally in self._tallies.items():
+            self._conclude(name, tally)
+
+    def _read(self, part: Part) -> Iterator[tuple[pl.DataFrame, Cells, dict[str, pl.Series]]]:
+        table, keep = self._table, self._keep or ()
+        own = table.own_names(part, [*self._columns, *keep])
+        as_text = {own[name] for name in keep} | self._not_numbers(own)
+        for cells in part.cells(list(own.values()), as_text, self._keep is not None):
+            converter = Converter(part, cells.place, table.reading, table.arbiter, self._signs)
+            given = cells.frame.to_dict()
+            columns = [self._column(name, given[own[name]], converter) for name in self._columns]
+            as_text |= self._not_numbers(own)
+            frame = pl.DataFrame(columns, height=cells.frame.height)
+            yield frame.fill_nan(None), cells, {name: given[own[name]] for name in keep}
+
+    def _not_numbers(self, own: Mapping[str, str]) -> set[str]:
+        return {own[name] for name in own if self._kinds.get(name, "number") != "number"}
+
+    def _column(self, name: str, cells: pl.Series, converter: Converter) -> pl.Series:
+        cells = self._prepared(cells if cells.name == name else cells.alias(name), converter.part)
+        if name in self._tallies:
+            self._judge(name, cells, converter.part)
+        if name not in self._kinds:
+            return pl.repeat(None, len(cells), eager=True).alias(name)
+        return converter.convert(cells, self._kinds[name], may_be_text=name not in self._fixed)
+
+    def _prepared(self, cells: pl.Series, part: Part) -> pl.Series:
+        if cells.dtype == pl.String and not part.is_typed:
+            return tidied(cells, self._table.reading)
+        if cells.dtype != pl.Null and kind_of(cells.dtype) is None:
+            raise InputError(
+                f"Column {cells.name!r} of {part.origin.name} holds {cells.dtype}, not numbers, "
+                f"text or dates. Leave it out with {hint('drop', cells.name)}."
+            )
+        return cells
+
+    def _count(self, tally: Tally, cells: pl.Series, part: Part) -> None:
+        if cells.dtype == pl.String and not part.is_typed:
+            tally.add(without_units(cells, self._table.reading.units))
+        elif kind := kind_of(cells.dtype):
+            tally.add_typed(kind, cells)
+
+    def _judge(self, name: str, cells: pl.Series, part: Part) -> None:
+        tally = self._tallies[name]
+        self._count(tally, cells, part)
+        verdict, so_far = tally.verdict(), self._kinds.get(name)
+        if verdict is None:
+            return
+        if so_far in (None, verdict) and (verdict == "text" or set(tally.cells) == {verdict}):
+            self._kinds[name] = verdict
+            return
+        # The rows so far leave room for doubt, so all the rows decide.
+        del self._tallies[name]
+        self._kinds[name] = self._conclude(name, self._survey(name)) or verdict
+        if so_far not in (None, self._kinds[name]):
+            raise KindChanged(
+                f"Column {name!r} starts as {so_far}, but as a whole it is {self._kinds[name]}. If "
+                f"it is a category, say {hint('categorical', name)}."
+            )
+
+    def _survey(self, name: str) -> Tally:
+        tally = Tally()
+        for part in self._table.parts:
+            own = self._table.own_names(part, [name])[name]
+            for cells in part.cells([own], [own]):
+                self._count(tally, self._prepared(cells.frame[own], part), part)
+        return tally
+
+    def _conclude(self, name: str, tally: Tally) -> str | None:
+        kind = tally.verdict()
+        if kind is not None:
+            self._table.known_kinds[name] = kind
+        if kind == "text" and (share := tally.cells["number"] / tally.cells.total()) >= 0.1:
+            self._table.column_notes[name] = (
+                f"Column {name!r} is read as text, though {share:.0%} of its cells are numbers."
+            )
+        return kind

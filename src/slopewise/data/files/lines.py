@@ -1,0 +1,191 @@
+"""Parse a chunk into rows, and account for each of its lines.
+
+Polars pads a short row silently and names no line for a long one. So its result is taken only
+where the count of lines and separators proves that each line is one whole row. Any other chunk is
+gone through record by record.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from slopewise.data.files.chunks import Chunk, count
+from slopewise.data.files.layout import Layout, Record, character, split_records
+from slopewise.data.files.reading import SPACES, hint
+from slopewise.errors import InputError
+
+RAGGED = "too many or too few fields"
+
+
+class Plan(NamedTuple):
+    """Which columns to try to parse straight to numbers. A wrong plan only costs time.
+
+    Attributes:
+        decimal: The decimal mark. While it is unknown, only whole numbers are parsed.
+        missing: The spellings of a missing value to expect among the numbers.
+    """
+
+    numbers: frozenset[str] = frozenset()
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+class Rows(NamedTuple):
+    """The rows of a chunk.
+
+    Attributes:
+        frame: Every column, as numbers where the plan held, else as the file's own text.
+        lines: The line on which each row starts.
+        left_out: The lines that gave no row, by reason. Blank lines are not listed.
+    """
+
+    frame: pl.DataFrame
+    lines: Sequence[int]
+    left_out: dict[str, list[int]]
+
+
+class Parser(NamedTuple):
+    """Parses the chunks of one file. It has no state, so threads can share it."""
+
+    name: str
+    layout: Layout
+    names: list[str]
+    skip_bad_rows: bool
+    keep_empty_rows: bool
+
+    def parse(self, chunk: Chunk, plan: Plan) -> Rows:
+        """Return the rows of `chunk`, following `plan` if the chunk allows."""
+        if self.layout.separator == SPACES:
+            chunk = chunk._replace(data=_squeezed(chunk.data))
+        lines = range(chunk.first_line, chunk.first_line + chunk.n_lines)
+        if plan.numbers:
+            frame = self._parse_even(chunk, plan)
+            if frame is not None and not _may_have_empty_row(frame):
+                return Rows(frame, lines, {})
+        frame = self._parse_even(chunk, Plan())
+        rows = self._parse_uneven(chunk) if frame is None else Rows(frame, lines, {})
+        return self._without_filler(rows, chunk.is_last)
+
+    def _parse_even(self, chunk: Chunk, plan: Plan) -> pl.DataFrame | None:
+        """Return one row for each line, or None unless that is proved right."""
+        data, separator = chunk.data, character(self.layout.separator)
+        surplus = count(data, separator) - chunk.n_lines * (len(self.names) - 1)
+        has_quotes = b'"' in data
+        if surplus < 0 or (has_quotes and separator != " " and f'{separator} "'.encode() in data):
+            return None
+        number = pl.Float64 if plan.decimal else pl.Int64
+        try:
+            frame = pl.read_csv(
+                data,
+                skip_lines=1,
+                has_header=False,
+                separator=separator,
+                quote_char='"' if has_quotes else None,
+                schema={name: number if name in plan.numbers else pl.String for name in self.names},
+                null_values=list(plan.missing) or None,
+                decimal_comma=plan.decimal == ",",
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        # Polars refuses a long row, so with no separator unexplained there is no short one.
+        if frame.height != chunk.n_lines or (surplus and surplus != _in_text(frame, separator)):
+            return None
+        # Told of decimal commas, Polars still reads 1.234 as a little over one.
+        if plan.decimal == "," and b"." in data and count(data, ".") != _in_text(frame, "."):
+            return None
+        return frame
+
+    def _parse_uneven(self, chunk: Chunk) -> Rows:
+        text = chunk.data[1:-1].decode().split("\n") if chunk.n_lines else []
+        width, header = len(self.names), self.layout.header
+        needed = max((n for n, cell in enumerate(header or self.names, 1) if cell), default=width)
+        rows, lines, bad = [], [], []
+        for record in split_records(text, self.layout.separator, chunk.first_line):
+            fields = record.fields
+            if record.last_line > record.line or (fields and fields[-1].endswith("\n")):
+                first = record.line - chunk.first_line
+                self._check_quotes(record, text[first : record.last_line - chunk.first_line + 1])
+            if len(fields) != width:
+                if width > 1 and not "".join(fields).strip():
+                    continue
+                if 0 < len(fields) < needed or "".join(fields[width:]).strip():
+                    if not self.skip_bad_rows:
+                        raise self._ragged_error(record)
+                    bad.append(record.line)
+                    continue
+                fields = (fields + [""] * width)[:width]
+            rows.append(fields)
+            lines.append(record.line)
+        frame = pl.DataFrame(rows, schema=dict.fromkeys(self.names, pl.String), orient="row")
+        return Rows(frame, lines, {RAGGED: bad})
+
+    def _check_quotes(self, record: Record, lines: list[str]) -> None:
+        """Refuse a stray opening quote, which would swallow the rows after it."""
+        between = re.escape(character(self.layout.separator))
+        field = rf'(?: *"[^"]*+(?:""[^"]*+)*+" *|(?! *")[^{between}\n]*+)'
+        if not re.fullmatch(f"{field}(?:{between}{field})*", "\n".join(lines)):
+            raise InputError(
+                f"Line {record.line} of {self.name} opens a quote that is not closed where its "
+                'field ends. The file may be cut short. Inside a quoted field, write " as "".'
+            )
+
+    def _ragged_error(self, record: Record) -> InputError:
+        found, width = len(record.fields), len(self.names)
+        if found < width:
+            detail = f"it ends before column {self.names[found]!r}"
+        else:
+            detail = f"{record.fields[width]!r:.40} follows the last column, {self.names[-1]!r}"
+        return InputError(
+            f"Line {record.line} of {self.name} has {found} field{'s' * (found > 1)}, not {width}: "
+            f"{detail}. Mend the line, or leave such lines out with {hint('skip_bad_rows')}."
+        )
+
+    def _without_filler(self, rows: Rows, is_last: bool) -> Rows:
+        """Leave out the empty rows, and the header where joined files repeat it."""
+        frame = rows.frame
+        is_empty = _rows_equal_to(frame, [""] * frame.width)
+        if self.keep_empty_rows:  # Those between rows of data are rows with nothing known.
+            is_empty &= is_empty.cum_min(reverse=True) & is_last
+        filler = {"empty": is_empty}
+        if self.layout.header and frame.width > 1:
+            filler["the header again"] = _rows_equal_to(frame, self.layout.header)
+        keep = ~pl.DataFrame(filler).select(pl.any_horizontal(pl.all())).to_series()
+        if keep.all():
+            return rows
+        lines = pl.Series(rows.lines)
+        left_out = {reason: lines.filter(mask).to_list() for reason, mask in filler.items()}
+        return Rows(frame.filter(keep), lines.filter(keep).to_list(), rows.left_out | left_out)
+
+
+def _squeezed(data: bytes) -> bytes:
+    text = pl.Series([data]).cast(pl.String).str.replace_all("[ \t]{2,}|\t", " ")
+    return text.cast(pl.Binary).item().replace(b"\n ", b"\n").replace(b" \n", b"\n")
+
+
+def _in_text(frame: pl.DataFrame, sought: str) -> int:
+    texts = (column for column in frame if column.dtype == pl.String)
+    return sum(int(column.str.count_matches(sought, literal=True).sum()) for column in texts)
+
+
+def _may_have_empty_row(frame: pl.DataFrame) -> bool:
+    numbers = [column for column in frame if column.dtype != pl.String]
+    if not all(column.has_nulls() for column in numbers):
+        return False
+    blank = (
+        pl.selectors.string().str.strip_chars().fill_null("") == "",
+        pl.selectors.numeric().is_null(),
+    )
+    return frame.select(pl.all_horizontal(*blank).any()).item()
+
+
+def _rows_equal_to(frame: pl.DataFrame, cells: Sequence[str]) -> pl.Series:
+    equal = pl.repeat(True, frame.height, eager=True)
+    for column, cell in zip(frame, cells, strict=True):
+        equal &= column.fill_null("").str.strip_chars(" \t\n\ufeff") == cell
+        if not equal.any():
+            break
+    return equal

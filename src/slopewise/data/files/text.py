@@ -1,0 +1,197 @@
+"""Text files and Excel sheets, parsed a chunk ahead of their reader."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import IO
+
+import polars as pl
+
+from slopewise.data.files.chunks import Chunk, count, not_text_error, read_chunks
+from slopewise.data.files.conventions import first_impressions
+from slopewise.data.files.excel import sheet_as_csv
+from slopewise.data.files.kinds import MISSING, is_value
+from slopewise.data.files.layout import character, column_names, find_layout
+from slopewise.data.files.lines import Parser, Plan, Rows
+from slopewise.data.files.numbers import plain_numbers
+from slopewise.data.files.part import Cells, Part
+from slopewise.data.files.paths import Origin
+from slopewise.data.files.reading import Reading, hint
+from slopewise.errors import InputError
+
+CHUNK_BYTES = 4 << 20
+_HEAD_BYTES = 1 << 18
+_CHUNKS_AHEAD = 2  # Polars' own streaming reads far ahead, so memory would follow the file.
+_TOTAL = r"(?i)(grand )?(totals?|totale|sum|summe|gesamt):?"
+
+
+class TextFile(Part):
+    """A file of delimited text, or a sheet of a workbook."""
+
+    def __init__(self, origin: Origin, reading: Reading, known: Sequence[str]) -> None:
+        """Find the layout. `known` names the columns if the file does not, and has as many."""
+        super().__init__(origin)
+        self._sheet: bytes | None = None
+        if origin.format == "workbook":
+            self._sheet, note = sheet_as_csv(origin, reading.sheet)
+            self.notes |= {"sheet": note} if note else {}
+            reading = replace(reading, separator=",", encoding=None)
+        self._reading = reading
+        self._layout = layout = find_layout(self._head(), origin.name, reading, known)
+        self.separator, self.has_header = layout.separator, layout.header is not None
+        self._name_columns(known)
+        self._note("not part of the table", layout.passed_over, len(layout.passed_over))
+        self._sample = pl.DataFrame(
+            layout.sample, schema=dict.fromkeys(self.names, pl.String), orient="row"
+        )
+        self.conventions = first_impressions(layout.sample, layout.separator, reading)
+
+    def cells(
+        self, columns: Sequence[str], as_text: Collection[str], keep_empty_rows: bool = False
+    ) -> Iterator[Cells]:
+        parser = Parser(
+            self.origin.name, self._layout, self.names, self._reading.skip_bad_rows, keep_empty_rows
+        )
+        plan = self._plan(self._sample, columns, as_text)
+        left_out: dict[str, tuple[list[int], int]] = {}
+        ahead: deque[tuple[Chunk, float, Plan, Future[Rows]]] = deque()
+        chunks = self._chunks()
+        with ThreadPoolExecutor(_CHUNKS_AHEAD) as pool:
+            while True:
+                for chunk, fraction in islice(chunks, _CHUNKS_AHEAD + 1 - len(ahead)):
+                    ahead.append((chunk, fraction, plan, pool.submit(parser.parse, chunk, plan)))
+                if not ahead:
+                    break
+                chunk, fraction, tried, parsing = ahead.popleft()
+                rows = parsing.result()
+                if not tried.numbers.isdisjoint(as_text):
+                    rows = parser.parse(chunk, Plan())
+                for reason, lines in rows.left_out.items():
+                    first, total = left_out.get(reason, ([], 0))
+                    left_out[reason] = (first + lines)[:3], total + len(lines)
+                    self._note(reason, *left_out[reason])
+                if chunk.is_last and self._reading.skip_footer is None:
+                    self._refuse_totals(rows)
+                if rows.frame.height:
+                    yield Cells(rows.frame, partial(self._place, rows.lines), fraction)
+                if not chunk.is_last and set(rows.frame.dtypes) == {pl.String}:
+                    plan = self._plan(rows.frame, columns, as_text)
+
+    def _open(self) -> AbstractContextManager[tuple[IO[bytes], IO[bytes]]]:
+        if self._sheet is None:
+            return self.origin.open()
+        stream = io.BytesIO(self._sheet)
+        return nullcontext((stream, stream))
+
+    def _head(self) -> str:
+        """Return the first lines: enough of them to show the layout, however long they are."""
+        name, encoding = self.origin.name, self._reading.encoding
+        head = b""
+        with self._open() as (stream, _):
+            for chunk in read_chunks(stream, name, encoding, _HEAD_BYTES):
+                head += chunk.data[1:]
+                lines = chunk.first_line + chunk.n_lines
+                if lines > 10 + (self._reading.header or 0) or len(head) > 8 * CHUNK_BYTES:
+                    break
+        if b"\0" in head.partition(b"\n")[0].rstrip(b"\0")[:4]:
+            raise not_text_error(name, 1, encoding or "UTF-8")
+        return head.decode()
+
+    def _name_columns(self, known: Sequence[str]) -> None:
+        header, width = self._layout.header, self._layout.width
+        if header:
+            self.names = column_names(header)
+            self.unnamed = [name for name in self.names if re.fullmatch(r"Unnamed: \d+", name)]
+            return
+        numbered = [f"column_{number}" for number in range(1, width + 1)]
+        self.names = list(known) if len(known) == width else numbered
+        if self._reading.header is None and not known:
+            self.notes["header"] = (
+                f"{self.origin.name} has no header, so its columns are column_1 to column_{width}. "
+                f"If its first row holds names, say {hint('header', self._layout.body_line)}."
+            )
+
+    def _chunks(self) -> Iterator[tuple[Chunk, float]]:
+        """Yield the lines between the header and any footer, with the share read so far."""
+        layout, reading = self._layout, self._reading
+        size = CHUNK_BYTES * min(1 + layout.width // 1000, 8)  # Each column has a fixed cost.
+        total = self.origin.size if self._sheet is None else len(self._sheet)
+        separator = character(layout.separator)
+        with self._open() as (stream, file):
+            for chunk in read_chunks(stream, self.origin.name, reading.encoding, size, separator):
+                chunk = _without_first(chunk, layout.body_line - chunk.first_line)
+                if chunk.is_last and reading.skip_footer:
+                    chunk = self._without_footer(chunk, reading.skip_footer)
+                if chunk.n_lines:
+                    yield chunk, file.tell() / total
+
+    def _without_footer(self, chunk: Chunk, n_lines: int) -> Chunk:
+        filler = f" \t\n{character(self._layout.separator)}".encode()
+        kept, *footer = chunk.data.rstrip(filler).rsplit(b"\n", n_lines)
+        if len(footer) < n_lines:
+            raise InputError(f"skip_footer={n_lines} is too long a footer for {self.origin.name}.")
+        return chunk._replace(data=kept + b"\n", n_lines=count(kept, "\n"))
+
+    def _plan(self, text: pl.DataFrame, columns: Sequence[str], as_text: Collection[str]) -> Plan:
+        """Expect plain numbers in the columns that hold nothing else in `text`."""
+        decimal = self.conventions.get("decimal")
+        spellings = {*MISSING, *self._reading.na_values}
+        numbers, missing = set(), set()
+        for name in columns:
+            if name in as_text:
+                continue
+            cells = text[name].drop_nulls()
+            parsed = (
+                plain_numbers(cells, decimal) if decimal else cells.cast(pl.Int64, strict=False)
+            )
+            others = (
+                set(cells.filter(parsed.is_null()).unique().head(len(spellings) + 1))
+                if parsed.has_nulls()
+                else set()
+            )
+            if others <= spellings and parsed.count():
+                numbers.add(name)
+                missing |= others - {""}
+        return Plan(frozenset(numbers), decimal, tuple(missing))
+
+    def _refuse_totals(self, rows: Rows) -> None:
+        """A last row of totals would pass for data, and would outweigh all the rest."""
+        last = rows.frame.row(-1, named=True) if rows.frame.height > 2 else {}
+        cells = {name: str(cell).strip() for name, cell in last.items() if cell is not None}
+        words = [name for name, cell in cells.items() if cell and not is_value(cell)]
+        if len(words) != 1 or not re.fullmatch(_TOTAL, cells[words[0]]):
+            return
+        if (rows.frame[words[0]] == last[words[0]]).sum() == 1:
+            raise InputError(
+                f"Line {rows.lines[-1]} of {self.origin.name} looks like a row of totals: column "
+                f"{words[0]!r} holds {cells[words[0]]!r}. Leave it out with "
+                f"{hint('skip_footer', 1)}, or keep it with {hint('skip_footer', 0)}."
+            )
+
+    def _place(self, lines: Sequence[int], row: int) -> str:
+        return f"{self._unit} {lines[row]} of {self.origin.name}"
+
+    @property
+    def _unit(self) -> str:
+        return "line" if self._sheet is None else "row"
+
+    def _note(self, reason: str, lines: Sequence[int], total: int) -> None:
+        if total:
+            listed = ", ".join(map(str, lines[:3])) + f" and {total - 3:,} more" * (total > 3)
+            unit = self._unit + "s" * (total > 1)
+            self.notes[reason] = f"Left out {unit} {listed} of {self.origin.name}: {reason}."
+
+
+def _without_first(chunk: Chunk, n_lines: int) -> Chunk:
+    if (n_lines := min(n_lines, chunk.n_lines)) <= 0:
+        return chunk
+    data = b"\n" + chunk.data.split(b"\n", n_lines + 1)[-1]
+    return Chunk(data, chunk.first_line + n_lines, chunk.n_lines - n_lines, chunk.is_last)
