@@ -14,8 +14,9 @@ from typing import NamedTuple
 import polars as pl
 
 from slopewise.data.files.chunks import Chunk, count
-from slopewise.data.files.layout import Layout, Record, character, split_records
+from slopewise.data.files.layout import Layout
 from slopewise.data.files.reading import SPACES, hint
+from slopewise.data.files.records import Record, character, split_records
 from slopewise.errors import InputError
 
 RAGGED = "too many or too few fields"

@@ -8,6 +8,7 @@ from functools import partial
 
 import polars as pl
 
+from slopewise.data.files.header import literal
 from slopewise.data.files.layout import MAX_COLUMNS
 from slopewise.data.files.part import Cells, Part
 from slopewise.data.files.paths import Origin
@@ -25,7 +26,7 @@ class ParquetFile(Part):
         super().__init__(origin)
         with self._damage():
             self._scan = pl.scan_parquet(origin.path, glob=False, hive_partitioning=False)
-            self.names = self._scan.collect_schema().names()
+            self.names = list(map(literal, self._scan.collect_schema()))
             self._height = self._scan.select(pl.len()).collect().item()
         if len(self.names) > MAX_COLUMNS:
             raise InputError(f"{origin.name} has more columns than the limit of {MAX_COLUMNS:,}.")
@@ -36,7 +37,7 @@ class ParquetFile(Part):
         self, columns: Sequence[str], as_text: Collection[str], keep_empty_rows: bool = False
     ) -> Iterator[Cells]:
         positions = {name: index for index, name in enumerate(self.names)}
-        chosen = self._scan.select(pl.nth([positions[name] for name in columns] or 0))
+        chosen = self._scan.select(pl.nth(positions[name]).alias(name) for name in columns)
         rows = max(BATCH_CELLS // max(len(columns), 8), 1)
         with self.origin.unchanged():
             for start in range(0, self._height, rows):

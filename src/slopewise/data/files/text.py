@@ -18,13 +18,15 @@ import polars as pl
 from slopewise.data.files.chunks import Chunk, count, not_text_error, read_chunks
 from slopewise.data.files.conventions import first_impressions
 from slopewise.data.files.excel import sheet_as_csv
+from slopewise.data.files.header import column_names
 from slopewise.data.files.kinds import MISSING, is_value
-from slopewise.data.files.layout import character, column_names, find_layout
+from slopewise.data.files.layout import find_layout
 from slopewise.data.files.lines import Parser, Plan, Rows
 from slopewise.data.files.numbers import plain_numbers
 from slopewise.data.files.part import Cells, Part
 from slopewise.data.files.paths import Origin
 from slopewise.data.files.reading import Reading, hint
+from slopewise.data.files.records import character
 from slopewise.errors import InputError
 
 CHUNK_BYTES = 4 << 20
