@@ -20,6 +20,7 @@ class Block(NamedTuple):
         weights: One for each row, or None if all are equal.
         start: The position of the first row among all the rows of the source.
         clusters: An integer label for each row, if clustered errors were asked for.
+        scattered: Each row's position in the source, if the rows are not consecutive there.
     """
 
     features: Matrix
@@ -27,10 +28,16 @@ class Block(NamedTuple):
     weights: Floats | None = None
     start: int = 0
     clusters: Numbers | None = None
+    scattered: Integers | None = None
 
     @property
     def rows(self) -> int:
         return self.features.shape[0]
+
+    @property
+    def positions(self) -> Integers:
+        """Each row's position among all the rows of the source."""
+        return self.start + np.arange(self.rows) if self.scattered is None else self.scattered
 
     @property
     def weighted_rows(self) -> int:
@@ -49,6 +56,7 @@ class Block(NamedTuple):
             None if self.weights is None else np.asarray(self.weights[rows], np.float64),
             self.start + (rows.start or 0) if isinstance(rows, slice) else self.start,
             None if self.clusters is None else self.clusters[rows],
+            None if self.scattered is None else self.scattered[rows],
         )
 
     def reweighted(self, factors: Floats) -> Block:

@@ -18,6 +18,8 @@ Sum = TypeVar("Sum")
 
 # Large enough to hide Python's overhead; small enough for Ctrl-C and for temporary copies.
 BLOCK_CELLS = 2**20
+# Up to this width the Gram matrix is always gathered: it also gives standard errors and updates.
+NARROW_WIDTH = 512
 # Squares of values outside this range overflow or vanish in float64.
 SMALLEST_SPREAD, LARGEST_VALUE = 1e-140, 1e140
 
