@@ -289,6 +289,19 @@ def test_frames_and_arrays_stand_in_for_each_other():
         encoded(read(PEOPLE, target="pay").schema, np.ones((2, 3)))
 
 
+def test_rows_with_text_need_no_names():
+    schema = read(PEOPLE, target="pay").schema
+    rows = pd.DataFrame(PEOPLE).drop(columns="pay").to_numpy()
+    assert_array_equal(encoded(schema, rows), encoded(schema, PEOPLE))
+    assert encoded(schema, ["m", 25, "a"]).tolist() == [[25, 1, 0, 0]]
+
+
+def test_an_unnamed_series_of_dates_is_a_column():
+    days = pd.date_range("1970-01-02", periods=2)
+    for X in (days, pd.Series(days, name="day")):
+        assert encoded(read(X, [1, 2]).schema, days).tolist() == [[1], [2]]
+
+
 def test_predictions_can_carry_columns_along():
     (part,) = read(PEOPLE, target="pay").schema.encode(pl.DataFrame(PEOPLE), keep=["Pay", "sex"])
     assert {name: list(x) for name, x in part.kept.items()} == {
@@ -349,6 +362,8 @@ def changed(**columns):
         (changed(age=[1, 2, 3, -np.inf, 1, 1]), {}, "'age' is -inf at row 3"),
         (changed(age=[1, 2, 3, 1e200, 1, 1]), {}, "at row 3.*too large"),
         (changed(age=[1, 2, "?", 4, 5, 6]), {}, "holds numbers, but also '.' at row 2"),
+        (PEOPLE | {"age": [1, 2, "?", 4, 5, 6]}, {}, "holds numbers, but also '.' at row 2"),
+        (PEOPLE | {"age": [1, 2]}, {}, "does not form a table"),
         (changed(age=[[1]] * 6), {}, "'age' holds lists"),
         (changed(w=[1, -1] * 3), {"weights": "w"}, "'w' is -1 at row 1"),
         (changed(Age=[1] * 6), {"drop": "AGE"}, "fits several columns"),

@@ -143,6 +143,7 @@ def test_each_block_of_an_epoch_is_a_fair_draw_from_a_sorted_file(monkeypatch):
     assert len(first) > 10
     assert_allclose([block.targets.mean() for block in first], y.mean(), rtol=0.01)
     assert_array_equal(np.sort(joined(first), axis=0), np.column_stack([2 * y, y]))
+    assert_array_equal(np.concatenate([block.positions for block in first]), joined(first)[:, 1])
     assert not np.array_equal(joined(first), joined(second))
     assert_array_equal(joined(source.epoch(None))[:, 1], y)
 

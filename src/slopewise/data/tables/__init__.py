@@ -46,7 +46,8 @@ def target_names(y: Any) -> tuple[str, ...]:
     if type(y) is np.ndarray or not library_of(y):
         return ()
     if is_frame(y):
-        return tuple(map(str, y.column_names if library_of(y) == "pyarrow" else y.columns))
+        schema = y.collect_schema() if library_of(y) == "polars" else None
+        return tuple(map(str, y.column_names if library_of(y) == "pyarrow" else schema or y))
     return (name,) if (name := series_name(y)) else ()
 
 
@@ -61,8 +62,12 @@ def is_frame(data: object) -> bool:
     return hasattr(type(data), "__arrow_c_stream__")
 
 
-def is_table(data: object) -> bool:
-    """Tell whether `data` has named columns: a frame, a named series, or files."""
+def is_table(data: Any) -> bool:
+    """Tell whether `data` is a frame, files, or a series that is more than unnamed numbers."""
     if type(data) is np.ndarray:
         return False
-    return is_frame(data) or series_name(data) is not None or is_file_input(data)
+    if is_series(data):
+        dtype = data.dtype
+        is_numeric = dtype.kind in "fiub" if library_of(data) == "pandas" else dtype.is_numeric()
+        return series_name(data) is not None or not is_numeric
+    return is_frame(data) or is_file_input(data)

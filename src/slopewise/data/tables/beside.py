@@ -16,10 +16,11 @@ from slopewise.data.tables.columns import (
     Values,
     as_labels,
     place_in_memory,
+    refuse_nan,
 )
 from slopewise.data.tables.table import Table, listed, open_table
 from slopewise.errors import InputError
-from slopewise.numeric import Integers, Numbers
+from slopewise.numeric import Integers
 
 
 def find_targets(table: Table, y: Any, target: Any) -> tuple[str, ...]:
@@ -75,17 +76,6 @@ def cluster_numbers(cluster: Any, rows: int) -> Integers:
     if (gaps := codes == len(levels) - 1).any():
         raise InputError(f"cluster has no label at {place_in_memory(int(gaps.argmax()))}.")
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
-
-
-def refuse_nan(values: Numbers, name: str) -> None:
-    """A plain array has no missing values, so NaN in one is a mistake."""
-    if np.isnan(values.min(initial=0)):
-        row, column = np.argwhere(np.isnan(values))[0]
-        where = f"column {column} of {name}" if values.shape[1] > 1 else name
-        raise InputError(
-            f"There is a NaN in {where}, at {place_in_memory(row)}. Remove that row or fill the "
-            "value in."
-        )
 
 
 def _target_columns(y: Any) -> list[tuple[str, Column]]:

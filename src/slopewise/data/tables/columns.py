@@ -75,6 +75,17 @@ def place_in_memory(row: int) -> str:
     return f"row {row} (counting from 0)"
 
 
+def refuse_nan(values: Numbers, name: str) -> None:
+    """A plain array has no missing values, so NaN in one is a mistake."""
+    if np.isnan(values.min(initial=0)):
+        row, column = np.argwhere(np.isnan(values))[0]
+        where = f"column {column} of {name}" if values.shape[1] > 1 else name
+        raise InputError(
+            f"There is a NaN in {where}, at {place_in_memory(row)}. Remove that row or fill the "
+            "value in."
+        )
+
+
 @dataclass
 class Part:
     """Some consecutive rows of a table. Each column is converted on first use.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -104,10 +105,7 @@ def _pandas_objects(series: Any, name: str, as_category: bool) -> Column:
             return _nullable_numbers(series, NUMBER)
         if is_number.any():
             row = int(np.argmax(codes == is_number.argmin()))
-            raise InputError(
-                f"Column {name!r} holds numbers, but also {series.iloc[row]!r:.60} at "
-                f"{place_in_memory(row)}. Correct that value, or name the column in categorical."
-            )
+            raise _stray(name, series.iloc[row], row, "name the column in categorical")
     return Labels.of(codes, levels)
 
 
@@ -127,6 +125,40 @@ def from_arrow(data: Any) -> Any:
     return frame
 
 
+def from_python(data: Any) -> Any:
+    """Make a Polars frame of a dict of columns, a dict of cells, or a list of such dicts."""
+    import polars as pl
+
+    if isinstance(data, Mapping) and not any(map(_is_column, data.values())):
+        data = [data]
+    if isinstance(data, list | tuple):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name) for row in data] for name in names}
+    try:
+        if isinstance(data, Mapping):
+            data = [_python_series(str(name), cells) for name, cells in data.items()]
+        return pl.DataFrame(data)
+    except (TypeError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"The data does not form a table: {error}") from error
+
+
+def _python_series(name: str, cells: Any) -> Any:
+    import polars as pl
+
+    if not _is_column(cells):
+        raise TypeError(f"{name!r} is a single value among columns")
+    if isinstance(cells, list | tuple) or str(getattr(cells, "dtype", "")) == "object":
+        cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+        words = [row for row, cell in enumerate(cells) if isinstance(cell, str)]
+        if words and any(isinstance(cell, Real) for cell in cells):
+            raise _stray(name, cells[words[0]], words[0], "make the whole column text")
+    return pl.Series(name, cells, strict=False)
+
+
+def _is_column(cells: object) -> bool:
+    return hasattr(cells, "__len__") and not isinstance(cells, str | bytes)
+
+
 def distinct_names(labels: Any) -> list[str]:
     """Turn column labels into text, and number the repeats as `a`, `a.1`, `a.2`."""
     names = [str(label) for label in labels]
@@ -139,6 +171,13 @@ def distinct_names(labels: Any) -> list[str]:
             taken.add(numbered)
         repeats.setdefault(name, 1)
     return names
+
+
+def _stray(name: str, value: object, row: int, remedy: str) -> InputError:
+    return InputError(
+        f"Column {name!r} holds numbers, but also {value!r:.60} at {place_in_memory(row)}. Correct "
+        f"that value, or {remedy}."
+    )
 
 
 def _unusable(name: str, content: object) -> InputError:

@@ -14,7 +14,7 @@ from slopewise import progress, threads
 from slopewise.data.dataset import Dataset, Omissions
 from slopewise.data.files import KindChanged
 from slopewise.data.matrix import SMALL_CELLS
-from slopewise.data.source import Source
+from slopewise.data.source import NARROW_WIDTH, Source
 from slopewise.data.tables.columns import (
     CATEGORY,
     EMPTY,
@@ -33,8 +33,6 @@ from slopewise.data.tables.survey import Survey
 from slopewise.data.tables.table import Table, listed, open_table
 from slopewise.errors import DataWarning, InputError, warn
 from slopewise.options import Options
-
-_CHEAP_MOMENTS_WIDTH = 200
 
 
 def load_table(
@@ -96,7 +94,7 @@ def _source_if_all_numbers(part: Part, recipe: Recipe) -> Source | None:
     layout = Layout((Effect(term, {(None,): 1.0}) for term in recipe.terms), kinds, {})
     source = memory_source(hopeful, recipe, layout)
     try:
-        _ = source.moments() if source.width <= _CHEAP_MOMENTS_WIDTH else source.marginals()
+        _ = source.moments() if source.width <= NARROW_WIDTH else source.marginals()
     except InputError:
         return None
     part.known_gaps |= hopeful.known_gaps

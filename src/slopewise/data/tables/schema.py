@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.arrays import as_numbers, is_sparse
 from slopewise.data.files import READING_OPTIONS
-from slopewise.data.schema import ArraySchema, Encoded, Schema
+from slopewise.data.schema import ArraySchema, Encoded, Schema, refuse_table_options
 from slopewise.data.source import Source
-from slopewise.data.tables import is_series, is_table, library_of
-from slopewise.data.tables.beside import find_targets, find_weights, refuse_nan
+from slopewise.data.tables import is_series, is_table, series_name
+from slopewise.data.tables.beside import find_targets, find_weights
 from slopewise.data.tables.columns import (
     CATEGORY,
     NUMBER,
@@ -39,8 +38,9 @@ from slopewise.data.tables.rows import (
 from slopewise.data.tables.sources import StreamSource, memory_source
 from slopewise.data.tables.stored import survey_from_dict, survey_to_dict
 from slopewise.data.tables.survey import Survey
-from slopewise.data.tables.table import ArrayTable, Table, listed, open_table
+from slopewise.data.tables.table import Table, open_table
 from slopewise.data.tables.terms import Level, Term, plain
+from slopewise.data.tables.unnamed import open_array
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 
 _UNSEEN_SHOWN = 5
@@ -202,25 +202,14 @@ class TableSchema(Schema):
 
     def _open(self, data: Any, options: Mapping[str, Any]) -> Table:
         inputs = self.survey.recipe.inputs
-        if is_series(data) and library_of(data) == "pandas" and inputs[0] in data.index:
-            data = data.to_frame().T  # One row of a frame.
+        if is_series(data) and inputs[0] in getattr(data, "index", ()):
+            data = data.to_frame().T  # One row of a pandas frame.
+        elif is_series(data) and series_name(data) is None and len(inputs) == 1:
+            data = data.to_frame(name=inputs[0])
         if is_table(data):
             return open_table(data, options, self.formats)
-        if self.levels or is_sparse(data):
-            raise InputError(
-                f"The model was fitted on a table with the columns {listed(inputs)}. Pass a "
-                "dataframe, a dict or a file that has them."
-            )
-        values = as_numbers(data, "X")
-        if values.ndim == 1:
-            values = values[:, None] if len(inputs) == 1 else values[None]
-        if values.shape[1:] != (len(inputs),):
-            raise InputError(
-                f"The model was fitted on {len(inputs):,} columns, {listed(inputs)}, but X has "
-                f"the shape {np.shape(data)}."
-            )
-        refuse_nan(values, "X")
-        return ArrayTable(values, inputs)
+        refuse_table_options(options)
+        return open_array(data, inputs, has_categories=bool(self.levels))
 
     def _find_inputs(self, table: Table) -> dict[str, str]:
         absent = {name for name in self.idle_columns if not table.matches(name)}

@@ -89,6 +89,7 @@ class StreamSource(Source):
 
     def _as_blocks(self, runs: Iterable[Cells]) -> Iterator[Block]:
         start = 0
-        for numbers, codes, targets, weights, clusters in runs:
-            yield Block(self._layout.matrix(numbers, codes), targets, weights, start, clusters)
+        for numbers, codes, targets, weights, clusters, positions in runs:
+            features = self._layout.matrix(numbers, codes)
+            yield Block(features, targets, weights, start, clusters, positions)
             start += len(targets)

@@ -21,13 +21,14 @@ _RUNS_IN_A_BLOCK = 1_024
 
 
 class Cells(NamedTuple):
-    """Some encoded rows, as arrays."""
+    """Some encoded rows, as arrays. Rows that are not consecutive have their `positions`."""
 
     numbers: Floats
     codes: Integers
     targets: Floats
     weights: Floats | None
     clusters: Integers | None
+    positions: Integers | None = None
 
 
 class Spool:
@@ -67,7 +68,9 @@ class Spool:
         turns = generator.integers(blocks, size=len(stretches))
         for block in generator.permutation(blocks):
             starts = stretches + (turns + block) % blocks * length
-            yield self._read(starts[starts < self._rows].tolist(), length)
+            positions = (starts[:, None] + np.arange(length)).ravel()
+            cells = self._read(starts[starts < self._rows].tolist(), length)
+            yield cells._replace(positions=positions[positions < self._rows])
 
     def _read(self, starts: list[int], length: int) -> Cells:
         size = self._record.itemsize

@@ -10,13 +10,17 @@ from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
 
-import numpy as np
-
 from slopewise import progress
 from slopewise.data.files import READING_OPTIONS, is_file_input, open_files
 from slopewise.data.tables import is_series, library_of, series_name
-from slopewise.data.tables.columns import CATEGORY, DATE, NUMBER, Column, Labels, Part, Values
-from slopewise.data.tables.frames import distinct_names, from_arrow, pandas_column, polars_column
+from slopewise.data.tables.columns import CATEGORY, Column, Labels, Part, Values
+from slopewise.data.tables.frames import (
+    distinct_names,
+    from_arrow,
+    from_python,
+    pandas_column,
+    polars_column,
+)
 from slopewise.errors import InputError, did_you_mean
 
 # Files with up to this many cells are held in memory, and larger ones are streamed.
@@ -86,7 +90,7 @@ class Table(ABC):
         for name, column in self.beside.items():
             length = len(column[0])
             if length < rows or (is_final and length > rows):
-                count = f"{rows:,}" if is_final or isinstance(self, _Frame) else "more"
+                count = f"{rows:,}" if is_final or isinstance(self, Frame) else "more"
                 raise InputError(f"X has {count} rows, but {name} has {length:,}.")
 
     @cached_property
@@ -110,7 +114,8 @@ class Table(ABC):
                 "exactly."
             )
         if not found:
-            hint = did_you_mean(name, self.names) or f" The columns are {listed(self.names)}."
+            columns = f" The columns are {listed(self.names)}." if self.names else ""
+            hint = did_you_mean(name, self.names) or columns
             raise InputError(f"The table has no column {name!r:.80}, {purpose}.{hint}")
         return found[0]
 
@@ -144,11 +149,11 @@ def _sliced(column: Column, rows: slice) -> Column:
     return Values(column.array[rows], column.kind)
 
 
-class _Frame(Table):
+class Frame(Table):
     """A table that is one part."""
 
 
-class _PandasFrame(_Frame):
+class _PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.columns.tolist())
         self._frame = frame.set_axis(self.names, axis=1) if frame.columns.has_duplicates else frame
@@ -164,7 +169,7 @@ class _PandasFrame(_Frame):
         yield Part(len(self._frame), read, series, kinds=kinds)
 
 
-class _PolarsFrame(_Frame):
+class _PolarsFrame(Frame):
     def __init__(self, frame: Any, labels: Sequence[str] = ()) -> None:
         super().__init__(labels or frame.collect_schema().names())
         self._frame = frame
@@ -254,22 +259,6 @@ def _joined_if_few(batches: Iterator[Any]) -> Iterator[Any]:
     return iter([(frame, place, 1.0, {})])
 
 
-class ArrayTable(_Frame):
-    """The columns of a plain array of numbers, under names that the caller gives."""
-
-    def __init__(self, values: Any, names: list[str]) -> None:
-        super().__init__(names)
-        self._values = values
-
-    def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
-        arrays = dict(zip(self.names, self._values.T, strict=True))
-
-        def read(name: str) -> Column:
-            return Values(arrays[columns[name]], DATE if kinds[name] == DATE else NUMBER)
-
-        yield Part(len(self._values), read, lambda name: arrays[columns[name]], kinds=kinds)
-
-
 def open_table(
     data: Any, options: Mapping[str, Any], formats: Mapping[str, Any] | None = None
 ) -> Table:
@@ -281,21 +270,9 @@ def open_table(
         raise InputError(f"{next(iter(reading))} says how to read a file, but this is not one.")
     library = library_of(data)
     if is_series(data):
-        data = data.to_frame(series_name(data) or "x0")
+        data = data.to_frame(name=series_name(data) or "x0")
     if library == "pandas":
         return _PandasFrame(data)
     if library == "pyarrow":
         return _PolarsFrame(from_arrow(data), data.schema.names)
-    return _PolarsFrame(data if library == "polars" else _to_polars(data))
-
-
-def _to_polars(data: Any) -> Any:
-    import polars as pl
-
-    try:
-        if isinstance(data, Mapping):
-            cells = all(np.isscalar(x) or not hasattr(x, "__len__") for x in data.values())
-            data = {str(name): [x] if cells else x for name, x in data.items()}
-        return pl.DataFrame(data, strict=False, infer_schema_length=None)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"The data does not form a table: {error}") from error
+    return _PolarsFrame(data if library == "polars" else from_python(data))
