@@ -168,11 +168,7 @@ class _Pass:
             columns = [self._column(name, given[own[name]], converter) for name in self._columns]
             as_text |= self._not_numbers(own)
             frame = pl.DataFrame(columns, height=cells.frame.height)
-            yield (
-                frame.with_columns(pl.selectors.float().fill_nan(None)),
-                cells,
-                {name: given[own[name]] for name in keep},
-            )
+            yield frame.fill_nan(None), cells, {name: given[own[name]] for name in keep}
 
     def _not_numbers(self, own: Mapping[str, str]) -> set[str]:
         return {own[name] for name in own if self._kinds.get(name, "number") != "number"}
