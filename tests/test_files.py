@@ -107,7 +107,7 @@ def test_each_spelling_gives_the_clean_rows(read, spelling):
         ('"x" "y"\n"1" 5 6\n"2" 7 8\n', ["Unnamed: 0", "x", "y"], 2),
         ("a,a,\n1,2,\n3,4,\n", ["a", "a.1", "Unnamed: 2"], 2),
         ("a,b\n1,2,\n3,4,\n", ["a", "b", "Unnamed: 2"], 2),
-        ('*,^a.*$,a\n"$1",b,14/3/21\n$2,c,1/3/21\n', ["*", "^a.*$ ", "a"], 2),
+        ('*,^a.*$,a\n"$1",b,14/3/21\n$2,c,1/3/21\n', ["* ", "^a.*$ ", "a"], 2),
         ("#,name\n1,a\n2,b\n", ["#", "name"], 2),
         ('"two\nlines",y\n1,2\n', ["two\nlines", "y"], 1),
         ("body mass\n1.5\n2\n", ["body mass"], 2),

@@ -157,7 +157,7 @@ def header_cells(
 
 def literal(name: str) -> str:
     """Add a space to a name that Polars would take for a pattern. Names match without it."""
-    return name + " " * (name.startswith("^") and name.endswith("$"))
+    return name + " " * (name == "*" or (name.startswith("^") and name.endswith("$")))
 
 
 def column_names(header: Sequence[str]) -> list[str]:

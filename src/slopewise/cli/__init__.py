@@ -1,0 +1,49 @@
+"""The command line. Each command is a module that only passes its arguments on and prints."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import slopewise
+from slopewise.cli import fit, predict, score, show
+from slopewise.cli.options import CommandWithPanels
+from slopewise.cli.terminal import guarded
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 2 bad input or usage, 3 not converged or diverged.",
+)
+
+for command in (fit.fit, predict.predict, score.score, show.show):
+    app.command(cls=CommandWithPanels)(guarded(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"slopewise {slopewise.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Linear regression by gradient descent: untuned, certified and fast.
+
+    Start with: slopewise fit data.csv --target price -o model.json
+    """
+
+
+def main() -> None:
+    """Run the command that `sys.argv` names."""
+    # An exit, unlike the signal's own action, removes half-written and temporary files.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    app(prog_name="slopewise")

@@ -1,0 +1,35 @@
+"""`slopewise fit`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import slopewise as sw
+from slopewise.cli.options import AsJson, Files, fit_options, reading_options, table_options, taking
+from slopewise.cli.show import print_model
+from slopewise.cli.terminal import check_output
+from slopewise.errors import InputError
+
+
+@taking(table_options(), reading_options(), fit_options())
+def fit(
+    files: Files,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model as JSON.")
+    ] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Fit a model to one or more files, and print its summary.
+
+    \b
+    Only --target is needed:
+      slopewise fit penguins.csv --target body_mass_g -o model.json
+    """
+    if output == "-":
+        raise InputError("-o must name a file. --json prints the result on standard output.")
+    check_output(output, files)
+    model = sw.fit(files, **options)
+    if output is not None:
+        model.save(output)
+    print_model(model, as_json)

@@ -1,0 +1,60 @@
+"""`slopewise predict`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import slopewise as sw
+from slopewise import progress
+from slopewise.cli.options import Files, ModelFile, reading_options, taking
+from slopewise.cli.terminal import check_output, open_output
+from slopewise.errors import InputError
+
+if TYPE_CHECKING:
+    from slopewise.model.model import Model
+
+
+@taking(reading_options())
+def predict(
+    model_file: ModelFile,
+    files: Files,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="CSV", help="Write here, not to standard output."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="A column to copy to the output. May be repeated."),
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Write a prediction for each row, in order, as CSV.
+
+    A row that lacks a number which the model needs gets an empty cell.
+    """
+    from slopewise.cli.spreadsheet import write_csv
+
+    check_output(output, [model_file, *files])
+    model = sw.load(model_file)
+    # A bar would tangle with rows that go to the same terminal.
+    with progress.display("auto" if output else False), open_output(output) as file:
+        write_csv(_batches(model, files, keep or [], reading), file)
+
+
+def _batches(
+    model: Model, files: Sequence[str], keep: Sequence[str], reading: Mapping[str, Any]
+) -> Iterator[dict[str, Any]]:
+    targets = model.target_names
+    names = ["prediction"] if len(targets) == 1 else [f"prediction_{name}" for name in targets]
+    is_empty = True
+    for part, predictions in model.predict_parts(files, keep=keep, **reading):
+        if clash := part.kept.keys() & names:
+            raise InputError(f"Column {clash.pop()!r} cannot be kept: the output has its own.")
+        yield {**part.kept, **dict(zip(names, predictions, strict=True))}
+        is_empty = False
+    if is_empty:
+        yield {name: [] for name in chain(keep, names)}
