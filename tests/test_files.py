@@ -45,7 +45,7 @@ def read(save):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(text, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(text, "CHUNK_CELLS", 500)
     monkeypatch.setattr(chunks, "_FOOTER_BYTES", 100)
 
 
@@ -269,6 +269,12 @@ class TestLateSurprises:
             read(content)
         assert read(content, encoding="cp1252")["x"][-1] == "é"
 
+    @pytest.mark.parametrize("culprit", [b"\xe9;1", b"a;1\xa0000"])
+    def test_a_bad_byte_beyond_the_sample(self, read, monkeypatch, culprit):
+        monkeypatch.setattr(text, "_HEAD_BYTES", 1000)
+        with pytest.raises(InputError, match=r"Line 3002 .* --encoding"):
+            read(column(["a"] * 3000).encode() + culprit)
+
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
 def test_an_encoding_is_never_guessed(read, encoding):
@@ -298,6 +304,7 @@ def test_limits(read, monkeypatch, small_chunks):
     with pytest.raises(InputError, match="more columns than the limit"):
         read("a," * layout.MAX_COLUMNS + "\n")
     monkeypatch.setattr(chunks, "MAX_LINE_BYTES", 5000)
+    monkeypatch.setattr(text, "_HEAD_BYTES", 1000)
     with pytest.raises(InputError, match=r"Line 3 .* longer than the limit"):
         read("x,y\n1,a\n2," + "b" * 20_000 + "\n3,c\n")
 
@@ -362,7 +369,7 @@ def test_parquet_comes_in_slices_with_its_own_types(tmp_path, monkeypatch):
     frame.write_parquet(tmp_path / "a.parquet")
     table = open_files(tmp_path / "a.parquet")
     assert len(list(table.batches(table.names))) == 2
-    assert whole(table).rows() == [("01", 1), ("NA", None), ("3", 3)]
+    assert whole(table).fill_nan(None).rows() == [("01", 1), ("NA", None), ("3", 3)]
 
 
 def test_a_sheet_is_read_to_the_last_digit(tmp_path):

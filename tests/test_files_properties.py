@@ -24,7 +24,7 @@ styles = st.fixed_dictionaries(
         "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     }
 )
-chunk_sizes = st.sampled_from([7, 50, 1 << 20])
+chunk_sizes = st.sampled_from([1, 9, 1 << 20])
 
 
 def written(rows, style, decimal="."):
@@ -44,7 +44,7 @@ def read(tmp_path_factory):
         """Return the columns' names, the rows, and the line of each row."""
         path.write_bytes(content.encode())
         with (
-            patch.object(text, "CHUNK_BYTES", chunk_size),
+            patch.object(text, "CHUNK_CELLS", chunk_size),
             patch.object(chunks, "_FOOTER_BYTES", 9),
         ):
             table = open_files(path, **options)

@@ -60,7 +60,7 @@ def _warnings_as_notices() -> Iterator[set[type]]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", ConvergenceWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = show
         yield categories
 
 

@@ -30,6 +30,13 @@ class Chunk(NamedTuple):
     n_lines: int
     is_last: bool
 
+    def text(self, name: str) -> str:
+        """Return the lines of the file `name`. Nothing before this checks that they are UTF-8."""
+        try:
+            return self.data[1:].decode()
+        except UnicodeDecodeError as error:
+            raise _encoding_error(error, name, self.first_line, "UTF-8") from error
+
 
 def count(data: bytes, character: str) -> int:
     """Count a character, several times faster than `bytes.count`."""
@@ -49,8 +56,6 @@ def read_chunks(
             data += b"\n"
         end = len(data) if is_last else _end_of_records(data, separator)
         data, rest = data[:end], data[end - 1 :]
-        if not data.isascii():
-            _check_utf8(data, name, line)
         n_lines = count(data, "\n") - 1
         if n_lines or is_last:
             yield Chunk(data, line, n_lines, is_last)
@@ -70,7 +75,8 @@ def _blocks(
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
     ahead, is_last, line = b"", False, 1
     while not is_last:
-        parts = [ahead, stream.read(size)]
+        # A block that ends with a line is a whole chunk, and needs no second copy.
+        parts = [ahead, stream.read(size), stream.readline(_FOOTER_BYTES)]
         ahead = stream.read(_FOOTER_BYTES)
         if is_last := len(ahead) < _FOOTER_BYTES:
             parts.append(ahead)
@@ -81,13 +87,6 @@ def _blocks(
                 raise _encoding_error(error, name, line, encoding) from error
             line += count(parts[0], "\n")
         yield parts, is_last
-
-
-def _check_utf8(data: bytes, name: str, first_line: int) -> None:
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        raise _encoding_error(error, name, first_line - 1, "UTF-8") from error
 
 
 def _encoding_error(error: UnicodeError, name: str, line: int, encoding: object) -> InputError:

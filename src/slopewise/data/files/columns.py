@@ -58,7 +58,7 @@ class Converter(NamedTuple):
         if kind_of(cells.dtype) == kind:
             return cells
         if cells.dtype.is_float():  # The level 3 is "3", however it was stored.
-            cells = cells.cast(pl.String).str.strip_suffix(".0")
+            cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         cells = cells.cast(pl.String)
         if kind == "text":
             return cells

@@ -61,7 +61,7 @@ class Parser(NamedTuple):
     def parse(self, chunk: Chunk, plan: Plan) -> Rows:
         """Return the rows of `chunk`, following `plan` if the chunk allows."""
         if self.layout.separator == SPACES:
-            chunk = chunk._replace(data=_squeezed(chunk.data))
+            chunk = chunk._replace(data=_squeezed(chunk.text(self.name)))
         lines = range(chunk.first_line, chunk.first_line + chunk.n_lines)
         if plan.numbers:
             frame = self._parse_even(chunk, plan)
@@ -101,7 +101,7 @@ class Parser(NamedTuple):
         return frame
 
     def _parse_uneven(self, chunk: Chunk) -> Rows:
-        text = chunk.data[1:-1].decode().split("\n") if chunk.n_lines else []
+        text = chunk.text(self.name).split("\n")[:-1]
         width, header = len(self.names), self.layout.header
         needed = max((n for n, cell in enumerate(header or self.names, 1) if cell), default=width)
         rows, lines, bad = [], [], []
@@ -162,8 +162,8 @@ class Parser(NamedTuple):
         return Rows(frame.filter(keep), lines.filter(keep).to_list(), rows.left_out | left_out)
 
 
-def _squeezed(data: bytes) -> bytes:
-    text = pl.Series([data]).cast(pl.String).str.replace_all("[ \t]{2,}|\t", " ")
+def _squeezed(lines: str) -> bytes:
+    text = pl.Series(["\n" + lines]).str.replace_all("[ \t]{2,}|\t", " ")
     return text.cast(pl.Binary).item().replace(b"\n ", b"\n").replace(b" \n", b"\n")
 
 

@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
     Attributes:
         frame: The columns asked for, in that order: Float64, String, Enum, a date or time,
-            Boolean, or Null for a column with no value so far. A missing value is null.
+            Boolean, or Null for a column with no value so far. A missing value is null or NaN.
         place: Names a row of `frame` for a message, as in "line 12 of a.csv".
         fraction: The share of the files that has been read.
         kept: The columns named in `keep`, as the file spells them.
@@ -168,7 +168,7 @@ class _Pass:
             columns = [self._column(name, given[own[name]], converter) for name in self._columns]
             as_text |= self._not_numbers(own)
             frame = pl.DataFrame(columns, height=cells.frame.height)
-            yield frame.fill_nan(None), cells, {name: given[own[name]] for name in keep}
+            yield frame, cells, {name: given[own[name]] for name in keep}
 
     def _not_numbers(self, own: Mapping[str, str]) -> set[str]:
         return {own[name] for name in own if self._kinds.get(name, "number") != "number"}

@@ -29,9 +29,10 @@ from slopewise.data.files.reading import Reading, hint
 from slopewise.data.files.records import character
 from slopewise.errors import InputError
 
-CHUNK_BYTES = 4 << 20
+CHUNK_CELLS = 1 << 20
+_MOST_CHUNK_BYTES = 16 << 20
 _HEAD_BYTES = 1 << 18
-_CHUNKS_AHEAD = 2  # Polars' own streaming reads far ahead, so memory would follow the file.
+_CHUNKS_AHEAD = 3  # Polars' own streaming reads far ahead, so memory would follow the file.
 _TOTAL = r"(?i)(grand )?(totals?|totale|sum|summe|gesamt):?"
 
 
@@ -96,16 +97,16 @@ class TextFile(Part):
     def _head(self) -> str:
         """Return the first lines: enough of them to show the layout, however long they are."""
         name, encoding = self.origin.name, self._reading.encoding
-        head = b""
+        head = ""
         with self._open() as (stream, _):
             for chunk in read_chunks(stream, name, encoding, _HEAD_BYTES):
-                head += chunk.data[1:]
+                head += chunk.text(name)
                 lines = chunk.first_line + chunk.n_lines
-                if lines > 10 + (self._reading.header or 0) or len(head) > 8 * CHUNK_BYTES:
+                if lines > 10 + (self._reading.header or 0) or len(head) > 2 * _MOST_CHUNK_BYTES:
                     break
-        if b"\0" in head.partition(b"\n")[0].rstrip(b"\0")[:4]:
+        if "\0" in head[:2]:  # UTF-16 of plain letters is also valid UTF-8.
             raise not_text_error(name, 1, encoding or "UTF-8")
-        return head.decode()
+        return head
 
     def _name_columns(self, known: Sequence[str]) -> None:
         header, width = self._layout.header, self._layout.width
@@ -124,7 +125,9 @@ class TextFile(Part):
     def _chunks(self) -> Iterator[tuple[Chunk, float]]:
         """Yield the lines between the header and any footer, with the share read so far."""
         layout, reading = self._layout, self._reading
-        size = CHUNK_BYTES * min(1 + layout.width // 1000, 8)  # Each column has a fixed cost.
+        spelled = [len(cell) + 1 for row in layout.sample for cell in row] or [8]
+        cells = CHUNK_CELLS * min(1 + layout.width // 1000, 4)  # Each column has a fixed cost.
+        size = min(cells * sum(spelled) // len(spelled), _MOST_CHUNK_BYTES)
         total = self.origin.size if self._sheet is None else len(self._sheet)
         separator = character(layout.separator)
         with self._open() as (stream, file):
