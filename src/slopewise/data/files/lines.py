@@ -93,7 +93,8 @@ class Parser(NamedTuple):
         except pl.exceptions.PolarsError:
             return None
         # Polars refuses a long row, so with no separator unexplained there is no short one.
-        if frame.height != chunk.n_lines or (surplus and surplus != _in_text(frame, separator)):
+        quoted = _in_text(frame, separator) if has_quotes else 0
+        if frame.height != chunk.n_lines or surplus != quoted:
             return None
         # Told of decimal commas, Polars still reads 1.234 as a little over one.
         if plan.decimal == "," and b"." in data and count(data, ".") != _in_text(frame, "."):
