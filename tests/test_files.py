@@ -19,7 +19,11 @@ from slopewise.errors import DataWarning, InputError
 
 CLEAN = "city,price,n\nParis,1234.5,3\nNew York,-22.25,\nKöln,0.125,12000\n"
 ROWS = pl.DataFrame(
-    {"city": ["Paris", "New York", "Köln"], "price": [1234.5, -22.25, 0.125], "n": [3.0, None, 12e3]}
+    {
+        "city": ["Paris", "New York", "Köln"],
+        "price": [1234.5, -22.25, 0.125],
+        "n": [3.0, None, 12e3],
+    }
 )
 
 
@@ -67,7 +71,7 @@ SPELLINGS = {
     "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
     "aligned": 'city   price\tn\nParis  1234.5    3\n"New York" -22.25 ?\n  Köln .125  12000. \n',
     "spaces around cells": CLEAN.replace(",", " , "),
-    "space before a quote": 'city, price, n\nParis, "1,234.5", 3\nNew York, -22.25,\nKöln, .125, 12e3',
+    "spaced quote": 'city, price, n\nParis, "1,234.5", 3\nNew York, -22.25,\nKöln, .125, 12e3',
     "title": "Prices in 2024\n\n" + CLEAN,
     "padded title": "Prices,,\n,,\n" + CLEAN,
     "comments": "# Exported: 2015-07-28\n# Rows, in all: 3\n" + CLEAN,
@@ -416,3 +420,18 @@ def test_notes_account_for_what_was_left_out(save):
     table = open_files(save("Title\nx,y\n1,2\n,\n3\nx,y\n4,5\n"), skip_bad_rows=True)
     assert whole(table).height == 2
     assert sorted(re.match(r"Left out line (\d) ", note)[1] for note in table.notes) == [*"1456"]
+
+
+def test_a_kept_cell_is_not_taken_for_missing(save):
+    (batch,) = open_files(save("country,x\nNA,1.5\nZA,NA\n")).batches(["x"], keep=["country"])
+    assert batch.kept["country"].to_list() == ["NA", "ZA"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "remark"),
+    [(["Paris", "PARIS"], "both 'PARIS' and 'Paris'"), (["1", "A", "B", "C"], "25% of its cells")],
+)
+def test_doubtful_text_gets_a_note(save, cells, remark):
+    table = open_files(save(column(cells)))
+    whole(table)
+    assert remark in table.notes[0]

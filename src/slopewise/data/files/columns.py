@@ -33,6 +33,10 @@ def tidied(cells: pl.Series, reading: Reading) -> pl.Series:
     """Take off spaces, give accents one spelling, and turn missing values into nulls."""
     cell = pl.first().str.strip_chars().str.normalize("NFC")
     present = pl.when(~cell.is_in([*MISSING, *reading.na_values])).then(cell)
+    if cells.head(1000).n_unique() < 100:  # A category: its few levels show if there is any work.
+        levels = cells.unique().to_frame()
+        if levels.select(present).equals(levels):
+            return cells
     return cells.to_frame().select(present).to_series()
 
 

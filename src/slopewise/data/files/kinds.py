@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 
 import polars as pl
@@ -67,6 +68,17 @@ class Tally:
         if self._holds_quantities():
             return "number"
         return next((kind for kind in ("number", "date") if self._prevails(kind)), "text")
+
+    def remark_on_text(self) -> str | None:
+        """Say what deserves a look in a column that is read as text, if anything does."""
+        if (share := self.cells["number"] / self.cells.total()) >= 0.1:
+            return f"is read as text, though {share:.0%} of its cells are numbers"
+        spellings: dict[str, str] = {}
+        for word in sorted(self._distinct["text"]):
+            bare = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
+            if (other := spellings.setdefault(bare, word)) != word:
+                return f"has both {other!r:.60} and {word!r:.60}, which count as different levels"
+        return None
 
     def _prevails(self, kind: str) -> bool:
         total, own = self.cells.total(), self._distinct[kind]

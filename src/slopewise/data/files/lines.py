@@ -8,9 +8,10 @@ gone through record by record.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from slopewise.data.files.chunks import Chunk, count
@@ -27,12 +28,12 @@ class Plan(NamedTuple):
 
     Attributes:
         decimal: The decimal mark. While it is unknown, only whole numbers are parsed.
-        missing: The spellings of a missing value to expect among the numbers.
+        missing: How some of the columns spell a missing value.
     """
 
     numbers: frozenset[str] = frozenset()
     decimal: str | None = None
-    missing: tuple[str, ...] = ()
+    missing: Mapping[str, str] = {}
 
 
 class Rows(NamedTuple):
@@ -62,44 +63,54 @@ class Parser(NamedTuple):
         """Return the rows of `chunk`, following `plan` if the chunk allows."""
         if self.layout.separator == SPACES:
             chunk = chunk._replace(data=_squeezed(chunk.text(self.name)))
-        lines = range(chunk.first_line, chunk.first_line + chunk.n_lines)
         if plan.numbers:
-            frame = self._parse_even(chunk, plan)
-            if frame is not None and not _may_have_empty_row(frame):
-                return Rows(frame, lines, {})
-        frame = self._parse_even(chunk, Plan())
-        rows = self._parse_uneven(chunk) if frame is None else Rows(frame, lines, {})
+            rows = self._parse_even(chunk, plan)
+            if rows and not _may_have_empty_row(rows.frame):
+                return rows
+        rows = self._parse_even(chunk, Plan()) or self._parse_uneven(chunk)
         return self._without_filler(rows, chunk.is_last)
 
-    def _parse_even(self, chunk: Chunk, plan: Plan) -> pl.DataFrame | None:
-        """Return one row for each line, or None unless that is proved right."""
+    def _parse_even(self, chunk: Chunk, plan: Plan) -> Rows | None:
+        """Let Polars parse the chunk. Returns None unless its rows are proved whole."""
         data, separator = chunk.data, character(self.layout.separator)
-        surplus = count(data, separator) - chunk.n_lines * (len(self.names) - 1)
-        has_quotes = b'"' in data
-        if surplus < 0 or (has_quotes and separator != " " and f'{separator} "'.encode() in data):
+        separators, gaps, has_quotes = count(data, separator), len(self.names) - 1, b'"' in data
+        if separators < gaps * (chunk.n_lines - (count(data, '"') if has_quotes else 0)):
+            return None  # Padding a great many blank lines would fill the memory.
+        if has_quotes and separator != " " and f'{separator} "'.encode() in data:
+            return None  # Polars would not take that for an opening quote.
+        frame = self._read_csv(data, plan, has_quotes)
+        if frame is None:
             return None
+        # Polars refuses a long row, so with no separator unexplained there is no short one.
+        quoted = _in_text(frame, separator).sum() if has_quotes else 0
+        if separators != gaps * frame.height + quoted:
+            return None
+        # Told of decimal commas, Polars still reads 1.234 as a little over one.
+        if plan.decimal == "," and count(data, ".") not in (0, _in_text(frame, ".").sum()):
+            return None
+        if frame.height == chunk.n_lines:
+            return Rows(frame, range(chunk.first_line, chunk.first_line + frame.height), {})
+        heights = _in_text(frame, "\n") + 1
+        starts = chunk.first_line + heights.cumsum() - heights
+        return Rows(frame, starts.tolist(), {}) if heights.sum() == chunk.n_lines else None
+
+    def _read_csv(self, data: bytes, plan: Plan, has_quotes: bool) -> pl.DataFrame | None:
         number = pl.Float64 if plan.decimal else pl.Int64
+        usual = "NA" if b"N" in data else None  # Looking out for it slows Polars a little.
+        missing = {name: plan.missing.get(name, usual) for name in plan.numbers}
         try:
-            frame = pl.read_csv(
+            return pl.read_csv(
                 data,
                 skip_lines=1,
                 has_header=False,
-                separator=separator,
+                separator=character(self.layout.separator),
                 quote_char='"' if has_quotes else None,
                 schema={name: number if name in plan.numbers else pl.String for name in self.names},
-                null_values=list(plan.missing) or None,
+                null_values={name: cell for name, cell in missing.items() if cell} or None,
                 decimal_comma=plan.decimal == ",",
             )
         except pl.exceptions.PolarsError:
             return None
-        # Polars refuses a long row, so with no separator unexplained there is no short one.
-        quoted = _in_text(frame, separator) if has_quotes else 0
-        if frame.height != chunk.n_lines or surplus != quoted:
-            return None
-        # Told of decimal commas, Polars still reads 1.234 as a little over one.
-        if plan.decimal == "," and b"." in data and count(data, ".") != _in_text(frame, "."):
-            return None
-        return frame
 
     def _parse_uneven(self, chunk: Chunk) -> Rows:
         text = chunk.text(self.name).split("\n")[:-1]
@@ -168,9 +179,13 @@ def _squeezed(lines: str) -> bytes:
     return text.cast(pl.Binary).item().replace(b"\n ", b"\n").replace(b" \n", b"\n")
 
 
-def _in_text(frame: pl.DataFrame, sought: str) -> int:
-    texts = (column for column in frame if column.dtype == pl.String)
-    return sum(int(column.str.count_matches(sought, literal=True).sum()) for column in texts)
+def _in_text(frame: pl.DataFrame, sought: str) -> np.ndarray:
+    """Count a character in each row's cells of text."""
+    counts = np.zeros(frame.height, np.int64)
+    for column in frame:
+        if column.dtype == pl.String:
+            counts += column.str.count_matches(sought, literal=True).fill_null(0).to_numpy()
+    return counts
 
 
 def _may_have_empty_row(frame: pl.DataFrame) -> bool:

@@ -227,8 +227,6 @@ class _Pass:
         kind = tally.verdict()
         if kind is not None:
             self._table.known_kinds[name] = kind
-        if kind == "text" and (share := tally.cells["number"] / tally.cells.total()) >= 0.1:
-            self._table.column_notes[name] = (
-                f"Column {name!r} is read as text, though {share:.0%} of its cells are numbers."
-            )
+        if kind == "text" and (remark := tally.remark_on_text()):
+            self._table.column_notes[name] = f"Column {name!r} {remark}."
         return kind

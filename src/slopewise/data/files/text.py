@@ -149,23 +149,18 @@ class TextFile(Part):
         """Expect plain numbers in the columns that hold nothing else in `text`."""
         decimal = self.conventions.get("decimal")
         spellings = {*MISSING, *self._reading.na_values}
-        numbers, missing = set(), set()
-        for name in columns:
-            if name in as_text:
-                continue
+        numbers, missing = set(), {}
+        for name in set(columns).difference(as_text):
             cells = text[name].drop_nulls()
-            parsed = (
-                plain_numbers(cells, decimal) if decimal else cells.cast(pl.Int64, strict=False)
-            )
-            others = (
-                set(cells.filter(parsed.is_null()).unique().head(len(spellings) + 1))
-                if parsed.has_nulls()
-                else set()
-            )
-            if others <= spellings and parsed.count():
+            parsed = plain_numbers(cells, decimal) if decimal else cells.cast(int, strict=False)
+            if parsed.has_nulls():
+                others = set(cells.filter(parsed.is_null()).unique().head(3)) - {""}
+                if len(others) > 1 or not others <= spellings:
+                    continue
+                missing[name] = min(others, default="")
+            if parsed.count():
                 numbers.add(name)
-                missing |= others - {""}
-        return Plan(frozenset(numbers), decimal, tuple(missing))
+        return Plan(frozenset(numbers), decimal, missing)
 
     def _refuse_totals(self, rows: Rows) -> None:
         """A last row of totals would pass for data, and would outweigh all the rest."""

@@ -140,7 +140,7 @@ class TableSchema(Schema):
         _check_names(reading, READING_OPTIONS)
         table, recipe = self._open(data, reading), self.survey.recipe
         columns = self._find_inputs(table)
-        kept = [table.find(name, "named in keep") for name in keep]
+        kept = table.find_all(keep, "keep")
         kinds = {name: self.survey.kinds[name] for name in columns}
         unseen: dict[str, set[str | None]] = {}
         for part, carried in table.parts_to_predict(columns, kinds, kept):

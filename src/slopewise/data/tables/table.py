@@ -121,7 +121,13 @@ class Table(ABC):
 
     def find_all(self, names: Any, option: str) -> list[str]:
         """Return the columns that an option names: none, one or several."""
-        return list(dict.fromkeys(self.find(x, f"named in {option}") for x in as_list(names)))
+        singles = chain.from_iterable(map(self._split_at_commas, as_list(names)))
+        return list(dict.fromkeys(self.find(name, f"named in {option}") for name in singles))
+
+    def _split_at_commas(self, name: object) -> Sequence[object]:
+        """Read "a,b" as two columns, as people type it in a shell, unless it names one."""
+        pieces = str(name).split(",")
+        return pieces if not self.matches(name) and any(map(self.matches, pieces)) else [name]
 
     def put_beside(self, name: str, column: Column) -> str:
         """Add a column that was given separately, and return the free name that it got."""

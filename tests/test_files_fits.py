@@ -1,0 +1,74 @@
+"""Whole fits on files: real ones, and ones too large to hold."""
+
+import json
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import slopewise as sw
+from slopewise.data.files import text
+from slopewise.data.tables import table
+
+pytestmark = pytest.mark.filterwarnings("ignore::slopewise.DataWarning")
+
+# The option that each file's first message must suggest.
+DEFECTS = {
+    "azodyn.csv": {"encoding": "cp1252"},
+    "TemperatFrance.csv": {"encoding": "cp1252"},
+    "MY2023_Fuel_Consumption_Ratings.csv": {"encoding": "cp1252"},
+    "Algerian_forest_fires.csv": {"skip_bad_rows": True},
+}
+
+
+def test_every_reference_file_fits_with_all_its_rows(shared_data):
+    for entry in json.loads((shared_data / "manifest.json").read_text())["files"]:
+        path, target = shared_data / entry["path"], entry["target"]
+        options = {
+            "target": target if isinstance(target, str) else f"column_{target + 1}",
+            "drop": entry["drop"],
+        }
+        for name, value in DEFECTS.get(entry["name"], {}).items():
+            with pytest.raises(sw.InputError, match=re.escape(f"{name}={value!r}")):
+                sw.fit(path, **options)
+            options[name] = value
+        model = sw.fit(path, **options)
+        assert model.rows_used + model.rows_dropped == entry["rows"], entry["name"]
+        assert model.status == "converged", entry["name"]
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    monkeypatch.setattr(text, "CHUNK_CELLS", 20_000)
+    monkeypatch.setattr(table, "MEMORY_CELLS", 1000)
+
+
+@pytest.fixture
+def frame():
+    generator = np.random.default_rng(0)
+    x, noise = generator.normal(size=(2, 40_000)).round(4)
+    code = np.array(["01"] * 15_000 + ["a", "b"] * 12_500)
+    return pl.DataFrame({"x": x, "code": code, "y": 2 * x + (code == "a") + noise})
+
+
+def test_a_column_that_turns_to_text_late_gives_the_frames_model(streamed, frame, tmp_path):
+    frame.write_csv(tmp_path / "a.csv", separator=";", decimal_comma=True)
+    from_file, from_frame = sw.fit(tmp_path / "a.csv", target="y"), sw.fit(frame, target="y")
+    assert from_file.feature_names == from_frame.feature_names == ["x", "code[a]", "code[b]"]
+    assert_allclose(from_file.coef, from_frame.coef, rtol=1e-9)
+
+
+def test_a_clean_file_is_parsed_once(streamed, frame, tmp_path, monkeypatch):
+    frame.reverse().write_csv(tmp_path / "a.csv")
+    parsed, read_csv = [], pl.read_csv
+
+    def counting(*arguments, **options):
+        parsed.append(read_csv(*arguments, **options))
+        return parsed[-1]
+
+    monkeypatch.setattr(pl, "read_csv", counting)
+    sw.fit(tmp_path / "a.csv", target="y")
+    assert len(parsed) > 2
+    assert sum(map(len, parsed)) == frame.height
