@@ -70,6 +70,9 @@ SPELLINGS = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
     "aligned": 'city   price\tn\nParis  1234.5    3\n"New York" -22.25 ?\n  Köln .125  12000. \n',
+    "aligned words": "city        price      n\nParis      1234.5      3\nNew York   -22.25     NA\n"
+    "Köln        0.125  12000\n",
+    "single spaces": 'city price n\nParis 1234.5 3\n"New York" -22.25 NA\nKöln 0.125 12000\n',
     "spaces around cells": CLEAN.replace(",", " , "),
     "spaced quote": 'city, price, n\nParis, "1,234.5", 3\nNew York, -22.25,\nKöln, .125, 12e3',
     "title": "Prices in 2024\n\n" + CLEAN,
@@ -101,6 +104,9 @@ def test_each_spelling_gives_the_clean_rows(read, spelling):
     [
         ("1,2,3\n2,4,6\n", ["column_1", "column_2", "column_3"], 2),
         ("1,5;2,5\n3,5;4,5\n", ["column_1", "column_2"], 2),
+        ("1,5  2,5\n3,5  4,5\n", ["column_1", "column_2"], 2),
+        ("a b c\n1  3\n4 5 6\n7  9\n", ["a", "b", "c"], 3),
+        ("a a\tb\tc\n1\t\t2\n3\t\t4\n", ["a a", "b", "c"], 2),
         ("a,?,1\nb,2,3\nc,4,5\n", ["column_1", "column_2", "column_3"], 3),
         ("1.5,,,,\n1,2,3,4,5\n1,2,3,4,5\n", [f"column_{k}" for k in range(1, 6)], 3),
         ("Title\n1,2.5\n3,4.5\n", ["column_1", "column_2"], 2),
@@ -195,6 +201,7 @@ def test_what_is_ambiguous_names_the_place_and_the_option(read, content, line, o
         (["$5", "€6"], "€6"),
         (["5%", "0.06"], "0.06"),
         (["1", "2", "5k"], "5k"),
+        (["1.5", "<0.5", "2.5-", "3.5*"], "<0.5"),
         (["2021-01-01", "2021-01-02", "2021-02-30"], "2021-02-30"),
         (["2021-01-01", "2021-01-02", "soon"], "soon"),
         (["13/01/2021", "14/01/2021", "01/15/2021"], "01/15/2021"),

@@ -1,5 +1,8 @@
 """The command line. Each command is a module that only passes its arguments on and prints."""
 
+import atexit
+import ctypes
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -10,6 +13,8 @@ import slopewise
 from slopewise.cli import fit, predict, score, show
 from slopewise.cli.options import CommandWithPanels
 from slopewise.cli.terminal import guarded
+
+_M_ARENA_MAX = -8
 
 app = typer.Typer(
     add_completion=False,
@@ -46,4 +51,15 @@ def main() -> None:
     """Run the command that `sys.argv` names."""
     # An exit, unlike the signal's own action, removes half-written and temporary files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    _tune_process()
     app(prog_name="slopewise")
+
+
+def _tune_process() -> None:
+    """Settings that a library must leave alone, but a program may choose."""
+    # The collector would spend a sixth of a small fit going over the imported modules.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # glibc reserves 64 MB for each thread, which would break a limit set by `ulimit -v`.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 2)

@@ -108,7 +108,8 @@ class Arbiter:
             if other.separator == part.separator and (choice := self._search(convention, other)):
                 return choice
         is_alike = self._formats.get("separator") == part.separator
-        return self._formats.get(convention.option) if is_alike else None
+        fitted = self._formats.get(convention.option) if is_alike else None
+        return next((choice for choice in convention.meanings if choice == fitted), None)
 
     def _search(self, convention: Convention, part: Part) -> str | None:
         key = part, convention.option

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 import polars as pl
 
 from slopewise.data.files.dates import DATE
-from slopewise.data.files.numbers import NUMBER, QUANTITY
+from slopewise.data.files.numbers import FLAGGED, NUMBER, QUANTITY
 
 MISSING = ("", "NA", "N/A", "n/a", "N/a", "?", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT")
 _PATTERNS = {"number": NUMBER, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
@@ -87,7 +87,8 @@ class Tally:
         codes = sum(cell[0].isalpha() for cell in others) >= _MANY_CODES
         if codes and self.cells[kind] < 0.9 * total and all(cell.isdigit() for cell in own):
             return False
-        return self.cells[kind] > total / 2 or len(own) > 2 * len(others)
+        words = [cell for cell in others if not re.match(FLAGGED, cell)]
+        return self.cells[kind] > total / 2 or len(own) > 2 * len(words)
 
     def _holds_quantities(self) -> bool:
         """Tell 74 bhp and 2.5 kg from levels such as 4WD and 36 months."""

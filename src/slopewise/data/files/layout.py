@@ -8,13 +8,20 @@ from typing import NamedTuple
 
 from slopewise.data.files.header import header_cells, split_heading
 from slopewise.data.files.kinds import MISSING, is_value
-from slopewise.data.files.reading import SPACES, Reading
-from slopewise.data.files.records import Record, character, commonest_width, split_records
+from slopewise.data.files.reading import GAPS, SPACES, Reading
+from slopewise.data.files.records import (
+    ALIGNED,
+    Record,
+    character,
+    commonest_width,
+    split_records,
+    squeezed,
+)
 from slopewise.errors import InputError
 
 MAX_COLUMNS = 100_000
 ONE_COLUMN = "\x1f"  # Stands as the separator of a file that has none.
-_SEPARATORS = (",", "\t", ";", "|", " ", SPACES)  # The earlier wins a tie.
+_SEPARATORS = (",", "\t", ";", "|", SPACES, GAPS, " ")  # The earlier wins a tie.
 _DECLARATION = re.compile('"?sep=([ -~\t])"?')  # A first line that tells Excel the separator.
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 20_000
@@ -83,8 +90,8 @@ def _last_opening_comment(lines: Sequence[str]) -> int:
 
 def _sample(lines: Sequence[str], separator: str, start: int) -> list[Record]:
     lines = [*(line.removeprefix("# ") for line in lines[start - 1 : start]), *lines[start:]]
-    if separator == SPACES:
-        lines = [re.sub("[ \t]+", " ", line).strip(" ") for line in lines]
+    if separator in ALIGNED:
+        lines = squeezed("\n".join([*lines, ""]), separator).split("\n")[:-1]
     records: list[Record] = []
     cells = 0
     for record in split_records(lines, separator, start):
@@ -99,25 +106,33 @@ def _sample(lines: Sequence[str], separator: str, start: int) -> list[Record]:
 def _find_separator(lines: Sequence[str], start: int) -> str:
     """Choose the separator that gives the most even rows and the most cells that are values."""
     scores = {}
-    text = "".join(lines[start - 1 : start + _SAMPLE_ROWS])
+    lines = lines[: start + 2 * _SAMPLE_ROWS]
+    text = "".join(lines[start - 1 :])
     for separator in _SEPARATORS:
-        if character(separator) not in text or not (records := _sample(lines, separator, start)):
-            continue
-        width = commonest_width(records)
-        even = [record for record in records if len(record.fields) == width]
-        cells = [cell for record in even[1:20] for cell in record.fields[:100]]
-        values = sum(is_value(cell) or cell in MISSING[1:] for cell in cells) / max(len(cells), 1)
-        # Spaces also stand inside names and dates, so they need more to show for themselves.
-        handicap = 0.4 if character(separator) == " " else 0
-        if width > 1 and not _cuts_single_cells(records, separator, values):
-            scores[separator] = len(even) / len(records) + values - handicap
-    return max(scores, key=scores.__getitem__, default=ONE_COLUMN)
+        needed = " \t" if separator in ALIGNED else separator
+        if any(c in text for c in needed) and (records := _sample(lines, separator, start)):
+            scores[separator] = _score(records, separator)
+    return max(filter(scores.get, scores), key=scores.__getitem__, default=ONE_COLUMN)
 
 
-def _cuts_single_cells(records: Sequence[Record], separator: str, values: float) -> bool:
-    """Tell whether a separator only cuts up the cells of one column, such as 1,5 or New York."""
-    if len(records[0].fields) > 1:
-        return False
+def _score(records: Sequence[Record], separator: str) -> float:
+    """Rate a separator by the records that it gives. Zero rules it out."""
+    width = commonest_width(records)
+    even = [record for record in records if len(record.fields) == width]
+    cells = [cell for row in even[1:20] for cell in row.fields[:100] if cell or separator == " "]
+    values = sum(map(_merit, cells)) / max(len(cells), 1)
+    # Spaces also stand inside names and dates, so they need more to show for themselves.
+    is_blank = separator in (" ", *ALIGNED)
+    if width == 1 or (len(records[0].fields) == 1 and is_blank and values <= 0):
+        return 0
     whole = [character(separator).join(record.fields) for record in records[1:]]
-    is_prose = character(separator) == " " and values == 0
-    return is_prose or all(is_value(cell) or cell in MISSING for cell in whole)
+    if len(records[0].fields) == 1 and all(_merit(cell) > 0 for cell in whole):
+        return 0  # It only cuts up the cells of one column, such as 1,5.
+    return 2 + len(even) / len(records) + values - 0.4 * is_blank
+
+
+def _merit(cell: str) -> int:
+    """Count a value for the separator that gave it, and numbers that ran together against."""
+    if is_value(cell) or cell in MISSING[1:]:
+        return 1
+    return -1 if re.fullmatch(r"[-0-9.,]+(?:[ \t;|]+[-0-9.,]+)+", cell) else 0

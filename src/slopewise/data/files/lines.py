@@ -16,8 +16,8 @@ import polars as pl
 
 from slopewise.data.files.chunks import Chunk, count
 from slopewise.data.files.layout import Layout
-from slopewise.data.files.reading import SPACES, hint
-from slopewise.data.files.records import Record, character, split_records
+from slopewise.data.files.reading import hint
+from slopewise.data.files.records import ALIGNED, Record, character, split_records, squeezed
 from slopewise.errors import InputError
 
 RAGGED = "too many or too few fields"
@@ -61,8 +61,9 @@ class Parser(NamedTuple):
 
     def parse(self, chunk: Chunk, plan: Plan) -> Rows:
         """Return the rows of `chunk`, following `plan` if the chunk allows."""
-        if self.layout.separator == SPACES:
-            chunk = chunk._replace(data=_squeezed(chunk.text(self.name)))
+        if self.layout.separator in ALIGNED:
+            text = squeezed(chunk.text(self.name), self.layout.separator)
+            chunk = chunk._replace(data=b"\n" + text.encode())
         if plan.numbers:
             rows = self._parse_even(chunk, plan)
             if rows and not _may_have_empty_row(rows.frame):
@@ -172,11 +173,6 @@ class Parser(NamedTuple):
         lines = pl.Series(rows.lines)
         left_out = {reason: lines.filter(mask).to_list() for reason, mask in filler.items()}
         return Rows(frame.filter(keep), lines.filter(keep).to_list(), rows.left_out | left_out)
-
-
-def _squeezed(lines: str) -> bytes:
-    text = pl.Series(["\n" + lines]).str.replace_all("[ \t]{2,}|\t", " ")
-    return text.cast(pl.Binary).item().replace(b"\n ", b"\n").replace(b" \n", b"\n")
 
 
 def _in_text(frame: pl.DataFrame, sought: str) -> np.ndarray:

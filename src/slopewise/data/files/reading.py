@@ -9,7 +9,8 @@ from typing import Any
 
 from slopewise.errors import InputError, did_you_mean
 
-SPACES = "spaces"  # The separator of aligned columns: any run of spaces and tabs.
+# The separators of aligned columns: any run of spaces, or only two or more, as cells hold one.
+SPACES, GAPS = "spaces", "gaps"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -23,7 +24,9 @@ class Reading:
 
     encoding: str | None = _option(str, "The text's encoding, such as cp1252. By default UTF-8.")
     separator: str | None = _option(
-        str, "What stands between fields: one character, 'tab', or 'spaces' for aligned columns."
+        str,
+        "What stands between fields: one character, 'tab', 'spaces' for any run of them, or "
+        "'gaps' for two or more.",
     )
     header: int | None = _option(int, "The line that holds the column names, or 0 if none does.")
     decimal: str | None = _option(str, "The decimal mark: '.' or ','.")
@@ -80,6 +83,8 @@ def _checked(name: str, value: Any) -> Any:
 def _checked_separator(given: str) -> str:
     separator = _SEPARATOR_NAMES.get(given, given)
     is_character = len(separator) == 1 and separator.isascii() and separator not in '"\r\n'
-    if not (is_character or separator == SPACES):
-        raise InputError(f"separator must be one character, 'tab' or 'spaces', not {given!r}.")
+    if not (is_character or separator in (SPACES, GAPS)):
+        raise InputError(
+            f"separator must be one character, 'tab', 'spaces' or 'gaps', not {given!r}."
+        )
     return separator

@@ -7,8 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import polars as pl
+
 from slopewise.data.files.chunks import MAX_LINE_BYTES
-from slopewise.data.files.reading import SPACES
+from slopewise.data.files.reading import GAPS, SPACES
+
+ALIGNED = {SPACES: " ", GAPS: "\t"}  # The character that each run of blanks is squeezed to.
 
 
 class Record(NamedTuple):
@@ -26,7 +30,16 @@ class Record(NamedTuple):
 
 def character(separator: str) -> str:
     """Return the character that stands between fields once aligned spaces are squeezed."""
-    return " " if separator == SPACES else separator
+    return ALIGNED.get(separator, separator)
+
+
+def squeezed(text: str, separator: str) -> str:
+    """Leave one character between the fields of aligned lines, and none around them."""
+    between = ALIGNED[separator]
+    text = pl.Series([f"\n{text}"]).str.replace_all("[ \t]{2,}|\t", between).item()
+    for blank in {" ", between}:
+        text = text.replace(f"\n{blank}", "\n").replace(f"{blank}\n", "\n")
+    return text[1:]
 
 
 def split_records(lines: Sequence[str], separator: str, first_line: int = 1) -> Iterator[Record]:

@@ -52,7 +52,7 @@ class FileTable:
     """
 
     def __init__(self, paths: Any, formats: Mapping[str, Any], reading: Mapping[str, Any]) -> None:
-        given = {name: value for name, value in reading.items() if value not in (None, [], ())}
+        given = {name: value for name, value in reading.items() if value is not None}
         remembered = {name: formats.get(name) for name in _REMEMBERED_OPTIONS}
         self.reading = check_reading(remembered | given)
         origins = [Origin(path) for path in expand(paths)]
