@@ -414,6 +414,11 @@ def test_a_new_file_is_read_as_the_fitted_one_was(save):
     }
 
 
+def test_numbers_that_named_the_fitted_columns_name_a_new_files(save):
+    table = open_files(save("900,950\n1,2\n"), {"columns": ["900", "950"]})
+    assert whole(table).rows() == [(1, 2)]
+
+
 def test_rows_to_predict_keep_their_place_and_spelling(save):
     table = open_files(save("id,x\n007,1.50\n,\nNA,2\n1\n,\n"), skip_bad_rows=True)
     with pytest.warns(DataWarning, match="Left out line 5"):

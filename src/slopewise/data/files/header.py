@@ -24,9 +24,11 @@ def split_heading(
         known: Names that its columns may have.
     """
     judge = _Judge(records)
-    names = {name.casefold() for name in known if not is_value(name)}
+    names = {name.casefold() for name in known}
     for index, record in enumerate(records):
-        if judge.is_wide(record) and all(cell.casefold() in names for cell in record.filled):
+        # Lower down, numbers that are also names are just data.
+        may_name = index == 0 or not all(map(is_value, record.filled))
+        if may_name and judge.is_wide(record) and names >= set(map(str.casefold, record.filled)):
             return judge.heading_from(index)
     if not judge.value_columns:
         first = next((index for index, record in enumerate(records) if judge.is_wide(record)), 0)

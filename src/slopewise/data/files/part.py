@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,12 +24,11 @@ class Cells(NamedTuple):
     fraction: float
 
 
-class Part:
+class Part(ABC):
     """One file of a table.
 
     Attributes:
         unnamed: Those of `names` whose header cell is empty.
-        has_header: Whether the file names its columns.
         separator: What stands between its fields, if it is text.
         is_typed: Whether the file declares the types of its columns, so that text is text.
         conventions: The "decimal" and "date_order" that are settled so far.
@@ -36,7 +36,6 @@ class Part:
     """
 
     names: list[str]
-    has_header = True
     separator: str | None = None
     is_typed = False
 
@@ -46,8 +45,8 @@ class Part:
         self.conventions: dict[str, str] = {}
         self.notes: dict[str, str] = {}
 
+    @abstractmethod
     def cells(
         self, columns: Sequence[str], as_text: Collection[str], keep_empty_rows: bool = False
     ) -> Iterator[Cells]:
         """Read at least `columns`. Those in `as_text`, which may grow, keep their spelling."""
-        raise NotImplementedError

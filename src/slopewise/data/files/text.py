@@ -1,4 +1,4 @@
-"""Text files and Excel sheets, parsed a chunk ahead of their reader."""
+"""Text files and Excel sheets, parsed a few chunks ahead of their reader."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ CHUNK_CELLS = 1 << 20
 _MOST_CHUNK_BYTES = 16 << 20
 _HEAD_BYTES = 1 << 18
 _CHUNKS_AHEAD = 3  # Polars' own streaming reads far ahead, so memory would follow the file.
+_LINES_NAMED = 5
 _TOTAL = r"(?i)(grand )?(totals?|totale|sum|summe|gesamt):?"
 
 
@@ -49,7 +50,7 @@ class TextFile(Part):
             reading = replace(reading, separator=",", encoding=None)
         self._reading = reading
         self._layout = layout = find_layout(self._head(), origin.name, reading, known)
-        self.separator, self.has_header = layout.separator, layout.header is not None
+        self.separator = layout.separator
         self._name_columns(known)
         self._note("not part of the table", layout.passed_over, len(layout.passed_over))
         self._sample = pl.DataFrame(
@@ -63,28 +64,33 @@ class TextFile(Part):
         parser = Parser(
             self.origin.name, self._layout, self.names, self._reading.skip_bad_rows, keep_empty_rows
         )
-        plan = self._plan(self._sample, columns, as_text)
         left_out: dict[str, tuple[list[int], int]] = {}
-        ahead: deque[tuple[Chunk, float, Plan, Future[Rows]]] = deque()
-        chunks = self._chunks()
+        for rows, chunk, fraction in self._parse_ahead(parser, columns, as_text):
+            for reason, lines in rows.left_out.items():
+                first, total = left_out.get(reason, ([], 0))
+                left_out[reason] = (first + lines)[:_LINES_NAMED], total + len(lines)
+                self._note(reason, *left_out[reason])
+            if chunk.is_last and self._reading.skip_footer is None:
+                self._refuse_totals(rows)
+            if rows.frame.height:
+                yield Cells(rows.frame, partial(self._place, rows.lines), fraction)
+
+    def _parse_ahead(
+        self, parser: Parser, columns: Sequence[str], as_text: Collection[str]
+    ) -> Iterator[tuple[Rows, Chunk, float]]:
+        """Parse on other threads, and make a new plan whenever a chunk has defied the old one."""
+        plan, chunks = self._plan(self._sample, columns, as_text), self._chunks()
+        ahead: deque[tuple[Future[Rows], Plan, Chunk, float]] = deque()
         with ThreadPoolExecutor(_CHUNKS_AHEAD) as pool:
             while True:
                 for chunk, fraction in islice(chunks, _CHUNKS_AHEAD + 1 - len(ahead)):
-                    ahead.append((chunk, fraction, plan, pool.submit(parser.parse, chunk, plan)))
+                    ahead.append((pool.submit(parser.parse, chunk, plan), plan, chunk, fraction))
                 if not ahead:
-                    break
-                chunk, fraction, tried, parsing = ahead.popleft()
-                rows = parsing.result()
-                if not tried.numbers.isdisjoint(as_text):
-                    rows = parser.parse(chunk, Plan())
-                for reason, lines in rows.left_out.items():
-                    first, total = left_out.get(reason, ([], 0))
-                    left_out[reason] = (first + lines)[:3], total + len(lines)
-                    self._note(reason, *left_out[reason])
-                if chunk.is_last and self._reading.skip_footer is None:
-                    self._refuse_totals(rows)
-                if rows.frame.height:
-                    yield Cells(rows.frame, partial(self._place, rows.lines), fraction)
+                    return
+                parsing, tried, chunk, fraction = ahead.popleft()
+                is_outdated = not tried.numbers.isdisjoint(as_text)
+                rows = parser.parse(chunk, Plan()) if is_outdated else parsing.result()
+                yield rows, chunk, fraction
                 if not chunk.is_last and set(rows.frame.dtypes) == {pl.String}:
                     plan = self._plan(rows.frame, columns, as_text)
 
@@ -185,7 +191,9 @@ class TextFile(Part):
 
     def _note(self, reason: str, lines: Sequence[int], total: int) -> None:
         if total:
-            listed = ", ".join(map(str, lines[:3])) + f" and {total - 3:,} more" * (total > 3)
+            listed = ", ".join(map(str, lines[:_LINES_NAMED]))
+            if total > _LINES_NAMED:
+                listed += f" and {total - _LINES_NAMED:,} more"
             unit = self._unit + "s" * (total > 1)
             self.notes[reason] = f"Left out {unit} {listed} of {self.origin.name}: {reason}."
 
