@@ -216,6 +216,7 @@ def test_a_cell_unlike_its_column_is_refused(read, cells, culprit):
     "cells",
     [
         ["4WD", "2WD"],
+        ["1Story", "1.5Fin", "2Story", "2.5Unf"] * 3,
         ["36 months", "60 months"],
         ["1", "2", "A", "B", "C"],
         ["1.2.10", "1.3.11"],
@@ -252,6 +253,9 @@ class TestLateSurprises:
 
     def test_a_first_thousand_among_decimal_commas(self, read):
         assert read(column(["0,5"] * 3000 + ["1.234"]))["x"][-1] == 1234
+
+    def test_a_first_wide_gap_between_single_spaces(self, read):
+        assert read(column(["1"] * 3000 + [" 2  "], " "))["x"][-1] == 2
 
     def test_a_first_value(self, read):
         assert read(column([""] * 3000 + ["a"]))["x"][-1] == "a"

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import slopewise as sw
-from slopewise.data.files import text
+from slopewise.data.files import open_files, text
 from slopewise.data.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::slopewise.DataWarning")
@@ -72,3 +72,14 @@ def test_a_clean_file_is_parsed_once(streamed, frame, tmp_path, monkeypatch):
     sw.fit(tmp_path / "a.csv", target="y")
     assert len(parsed) > 2
     assert sum(map(len, parsed)) == frame.height
+
+
+def test_every_reference_table_saved_as_text_keeps_its_kinds(shared_data, tmp_path):
+    for path in sorted((shared_data / "tables").glob("*.parquet")):
+        saved = pl.read_parquet(path, n_rows=3000).drop("date", "dteday", "time_hour", strict=False)
+        saved.write_csv(tmp_path / "a.csv", null_value="NA")
+        files = open_files(tmp_path / "a.csv")
+        frame = pl.concat(batch.frame for batch in files.batches(files.names))
+        assert frame.shape == saved.shape, path.name
+        numbers = saved.select(pl.selectors.numeric()).cast(pl.Float64)
+        assert frame.select(pl.selectors.numeric()).equals(numbers), path.name

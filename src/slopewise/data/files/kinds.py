@@ -91,10 +91,11 @@ class Tally:
         return self.cells[kind] > total / 2 or len(own) > 2 * len(words)
 
     def _holds_quantities(self) -> bool:
-        """Tell 74 bhp and 2.5 kg from levels such as 4WD and 36 months."""
+        """Tell 74 bhp and 2.5 kg from levels such as 4WD, 1.5Fin and 36 months."""
         words = self._distinct["text"]
         matches = [match for word in words if (match := re.match(QUANTITY, word))]
-        if len(matches) <= len(words) / 2 or len({match[1] for match in matches}) > _FEW_UNITS:
+        if len(matches) <= 0.8 * len(words) or len({match[1] for match in matches}) > _FEW_UNITS:
             return False
         is_measured = any(re.search("[0-9][.,][0-9]", match[0]) for match in matches)
-        return is_measured or len(matches) > _MANY_QUANTITIES
+        rarely_repeats = 2 * len(matches) > self.cells.total()
+        return (is_measured and rarely_repeats) or len(matches) > _MANY_QUANTITIES

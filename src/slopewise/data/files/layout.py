@@ -21,7 +21,7 @@ from slopewise.errors import InputError
 
 MAX_COLUMNS = 100_000
 ONE_COLUMN = "\x1f"  # Stands as the separator of a file that has none.
-_SEPARATORS = (",", "\t", ";", "|", SPACES, GAPS, " ")  # The earlier wins a tie.
+_SEPARATORS = (",", "\t", ";", "|", " ", SPACES, GAPS)  # The earlier wins a tie.
 _DECLARATION = re.compile('"?sep=([ -~\t])"?')  # A first line that tells Excel the separator.
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 20_000

@@ -123,6 +123,8 @@ class Parser(NamedTuple):
             if record.last_line > record.line or (fields and fields[-1].endswith("\n")):
                 first = record.line - chunk.first_line
                 self._check_quotes(record, text[first : record.last_line - chunk.first_line + 1])
+            if self.layout.separator == " " and len(fields) != width == len(record.filled):
+                fields = record.filled  # Single spaces at first, and aligned ones here.
             if len(fields) != width:
                 if width > 1 and not "".join(fields).strip():
                     continue
