@@ -83,3 +83,11 @@ def test_every_reference_table_saved_as_text_keeps_its_kinds(shared_data, tmp_pa
         assert frame.shape == saved.shape, path.name
         numbers = saved.select(pl.selectors.numeric()).cast(pl.Float64)
         assert frame.select(pl.selectors.numeric()).equals(numbers), path.name
+
+
+def test_levels_match_between_a_frame_and_its_file(tmp_path):
+    frame = pl.DataFrame({"k": ["WD ", "NA", "o\u0308", "a"] * 2, "y": [1.0, 2, 4, 8] * 2})
+    path = tmp_path / "a.csv"
+    frame.write_csv(path)
+    assert_allclose(sw.fit(frame, target="y").predict(path), frame["y"])
+    assert_allclose(sw.fit(path, target="y").predict(frame), frame["y"])

@@ -10,9 +10,9 @@ import polars as pl
 
 from slopewise.data.files import dates, numbers
 from slopewise.data.files.conventions import DATE_ORDER, DECIMAL, Arbiter, Convention
-from slopewise.data.files.kinds import MISSING, is_value
+from slopewise.data.files.kinds import is_value
 from slopewise.data.files.part import Part
-from slopewise.data.files.reading import Reading, hint
+from slopewise.data.files.reading import MISSING, Reading, hint
 from slopewise.errors import InputError
 
 _DESCRIPTIONS = {"number": "a number", "date": "a date", "boolean": "true or false"}

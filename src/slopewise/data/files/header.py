@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 
-from slopewise.data.files.kinds import MISSING, is_value
+from slopewise.data.files.kinds import is_value
+from slopewise.data.files.reading import MISSING
 from slopewise.data.files.records import Record, character, commonest_width
 
 _MOST_DETAILS = 30

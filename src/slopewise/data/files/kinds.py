@@ -11,7 +11,6 @@ import polars as pl
 from slopewise.data.files.dates import DATE
 from slopewise.data.files.numbers import FLAGGED, NUMBER, QUANTITY
 
-MISSING = ("", "NA", "N/A", "n/a", "N/a", "?", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT")
 _PATTERNS = {"number": NUMBER, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
 
 _DISTINCT_KEPT = 100

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from slopewise.data.files.header import header_cells, split_heading
-from slopewise.data.files.kinds import MISSING, is_value
-from slopewise.data.files.reading import GAPS, SPACES, Reading
+from slopewise.data.files.kinds import is_value
+from slopewise.data.files.reading import GAPS, MISSING, SPACES, Reading
 from slopewise.data.files.records import (
     ALIGNED,
     Record,

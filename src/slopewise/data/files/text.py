@@ -19,13 +19,13 @@ from slopewise.data.files.chunks import Chunk, count, not_text_error, read_chunk
 from slopewise.data.files.conventions import first_impressions
 from slopewise.data.files.excel import sheet_as_csv
 from slopewise.data.files.header import column_names
-from slopewise.data.files.kinds import MISSING, is_value
+from slopewise.data.files.kinds import is_value
 from slopewise.data.files.layout import find_layout
 from slopewise.data.files.lines import Parser, Plan, Rows
 from slopewise.data.files.numbers import plain_numbers
 from slopewise.data.files.part import Cells, Part
 from slopewise.data.files.paths import Origin
-from slopewise.data.files.reading import Reading, hint
+from slopewise.data.files.reading import MISSING, Reading, hint
 from slopewise.data.files.records import character
 from slopewise.errors import InputError
 

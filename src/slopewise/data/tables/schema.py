@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.data.files import READING_OPTIONS
+from slopewise.data.files.reading import MISSING
 from slopewise.data.schema import ArraySchema, Encoded, Schema, refuse_table_options
 from slopewise.data.source import Source
 from slopewise.data.tables import is_series, is_table, series_name
@@ -246,21 +248,29 @@ class TableSchema(Schema):
             levels = list(labels.levels)
             for code in np.flatnonzero(np.bincount(labels.codes[rows])).tolist():
                 if (level := levels[code]) not in seen:
-                    levels[code] = level = self._by_value[name].get(level_value(level), level)
+                    levels[code] = level = self._by_meaning[name].get(_meaning(level), level)
                     if level not in seen and len(unseen.setdefault(name, set())) <= _UNSEEN_SHOWN:
                         unseen[name].add(level)
             part.columns[name] = Labels(labels.codes, levels)
 
     @cached_property
-    def _by_value(self) -> dict[str, dict[float | None, str | None]]:
-        """For each category, the levels that alone spell some number."""
-        by_value: dict[str, dict[float | None, str | None]] = {}
+    def _by_meaning(self) -> dict[str, dict[object, str | None]]:
+        """For each category, the levels that alone have their meaning."""
+        by_meaning: dict[str, dict[object, str | None]] = {}
         for name, levels in self.levels.items():
-            values = list(map(level_value, levels))
+            values = list(map(_meaning, levels))
             counts = Counter(values)
             pairs = zip(values, levels, strict=True)
-            by_value[name] = {x: level for x, level in pairs if x is not None and counts[x] == 1}
-        return by_value
+            by_meaning[name] = {x: level for x, level in pairs if counts[x] == 1}
+        return by_meaning
+
+
+def _meaning(level: str | None) -> object:
+    """Return what a level's spellings share, whether it came from a frame or a file of text."""
+    text = unicodedata.normalize("NFC", level or "").strip()
+    if text in MISSING:
+        return None
+    return text if (number := level_value(text)) is None else number
 
 
 def _warn_of(unseen: Mapping[str, set[str | None]]) -> None:
