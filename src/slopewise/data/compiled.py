@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from slopewise.data.matrix import ArrayMatrix, Matrix, median_row, one_hot
+from slopewise.data.matrix import ArrayMatrix, Matrix, dense_row_gram, median_row, one_hot
 from slopewise.kernels import products
 from slopewise.kernels.gram import dense_gram
 from slopewise.kernels.rows import DenseRows, Rows, SparseRows, TableRows
@@ -134,6 +134,9 @@ class DenseMatrix(CompiledMatrix):
     def to_array(self) -> Floats:
         return np.asarray(self.values, dtype=np.float64)
 
+    def row_gram(self, factors: Floats, shift: Floats) -> Floats:
+        return dense_row_gram(self.values, factors, shift)
+
     def _by_rows(self) -> Numbers:
         if self._row_major:
             return read_only(self.values)
@@ -207,7 +210,7 @@ class SparseMatrix(CompiledMatrix):
         return int(self.stored.starts[-1] - self.stored.starts[0])
 
     def take(self, rows: slice | Integers) -> SparseMatrix:
-        if not isinstance(rows, slice):
+        if not isinstance(rows, slice) or rows.step:
             return SparseMatrix.from_csr(self.to_csr()[rows], self.base)
         start, stop, _ = rows.indices(self.shape[0])
         starts = self.stored.starts[start : stop + 1]
@@ -215,6 +218,14 @@ class SparseMatrix(CompiledMatrix):
 
     def to_array(self) -> Floats:
         return self.to_csr().toarray() + self.base
+
+    def row_gram(self, factors: Floats, shift: Floats) -> Floats:
+        stored, rest = self.to_csr().astype(np.float64), shift - self.base
+        gram = (stored.multiply(factors).tocsr() @ stored.T).toarray()
+        cross = stored @ (factors * rest) - (factors @ rest**2) / 2
+        gram -= cross
+        gram -= cross[:, None]
+        return gram
 
     def typical(self, rows: Integers) -> Floats:
         return self.base

@@ -8,10 +8,13 @@ Vectors come in stacks, one row for each target.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import reduce
+from operator import iadd
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from slopewise import threads
 from slopewise.numeric import Floats, Integers, Numbers, row_dots
 
 if TYPE_CHECKING:
@@ -73,6 +76,10 @@ class Matrix(ABC):
     def row_squares(self, factors: Floats, shift: Floats) -> Floats:
         """Return `(X - shift)**2 @ factors`."""
 
+    def row_gram(self, factors: Floats, shift: Floats) -> Floats:
+        """Return `(X - shift) @ diag(factors) @ (X - shift).T`."""
+        return dense_row_gram(self.to_array(), factors, shift)
+
     def typical(self, rows: Integers) -> Floats:
         """Return a shift near the middle of each column, judging by an odd number of rows.
 
@@ -96,6 +103,20 @@ class Matrix(ABC):
         residuals = self.residuals(params, shift, targets)
         weighted = residuals if weights is None else residuals * weights
         return row_dots(weighted, residuals), self.weighted_sums(weighted, shift)
+
+
+def dense_row_gram(values: Numbers, factors: Floats, shift: Floats) -> Floats:
+    """Add up `Matrix.row_gram` over strips of columns, so that no whole copy is made."""
+    rows, width = values.shape
+
+    def strip_gram(start: int) -> Floats:
+        columns = slice(start, start + step)
+        strip = values[:, columns] - shift[columns]
+        strip *= np.sqrt(factors[columns])
+        return strip @ strip.T
+
+    step = max(SMALL_CELLS // rows, 512)
+    return reduce(iadd, threads.ordered_map(strip_gram, range(0, width, step)))
 
 
 def median_row(rows: Floats) -> Floats:

@@ -1,0 +1,158 @@
+"""`fit`: from data and options to a model."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slopewise import progress, threads, validation
+from slopewise.data.loading import TABLE_OPTIONS, Dataset, load
+from slopewise.data.source import Source
+from slopewise.errors import ConvergenceWarning, InputError, did_you_mean, warn
+from slopewise.formulas.losses import EpsilonInsensitive, Huber, Loss, Quantile, Squared
+from slopewise.methods import METHODS
+from slopewise.model.model import Model, Quality
+from slopewise.options import FIELDS, Options
+from slopewise.problem.objective import Problem
+from slopewise.solvers.automatic import NARROW_WIDTH, is_narrow
+from slopewise.solvers.choice import choose_solver
+from slopewise.solvers.loop import Observer, Solution, run
+from slopewise.solvers.start import starting_point
+
+
+def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Model:
+    """Fit a linear model by gradient descent, with no scaling or tuning needed.
+
+    Args:
+        X: An array, a list, a sparse matrix, a dataframe, a path, a glob or a list of paths.
+        y: The target, or a column for each of several. A table can name its own with `target`.
+        sample_weight: A relative weight for each row.
+        **options: The options of the descent, such as `method`, `alpha` or `learning_rate`, and
+            for a table `target`, `features`, `drop`, `terms`, `categorical`, `weights` and
+            `missing`.
+
+    Returns:
+        The model, with a bound on its distance from the optimum and the history of its descent.
+
+    Raises:
+        InputError: The data or the options cannot be used.
+        DivergenceError: The learning rate was too large.
+
+    Examples:
+        >>> model = fit([1, 2, 3, 4], [3, 5, 7, 9])
+        >>> model.coef.round(6), round(model.intercept, 6), model.status
+        (array([2.]), 1.0, 'converged')
+    """
+    began = time.perf_counter()
+    table, checked = split_options(options)
+    with threads.limit(checked.n_threads), progress.display(checked.progress):
+        model = fit_dataset(load(X, y, sample_weight, table, checked), checked, began)
+    warn_if_short(model, checked)
+    return model
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:
+    """Separate what says how to read a table from what says how to fit it, and check the latter."""
+    table, rest = {}, {}
+    for name, value in options.items():
+        if name in FIELDS:
+            rest[name] = value
+        elif name in TABLE_OPTIONS:
+            table[name] = value
+        else:
+            hint = did_you_mean(name, [*FIELDS, *TABLE_OPTIONS])
+            raise InputError(f"There is no option {name!r}.{hint}")
+    return table, Options(rest)
+
+
+def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
+    """Fit data that is already loaded. The history's clock starts at `began`."""
+    source, held_out = validation.split(dataset, options)
+    problem = pose(source, options)
+    observer = Observer(problem, began, held_out and validation.mean_loss(held_out, problem.loss))
+    with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
+        solver = choose_solver(problem, starting_point(problem, options), options)
+        solution = run(solver, observer, options)
+    return _model(dataset, problem, solution, options)
+
+
+def pose(source: Source, options: Options) -> Problem:
+    """State the objective that the options ask for."""
+    if is_narrow(source):
+        source.moments()  # The one pass gives the marginals too.
+    return Problem(
+        source,
+        _loss(options),
+        options.fit_intercept,
+        float(options.alpha),
+        options.l1_ratio,
+        options.standardize_penalty is True,
+    )
+
+
+def _loss(options: Options) -> Loss:
+    match options.loss:
+        case "huber":
+            return Huber(float(options.delta or 1.0))
+        case "quantile":
+            return Quantile(float(options.quantile or 0.5))
+        case "epsilon_insensitive":
+            return EpsilonInsensitive(float(options.epsilon or 0.0))
+    return Squared()
+
+
+def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Options) -> Model:
+    last, source = solution.last, problem.source
+    params, preconditioner = last.point.params, last.preconditioner
+    squares = last.point if problem.is_squared else Problem(source, Squared()).evaluate(params)
+    description = last.title or METHODS[options.method].title
+    if preconditioner and options.method == "auto":
+        description = f"descent preconditioned by {preconditioner.title}"
+    return Model(
+        params=params.copy(),
+        status=solution.status,
+        gap=last.bound.gap,
+        certified=last.bound.certified,
+        history=solution.history,
+        method=options.method,
+        description=description,
+        loss=problem.loss,
+        alpha=problem.alpha,
+        l1_ratio=problem.l1_ratio,
+        standardize_penalty=problem.standardize_penalty,
+        fit_intercept=problem.fit_intercept,
+        options={
+            name: value
+            for name, value in options.given.items()
+            if isinstance(value, str | int | float | None)
+        },
+        schema=dataset.schema,
+        omissions=dataset.omissions,
+        quality=Quality.of(problem, squares.data_loss),
+        collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
+        constant=tuple(np.flatnonzero(problem.scale[:-1] == 0).tolist()),
+        moments=source.moments() if problem.is_squared and source.width <= NARROW_WIDTH else None,
+        passes=source.passes,
+    )
+
+
+def warn_if_short(model: Model, options: Options) -> None:
+    """Warn if a fit missed its tolerance, saying how far off it is and what to change."""
+    if model.status != "budget" or options.tol is None:
+        return
+    advice = ["raise max_epochs or max_steps" if options.has_budget else "set a larger max_epochs"]
+    if options.schedule not in ("auto", "constant"):
+        advice.append("let the rate decay more slowly")
+    if options.method != "auto":
+        advice.append("use method='auto', which needs no tuning")
+    elif not model.certified:
+        advice.append("add a small penalty such as alpha=1e-6")
+    warn(
+        f"The fit stopped after {model.history.step[-1]:,} steps with a gap of {model.gap:.2g}, "
+        f"short of tol={options.tol:g}: its loss may be that share above the best possible. To "
+        f"get closer, {', or '.join(advice)}.",
+        ConvergenceWarning,
+    )

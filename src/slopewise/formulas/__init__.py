@@ -1,0 +1,1 @@
+"""The textbook formulas. Each is written once, and runs on arrays and inside kernels alike."""

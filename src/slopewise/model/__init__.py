@@ -1,0 +1,1 @@
+"""A fitted model: its predictions, summary, standard errors and file format."""

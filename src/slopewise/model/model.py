@@ -1,0 +1,181 @@
+"""The result of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise import threads
+from slopewise.data.block import Block
+from slopewise.data.loading import Omissions
+from slopewise.data.moments import Moments
+from slopewise.data.schema import Encoded, Schema
+from slopewise.data.source import MemorySource
+from slopewise.formulas.losses import Loss, Squared
+from slopewise.history import History
+from slopewise.numeric import Floats
+from slopewise.problem.objective import Problem
+
+
+class Quality(NamedTuple):
+    """How well a model fits some rows. `mse` and `r2` have one value for each target."""
+
+    rows: int
+    mse: Floats
+    r2: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, mse: Floats) -> Quality:
+        variance = problem.target_variance
+        # As in scikit-learn, a constant target scores 1 if it is met and 0 if not.
+        unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
+        return cls(problem.source.marginals().rows, mse, 1 - unexplained)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """A fitted linear model. It holds no training rows.
+
+    Attributes:
+        params: A row for each target: the coefficients, then the intercept.
+        status: "converged", "budget" or "stopped".
+        gap: A bound on (objective - optimum) / objective, the worst over the targets.
+        certified: Whether `gap` is proved, and not a cautious estimate.
+        history: The descent that led here.
+        method: The name of the method.
+        description: What the method did, in words.
+        passes: How often the rows were read.
+        loss: The loss, with its parameter.
+        alpha: The strength of the penalty.
+        l1_ratio: The lasso's share of the penalty.
+        standardize_penalty: Whether the penalty is on standardised coefficients.
+        fit_intercept: Whether an intercept was fitted.
+        options: The options that were given, as far as a file can hold them.
+        schema: How data becomes the model's columns.
+        omissions: The rows and columns that were left out.
+        quality: The fit to the training rows.
+        collinear: The positions of features that are combinations of each other.
+        constant: The positions of features that never vary, and so have no coefficient.
+        moments: The means and covariances of the training rows, where they were gathered.
+    """
+
+    params: Floats
+    status: str
+    gap: float
+    certified: bool
+    history: History
+    method: str
+    description: str
+    passes: int
+    loss: Loss
+    alpha: float
+    l1_ratio: float
+    standardize_penalty: bool
+    fit_intercept: bool
+    options: Mapping[str, Any]
+    schema: Schema
+    omissions: Omissions
+    quality: Quality
+    collinear: tuple[int, ...] = ()
+    constant: tuple[int, ...] = ()
+    moments: Moments | None = None
+
+    @property
+    def coef(self) -> Floats:
+        """One coefficient for each feature, in its own units; with several targets, a row each."""
+        return self.per_target(self.params[:, :-1])
+
+    @property
+    def intercept(self) -> Any:
+        """The prediction where every feature is zero; with several targets, one each."""
+        return self.per_target(self.params[:, -1])
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The name of each coefficient."""
+        return self.schema.feature_names
+
+    @property
+    def target_names(self) -> list[str]:
+        """The name of each target."""
+        return self.schema.target_names
+
+    @property
+    def rows_used(self) -> int:
+        """The number of training rows with positive weight."""
+        return self.quality.rows
+
+    @property
+    def rows_dropped(self) -> int:
+        """The number of training rows left out for a missing value."""
+        return self.omissions.rows
+
+    @property
+    def mse(self) -> Any:
+        """The mean squared error on the training rows."""
+        return self.per_target(self.quality.mse)
+
+    @property
+    def r2(self) -> Any:
+        """The share of the training targets' variance that the model explains."""
+        return self.per_target(self.quality.r2)
+
+    def per_target(self, values: Floats) -> Any:
+        """Drop the first axis, the targets', if there is only one target."""
+        if len(values) > 1:
+            return values
+        return values[0] if values.ndim > 1 else float(values[0])
+
+    def predict(self, data: Any, **reading: Any) -> Floats:
+        """Predict each row of `data`, in order. A table's row that lacks a number gets NaN.
+
+        Args:
+            data: An array, a sparse matrix, a dataframe or files, with the model's columns.
+            **reading: How to read a file, as in `fit`.
+        """
+        parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
+        whole = parts[0] if len(parts) == 1 else np.hstack([self.params[:, :0], *parts])
+        return self.per_target(whole).T
+
+    def predict_parts(self, data: Any, **reading: Any) -> Iterator[tuple[Encoded, Floats]]:
+        """Yield the rows a part at a time, each with a row of predictions for each target."""
+        for part in self.schema.encode(data, **reading):
+            with threads.limit(self.options.get("n_threads")):
+                predictions = _predict(self.params, part)
+            yield part, predictions
+
+    def evaluate(
+        self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any
+    ) -> Quality:
+        """Return the number of usable rows of `data`, and the MSE and R² on them."""
+        with threads.limit(self.options.get("n_threads")):
+            problem = Problem(self.schema.source(data, y, sample_weight, **table), Squared())
+            return Quality.of(problem, problem.measure(self.params).data_loss)
+
+    def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:
+        """Return R² on `data`, averaged over the targets. A table can hold its own target."""
+        return float(self.evaluate(data, y, sample_weight, **table).r2.mean())
+
+
+def _predict(params: Floats, part: Encoded) -> Floats:
+    rows = part.features.shape[0]
+    predictions = np.empty((len(params), rows))
+    if rows:
+        source = MemorySource(Block(part.features, np.empty((rows, 0))))
+        if not source.sum(partial(_fill_predictions, predictions, params)) < np.inf:
+            source.refuse_bad_values()
+    if part.incomplete is not None:
+        predictions[:, part.incomplete] = np.nan
+    return predictions
+
+
+def _fill_predictions(predictions: Floats, params: Floats, block: Block) -> float:
+    """Fill in a block's share of `predictions`. Returns a sum that shows any NaN or infinity."""
+    share = predictions[:, block.start : block.start + block.rows]
+    products = block.features.times(params[:, :-1], np.zeros(block.features.shape[1]))
+    np.add(products, params[:, -1:], out=share)
+    return abs(float(share.sum()))

@@ -1,0 +1,105 @@
+"""Bounds on how far an objective is above its optimum.
+
+With gradient g and constant curvature H, half the Hessian, the excess is `g' inverse(H) g / 4`.
+Any smaller matrix in place of H gives a bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from slopewise.numeric import EPSILON, Floats, ratio
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.problem.preconditioners import Preconditioner, curvature_scale
+
+# Rounding in a long sum, relative to the size of its terms.
+ROUNDING = 16 * EPSILON
+# Covers the rounding in the factor of H.
+_MARGIN = 1.001
+# With no proof to be had, standardised columns are assumed to have at least this curvature.
+_ASSUMED_CURVATURE = 1e-12
+# The gap's denominator includes this share of the best constant's objective.
+_BASELINE_SHARE = 1e-12
+
+
+class Bound(NamedTuple):
+    """How far a point is from the optimum.
+
+    Attributes:
+        excess: For each target, at least its objective less the optimum.
+        gap: The worst relative excess.
+        certified: Whether this is proved, and not estimated.
+        settled: Whether the point is as exact as rounding allows, whatever its gap.
+    """
+
+    excess: Floats
+    gap: float
+    certified: bool = True
+    settled: bool = False
+
+
+Certificate: TypeAlias = Callable[[Evaluation], Bound]
+
+
+def bound(
+    problem: Problem, loss: Floats, excess: Floats, certified: bool = True, settled: bool = False
+) -> Bound:
+    """Relate an excess to the objective, which is itself a bound since no loss is negative."""
+    excess = np.minimum(excess, loss)
+    gap = ratio(excess, loss + _BASELINE_SHARE * problem.baseline).max()
+    return Bound(excess, float(gap), certified, settled)
+
+
+def distance_bound(
+    problem: Problem, point: Evaluation, distance: Floats, noise: Floats, certified: bool = True
+) -> Bound:
+    """Bound the excess from its computed root, allowing for the rounding in that."""
+    blur = problem.blur(point.params)
+    distance = distance + noise
+    excess = (_MARGIN * distance + blur) ** 2
+    settled = (np.minimum(distance * distance, point.loss) <= blur * blur).all()
+    return bound(problem, point.loss, excess, certified, bool(settled))
+
+
+def curvature_bound(
+    problem: Problem, below: Preconditioner, point: Evaluation, certified: bool = True
+) -> Bound:
+    """Bound the excess of a squared loss, given a matrix below its curvature."""
+    squared = below.squared_norm(point.gradient) / below.share + point.gradient[:, -1] ** 2
+    noise = point.reach * (ROUNDING * below.amplification / below.share**0.5)
+    return distance_bound(problem, point, np.sqrt(squared) / 2, noise, certified)
+
+
+def ridge_bound(problem: Problem) -> Certificate:
+    """Certify by the ridge term alone, which costs nothing but is loose for a small `alpha`."""
+    scale = curvature_scale(problem)
+    inverse = ratio(1.0 * (scale > 0), problem.penalty.l2[:-1])
+    ridge = Preconditioner("the ridge term", problem.scale[:-1], 1.0, diagonal=inverse)
+    return lambda point: curvature_bound(problem, ridge, point)
+
+
+def cautious_estimate(problem: Problem) -> Certificate:
+    """Estimate the excess as if the columns were very nearly collinear."""
+    scale = curvature_scale(problem)
+    assumed = _ASSUMED_CURVATURE * scale**2 + problem.penalty.l2[:-1]
+    faint = Preconditioner("an assumption", 0 * scale, 1.0, diagonal=ratio(np.ones(1), assumed))
+    return lambda point: curvature_bound(problem, faint, point, certified=False)
+
+
+def optimum_bound(problem: Problem, best: Evaluation, known: Bound) -> Certificate:
+    """Certify any point by comparing its objective with that of a point certified already."""
+    lowest = best.loss - known.excess
+
+    def certify(point: Evaluation) -> Bound:
+        blur = problem.blur(point.params)
+        rounding = ROUNDING * (point.loss + best.loss)
+        if problem.is_squared:
+            rounding += ROUNDING * (point.reach**2 + best.reach**2)
+        excess = np.maximum(point.loss - lowest, 0) + rounding
+        settled = (point.loss <= problem.loss.value(blur)).all()
+        return bound(problem, point.loss, excess, known.certified, bool(settled))
+
+    return certify

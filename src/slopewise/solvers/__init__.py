@@ -1,0 +1,1 @@
+"""The methods. Each yields iterates to the one outer loop in `loop`."""

@@ -1,0 +1,22 @@
+"""From the options to a solver."""
+
+from __future__ import annotations
+
+from slopewise.numeric import Floats
+from slopewise.options import Options
+from slopewise.problem.objective import Problem
+from slopewise.solvers.automatic import automatic, direct
+from slopewise.solvers.loop import Solver, budget
+
+_AUTOMATIC_STEPS = 10_000
+
+
+def choose_solver(problem: Problem, start: Floats, options: Options) -> Solver:
+    """Set up the method that the options name."""
+    if options.method == "auto":
+        return Solver(automatic(problem, start), budget(options, _AUTOMATIC_STEPS))
+    if options.method == "exact":
+        return Solver(direct(problem, problem.evaluate(start)), budget(options, _AUTOMATIC_STEPS))
+    from slopewise.solvers.named import named_solver
+
+    return named_solver(problem, start, options)

@@ -1,0 +1,163 @@
+"""The one outer loop: advance, certify, record, and decide whether to stop."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from slopewise import progress
+from slopewise.errors import DivergenceError
+from slopewise.history import History, Recorder, Snapshot
+from slopewise.numeric import Floats
+from slopewise.options import Options
+from slopewise.problem.certificates import Bound
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.problem.preconditioners import Preconditioner
+
+
+class Iterate(NamedTuple):
+    """Where a method has got to.
+
+    Attributes:
+        point: The parameters, with the objective there.
+        bound: How far that is from the optimum.
+        rate: The learning rate that led here.
+        steps: The number of updates since the last iterate. The first has none.
+        preconditioner: The one in use, if any.
+        title: What the method is doing, where that says more than its name.
+    """
+
+    point: Evaluation
+    bound: Bound
+    rate: float = 1.0
+    steps: int = 1
+    preconditioner: Preconditioner | None = None
+    title: str | None = None
+
+
+# A method yields its start and then its iterates, until it can get no further. It is sent the
+# step at which the loop next wants to look, and may yield sooner but not later.
+Iterates: TypeAlias = Generator[Iterate, int, None]
+
+
+class Solver(NamedTuple):
+    """A method, ready to run.
+
+    Attributes:
+        iterates: Its progress.
+        max_steps: Its budget.
+        steps_per_epoch: The updates that it makes in going once through the rows.
+    """
+
+    iterates: Iterates
+    max_steps: int
+    steps_per_epoch: int = 1
+
+
+class Diverged(Exception):
+    """A method's way to say that it blew up. The loop adds the history and tells the user."""
+
+    def __init__(self, advice: str, max_learning_rate: float | None = None) -> None:
+        self.advice, self.max_learning_rate = advice, max_learning_rate
+
+
+class Solution(NamedTuple):
+    """The end of a run. `status` is "converged", "budget" or "stopped"."""
+
+    last: Iterate
+    status: str
+    history: History
+
+
+def budget(options: Options, default_epochs: int, steps_per_epoch: int = 1) -> int:
+    """Return the number of updates allowed. The default holds only if the user set no limit."""
+    epochs = options.max_epochs if options.has_budget else default_epochs
+    limits = [options.max_steps, None if epochs is None else epochs * steps_per_epoch]
+    return min(limit for limit in limits if limit is not None)
+
+
+def is_converged(bound: Bound, tol: float | None) -> bool:
+    return tol is not None and (bound.gap <= tol or bound.settled)
+
+
+@dataclass
+class Observer:
+    """Turns iterates into rows of the history.
+
+    Attributes:
+        began: The `time.perf_counter()` at which the fit began.
+        validation_loss: Gives the mean loss of some parameters on held-out rows.
+    """
+
+    problem: Problem
+    began: float
+    validation_loss: Callable[[Floats], float] | None = None
+
+    def snapshot(self, iterate: Iterate, step: int, epoch: float) -> Snapshot:
+        params, loss = iterate.point.params, iterate.point.loss
+        slope = self.problem.steepest_slope(iterate.point)
+        row = params[0] if len(params) == 1 else params
+        return Snapshot(
+            step,
+            epoch,
+            float(loss[0] if len(loss) == 1 else loss.mean()),
+            row[..., :-1],
+            row[..., -1][()],
+            iterate.rate,
+            math.sqrt(np.vdot(slope, slope)),
+            time.perf_counter() - self.began,
+            iterate.bound.gap,
+            float(self.problem.source.passes),
+            self.validation_loss(params) if self.validation_loss else math.nan,
+        )
+
+
+def run(solver: Solver, observer: Observer, options: Options) -> Solution:
+    """Drive a method until it converges, spends its budget or is stopped."""
+    iterates, max_steps, per_epoch = solver
+    per_tick = 1 if options.record == "step" else per_epoch
+    iterate, step, status = next(iterates), 0, None
+    recorder = Recorder(iterate.point.params.size)
+    snapshot = observer.snapshot(iterate, 0, 0.0)
+    best = iterate, snapshot
+    while True:
+        tick, within_tick = divmod(step, per_tick)
+        if not within_tick and recorder.wants(tick):
+            recorder.add(tick, snapshot)
+        is_row = not within_tick or step == max_steps
+        if options.callback and step and is_row and options.callback(snapshot):
+            status = "stopped"
+        if options.patience and (step % per_epoch == 0 or step == max_steps):
+            if snapshot.validation_loss < best[1].validation_loss:
+                best = iterate, snapshot
+            elif snapshot.epoch - best[1].epoch >= options.patience:
+                (iterate, snapshot), status = best, "stopped"
+        if is_converged(iterate.bound, options.tol):
+            status = "converged"
+        if status or step >= max_steps:
+            break
+        progress.report(f"Step {step:,}, gap {snapshot.gap:.1e}", _share_done(options, step, solver))
+        next_tick = tick + 1 if options.callback else recorder.next_tick(tick)
+        next_epoch = step // per_epoch + 1
+        try:
+            iterate = iterates.send(min(next_tick * per_tick, next_epoch * per_epoch, max_steps))
+        except StopIteration:
+            break
+        except Diverged as blow_up:
+            raise DivergenceError(
+                f"The descent diverged after step {step:,}. {blow_up.advice}",
+                recorder.finish(snapshot),
+                blow_up.max_learning_rate,
+            ) from None
+        step += iterate.steps
+        snapshot = observer.snapshot(iterate, step, step / per_epoch)
+    return Solution(iterate, status or "budget", recorder.finish(snapshot))
+
+
+def _share_done(options: Options, step: int, solver: Solver) -> float | None:
+    return step / solver.max_steps if options.tol is None else None

@@ -1,0 +1,69 @@
+"""Descent preconditioned by the exact curvature, which is Newton's method."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from slopewise.data.matrix import SMALL_CELLS
+from slopewise.numeric import EPSILON
+from slopewise.problem.certificates import curvature_bound
+from slopewise.problem.compensated import measure_precisely
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.problem.preconditioners import Preconditioner
+from slopewise.solvers.loop import Iterate, Iterates
+
+_MAX_STEPS = 4
+_MAX_REFINEMENTS = 5
+# The relative error of a coefficient that calls for compensated sums, which cost about twenty
+# ordinary passes: up to each number of cells, that is worth paying for these digits.
+_WORTH_REFINING = ((2**11, 1e-14), (SMALL_CELLS, 1e-9))
+
+
+def newton(problem: Problem, exact: Preconditioner, point: Evaluation) -> Iterates:
+    """Land on the optimum of a squared loss in one step. Any more correct its rounding."""
+    yield Iterate(point, curvature_bound(problem, exact, point), 1.0, 0, exact)
+    for attempt in range(_MAX_STEPS):
+        params = problem.move(point.params, exact.solve(point.gradient) / -2)
+        point = problem.measure(params) if attempt else problem.evaluate(params)
+        point = _refined(problem, exact, point)
+        yield Iterate(point, curvature_bound(problem, exact, point), 1.0, 1, exact)
+
+
+def _refined(problem: Problem, exact: Preconditioner, point: Evaluation) -> Evaluation:
+    """Win back digits of the coefficients that rounding took, though the loss does not show it."""
+    source = problem.source
+    wanted = next((error for cells, error in _WORTH_REFINING if source.cells <= cells), None)
+    block = source.in_memory() if wanted and source.rows * source.width <= SMALL_CELLS else None
+    if block is not None:
+        if not _has_error_above(wanted, problem, exact, point):
+            return point
+        measure = partial(measure_precisely, problem, block.take(slice(None)))
+    elif EPSILON * exact.amplification**2 > 1e-10:
+        wanted, measure = 1e-7, problem.measure
+    else:
+        return point
+    point = measure(point.params)
+    for _ in range(_MAX_REFINEMENTS):
+        params = problem.move(point.params, exact.solve(point.gradient) / -2)
+        change = np.abs(params - point.params)
+        if (change <= wanted * np.abs(params)).all():
+            break
+        point = measure(params)
+        if ((change @ problem.magnitude) <= EPSILON * problem.blur(params)).all():
+            break
+    return point
+
+
+def _has_error_above(
+    wanted: float, problem: Problem, exact: Preconditioner, point: Evaluation
+) -> bool:
+    """Estimate whether rounding has left any parameter with a relative error above `wanted`."""
+    sensitivity = np.empty(len(problem.scale))
+    sensitivity[:-1] = np.sqrt(exact.inverse_diagonal)
+    sensitivity[-1] = sensitivity[:-1] @ np.abs(problem.centre) + problem.fit_intercept
+    noise = EPSILON * exact.amplification * point.reach
+    if point.reach.max() ** 2 <= point.data_loss.max() * 2:  # It was measured on the data.
+        noise += problem.blur(point.params)
+    return bool((noise[:, None] * sensitivity > wanted * np.abs(point.params)).any())

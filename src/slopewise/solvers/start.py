@@ -1,0 +1,49 @@
+"""Where a descent begins."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.arrays import as_numbers
+from slopewise.errors import InputError
+from slopewise.numeric import Floats
+from slopewise.options import Options
+from slopewise.problem.objective import Problem
+
+
+def starting_point(problem: Problem, options: Options) -> Floats:
+    """Return the parameters that the user gave, with the rest chosen to suit them.
+
+    Textbook descent, on raw columns, starts from zero. Otherwise the intercept starts where it
+    makes the mean residual zero.
+    """
+    params = problem.constant_model()
+    coef_init, intercept_init = options.coef_init, options.intercept_init
+    if isinstance(coef_init, str):
+        params[:] = options.generator().standard_normal(params.shape)
+        params[:, -1] *= problem.fit_intercept
+    else:
+        if coef_init is not None:
+            params[:, :-1] = _shaped(coef_init, "coef_init", params[:, :-1].shape)
+            params[:, -1] -= params[:, :-1] @ problem.centre
+        if options.precondition == "none":
+            params[:, -1] = 0
+    if intercept_init is not None:
+        params[:, -1:] = _shaped(intercept_init, "intercept_init", (len(params), 1))
+    return params
+
+
+def _shaped(given: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    """Accept a value for each place in `shape`, one row for all targets, or a single number."""
+    values = as_numbers(given, name).astype(np.float64)
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} must be finite, but it holds a NaN or an infinity.")
+    lengths = values.squeeze().shape
+    if lengths == tuple(length for length in shape if length != 1):
+        return values.reshape(shape)
+    if values.ndim == 0 or values.shape == shape[1:]:
+        return values
+    wanted = shape[1:] if shape[0] == 1 else shape[:1] if shape[1] == 1 else shape
+    raise InputError(f"{name} must have shape {wanted}, not {values.shape}.")
