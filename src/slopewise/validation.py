@@ -30,7 +30,9 @@ def split(dataset: Dataset, options: Options) -> tuple[Source, Source | None]:
             raise InputError(f"In the validation data: {error}") from error
         return source, held_out
     phase = options.generator().random()
-    sides = [MappedSource(source, partial(_side, validation, phase, held)) for held in (False, True)]
+    sides = [
+        MappedSource(source, partial(_side, validation, phase, held)) for held in (False, True)
+    ]
     if not all(side.sum(lambda block: block.weight) for side in sides):
         raise InputError(
             f"validation={validation} leaves no rows on one side, of {source.rows:,} in all."

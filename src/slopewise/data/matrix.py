@@ -29,6 +29,7 @@ class Matrix(ABC):
 
     shape: tuple[int, int]
     is_sparse = False
+    is_compilable = True  # False where kernels cannot read the values, as on a GPU.
 
     @property
     def cells(self) -> int:

@@ -141,7 +141,9 @@ def run(solver: Solver, observer: Observer, options: Options) -> Solution:
             status = "converged"
         if status or step >= max_steps:
             break
-        progress.report(f"Step {step:,}, gap {snapshot.gap:.1e}", _share_done(options, step, solver))
+        progress.report(
+            f"Step {step:,}, gap {snapshot.gap:.1e}", _share_done(options, step, solver)
+        )
         next_tick = tick + 1 if options.callback else recorder.next_tick(tick)
         next_epoch = step // per_epoch + 1
         try:

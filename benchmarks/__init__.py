@@ -1,0 +1,1 @@
+"""Slopewise beside its peers. Run `python -m benchmarks --help`."""
