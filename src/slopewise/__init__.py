@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from slopewise.fitting import fit
     from slopewise.history import History
     from slopewise.model.model import Model
+    from slopewise.model.storage import load
 
 __version__ = "0.1.0"
 
@@ -21,6 +22,7 @@ _HOMES = {
     "History": "history",
     "Model": "model.model",
     "fit": "fitting",
+    "load": "model.storage",
 }
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "InputError",
     "Model",
     "fit",
+    "load",
 ]
 
 

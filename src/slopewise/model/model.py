@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,8 @@ from slopewise.data.schema import Encoded, Schema
 from slopewise.data.source import MemorySource
 from slopewise.formulas.losses import Loss, Squared
 from slopewise.history import History
+from slopewise.model import display
+from slopewise.model.summary import MAX_COEFFICIENTS, summarise
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 
@@ -39,6 +42,8 @@ class Quality(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model:
     """A fitted linear model. It holds no training rows.
+
+    Every field is saved by its annotation, so a new one needs only a default.
 
     Attributes:
         params: A row for each target: the coefficients, then the intercept.
@@ -159,6 +164,29 @@ class Model:
     def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:
         """Return R² on `data`, averaged over the targets. A table can hold its own target."""
         return float(self.evaluate(data, y, sample_weight, **table).r2.mean())
+
+    def summary(self, max_coefficients: int | None = MAX_COEFFICIENTS) -> str:
+        """Describe the fit in plain text, listing at most `max_coefficients`, or all for None."""
+        return display.as_text(summarise(self, max_coefficients))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, which `slopewise.load` reads back exactly."""
+        from slopewise.model.storage import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"Model(features={self.params.shape[1] - 1}, rows={self.rows_used}, "
+            f"method={self.method!r}, status={self.status!r}, gap={self.gap:.2g}, "
+            f"certified={self.certified}, r2={self.quality.r2.mean():.6g})"
+        )
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return display.as_html(summarise(self))
 
 
 def _predict(params: Floats, part: Encoded) -> Floats:

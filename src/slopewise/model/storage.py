@@ -1,0 +1,152 @@
+"""The model file: versioned JSON that holds every field of a `Model`.
+
+A new field needs only an annotation that `encoding` understands, and a default for the files
+written before it. `VERSION` rises when a released reader would misread the new files.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import slopewise
+from slopewise.atomic import atomic_write
+from slopewise.errors import InputError
+from slopewise.model.encoding import Damaged, decode, decode_fields, encode, field_types, spell_out
+from slopewise.model.model import Model
+from slopewise.numeric import Floats
+
+FORMAT = "slopewise-model"
+VERSION = 1
+_STATUSES = ("converged", "budget", "stopped")
+# Enough of a file's start to tell a model from a huge data file given in its place.
+_GLANCE = 4096
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model file atomically."""
+    stored = model_to_dict(model)
+    with atomic_write(_checked(path)) as file:
+        # The one thing that UTF-8 lacks, a lone surrogate, gets the escape that JSON uses for it.
+        file.writelines(piece.encode("utf-8", "backslashreplace") for piece in _pieces(stored))
+        file.write(b"\n")
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. Nothing in the file is ever run as code.
+
+    Raises:
+        InputError: The file is absent, damaged, not a model, or from a newer Slopewise.
+    """
+    name = _checked(path)
+    try:
+        stored = _read(name)
+        _check_version(stored, name)
+        return model_from_dict(stored)
+    except Damaged as error:
+        raise InputError(f"The model file {name} is damaged: {error}.") from error
+
+
+def model_to_dict(model: Model) -> dict[str, Any]:
+    """Return what a model file holds. The coefficients come first, and always as digits."""
+    others = {name: kind for name, kind in field_types(Model).items() if name != "params"}
+    others["history"] = others.pop("history")
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": f"slopewise {slopewise.__version__}",
+        "target_names": model.target_names,
+        "feature_names": model.feature_names,
+        "coef": spell_out(model.params[:, :-1]),
+        "intercept": spell_out(model.params[:, -1]),
+        **{name: encode(getattr(model, name), kind) for name, kind in others.items()},
+    }
+
+
+def model_from_dict(stored: dict[str, Any]) -> Model:
+    """Rebuild a model from `model_to_dict`, or raise `Damaged`."""
+    coef, intercept = (decode(stored.get(name), Floats, name) for name in ("coef", "intercept"))
+    fields = decode_fields(stored | {"params": []}, Model, "")
+    schema = fields["schema"]
+    features = decode(stored.get("feature_names"), list[str], "feature_names")
+    targets = decode(stored.get("target_names"), list[str], "target_names")
+    if coef.shape != (len(targets), len(features)) or intercept.shape != (len(targets),):
+        raise Damaged("coef and intercept do not have one value for each feature and target")
+    # An array schema is asked for its width first, as it would make up that many names.
+    if getattr(schema, "width", len(features)) != len(features) or schema.feature_names != features:
+        raise Damaged("the schema does not give the features that feature_names lists")
+    model = Model(**fields | {"params": np.column_stack([coef, intercept])})
+    for name, is_sound in _checks(model):
+        if not is_sound:
+            raise Damaged(f"{name} holds values that are impossible for this model")
+    return model
+
+
+def _checks(model: Model) -> Iterator[tuple[str, Any]]:
+    """Tell for each part whether it agrees with the rest."""
+    targets, width = model.params[:, :-1].shape
+    yield "coef or intercept", np.isfinite(model.params).all()
+    yield "status", model.status in _STATUSES
+    yield "alpha or l1_ratio", model.alpha >= 0 and 0 <= model.l1_ratio <= 1
+    yield "quality", model.quality.mse.shape == model.quality.r2.shape == (targets,)
+    yield "collinear or constant", all(0 <= k < width for k in model.collinear + model.constant)
+    n_threads = model.options.get("n_threads", 1)
+    yield "options", type(n_threads) is int and n_threads > 0
+    columns = [column for column in vars(model.history).values() if column is not None]
+    yield "history", len(model.history) and len({len(column) for column in columns}) == 1
+    if (moments := model.moments) is not None:
+        size = width + targets
+        arrays = moments.shift, moments.offset, moments.products
+        yield "moments", [array.shape for array in arrays] == [(size,), (size,), (size, size)]
+        yield "moments", moments.n_targets == targets and 0 <= moments.weight < np.inf
+        yield "moments", all(np.isfinite(array).all() for array in arrays)
+
+
+def _checked(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A model file is named by a path, not by {path!r:.60}.")
+    return os.fspath(path)
+
+
+def _read(name: str) -> Any:
+    try:
+        with Path(name).expanduser().open("rb") as file:
+            start = file.read(_GLANCE)
+            if not start.decode("utf-8-sig", "replace").lstrip().startswith("{"):
+                return None
+            return json.loads(start + file.read())
+    except OSError as error:
+        raise InputError(f"Cannot read the model file {name}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"it is not valid JSON ({error})") from error
+
+
+def _check_version(stored: Any, name: str) -> None:
+    if stored is None or stored.get("format") != FORMAT:
+        raise InputError(
+            f"{name} is not a Slopewise model file. `slopewise fit -o` and Model.save write those."
+        )
+    version = stored.get("version")
+    if type(version) is not int or version < 1:
+        raise Damaged(f"{version!r:.60} is not a version")
+    if version > VERSION:
+        raise InputError(
+            f"The model file {name} is from a newer Slopewise: its format has version {version}, "
+            f"and this one reads up to version {VERSION}. Upgrade Slopewise to open it."
+        )
+
+
+def _pieces(value: Any, indent: str = "") -> Iterator[str]:
+    """Lay JSON out with a line for each key. `json.dumps` would give one to each number."""
+    if not (value and isinstance(value, dict)):
+        yield json.dumps(value, ensure_ascii=False, allow_nan=False)
+        return
+    for position, (key, item) in enumerate(value.items()):
+        yield f"{',' if position else '{'}\n{indent}  {json.dumps(key, ensure_ascii=False)}: "
+        yield from _pieces(item, indent + "  ")
+    yield f"\n{indent}}}"

@@ -1,0 +1,168 @@
+"""What a model says about itself, apart from how that is laid out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from slopewise.formulas.losses import EpsilonInsensitive, Huber, Quantile
+from slopewise.numeric import Integers
+
+if TYPE_CHECKING:
+    from slopewise.model.model import Model
+
+MAX_COEFFICIENTS = 50
+_MAX_TARGETS = 8
+_MAX_LISTED = 10
+_MAX_NAME = 60
+
+
+class Section(NamedTuple):
+    """One target's coefficients. `rows` starts with the header, and `footer` is sentences."""
+
+    target: str
+    rows: list[list[str]]
+    footer: list[str]
+
+
+class Summary(NamedTuple):
+    """A summary's words, free of control characters but not yet escaped for a page."""
+
+    title: str
+    facts: list[tuple[str, str]]
+    sections: list[Section]
+    notes: list[str]
+
+
+def summarise(model: Model, max_coefficients: int | None = MAX_COEFFICIENTS) -> Summary:
+    """Describe a model, in a length that does not grow with its width."""
+    names, targets = model.feature_names, model.target_names
+    shown = range(len(targets))[: None if max_coefficients is None else _MAX_TARGETS]
+    notes = list(_notes(model, names))
+    if len(shown) < len(targets):
+        notes.append(f"Only the first {len(shown)} of the {len(targets):,} targets are shown.")
+    facts = [
+        ("Status", _status(model)),
+        ("Method", _method(model)),
+        ("Loss", _loss(model)),
+        ("Penalty", _penalty(model)),
+        ("Rows", _rows(model)),
+    ]
+    return Summary(
+        f"Linear model of {_listed(targets)} on {_count(len(names), 'feature')}",
+        [(label, printable(text)) for label, text in facts],
+        [_section(model, names, target, max_coefficients) for target in shown],
+        list(map(printable, notes)),
+    )
+
+
+def printable(text: str) -> str:
+    """Spell out every character that would not show as itself on one line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _name(text: str) -> str:
+    """Shorten a long name in the middle, since names often differ only at the end."""
+    half = _MAX_NAME // 2
+    return printable(text if len(text) <= _MAX_NAME else f"{text[: half - 3]}...{text[-half:]}")
+
+
+def _listed(items: Sequence[str], details: Sequence[str] | None = None) -> str:
+    shown = list(map(_name, items[:_MAX_LISTED]))
+    if details is not None:
+        shown = [f"{item} ({detail})" for item, detail in zip(shown, details, strict=False)]
+    more = f" and {len(items) - len(shown):,} more" if len(items) > len(shown) else ""
+    return ", ".join(shown) + more
+
+
+def _count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def _status(model: Model) -> str:
+    status = {
+        "budget": "budget (it ran out of steps)",
+        "stopped": "stopped (by the callback or the validation loss)",
+    }.get(model.status, model.status)
+    proof = "certified" if model.certified else "only an estimate, not certified"
+    return f"{status}; gap to the optimum {model.gap:.2g}, {proof}"
+
+
+def _method(model: Model) -> str:
+    steps, passes = _count(model.history.step[-1], "step"), _count(model.passes, "pass", "es")
+    return f"{model.method}: {model.description}; {steps}, {passes} over the data"
+
+
+def _loss(model: Model) -> str:
+    match model.loss:
+        case Huber(delta):
+            return f"Huber, delta {delta:.6g}"
+        case Quantile(quantile):
+            return f"quantile {quantile:g}"
+        case EpsilonInsensitive(epsilon):
+            return f"epsilon-insensitive, epsilon {epsilon:g}"
+    return "squared error"
+
+
+def _penalty(model: Model) -> str:
+    if not model.alpha:
+        return "none"
+    mix = f"elastic net, l1_ratio {model.l1_ratio:g}"
+    kind = {0.0: "ridge", 1.0: "lasso"}.get(model.l1_ratio, mix)
+    origin = " (chosen by cross-validation)" if model.options.get("alpha") == "cv" else ""
+    units = "standardised" if model.standardize_penalty else "raw"
+    return f"{kind}, alpha {model.alpha:.6g}{origin}, on the {units} coefficients"
+
+
+def _rows(model: Model) -> str:
+    text, missing = f"{model.rows_used:,} used", model.omissions.missing
+    if not model.rows_dropped:
+        return text
+    worst = sorted(missing, key=missing.__getitem__, reverse=True)
+    causes = _listed(worst, [f"{missing[name]:,}" for name in worst])
+    return f"{text}, {model.rows_dropped:,} dropped for a missing value: {causes}"
+
+
+def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
+    if left_out := model.omissions.columns:
+        yield f"Columns left out: {_listed(list(left_out), list(left_out.values()))}."
+    if model.collinear:
+        yield (
+            f"Collinear columns: {_listed([names[k] for k in model.collinear])}. The data cannot "
+            "tell their coefficients apart, and many other values would fit as well."
+        )
+    if model.constant:
+        yield (
+            f"Constant columns: {_listed([names[k] for k in model.constant])}. They never vary, "
+            "so the data says nothing of their coefficients."
+        )
+    yield from model.omissions.notes[:_MAX_LISTED]
+    if more := model.omissions.notes[_MAX_LISTED:]:
+        yield f"There are {len(more):,} more such notes in the model's omissions."
+
+
+def _section(model: Model, names: Sequence[str], target: int, limit: int | None) -> Section:
+    params = model.params[target]
+    shown, footer = _shown_features(model, target, limit)
+    labels = [_name(names[k]) for k in shown]
+    if model.fit_intercept:
+        shown, labels = np.append(-1, shown), ["(intercept)", *labels]
+    rows = [[label, f"{params[k] + 0.0:.6g}"] for label, k in zip(labels, shown, strict=True)]
+    mse, r2 = model.quality.mse[target], model.quality.r2[target]
+    footer.append(f"R² {r2:.6g}, RMSE {mse**0.5:.6g}")
+    return Section(_name(model.target_names[target]), [["", "coef"], *rows], footer)
+
+
+def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integers, list[str]]:
+    """Choose the features to list, and account for the rest."""
+    coef = model.params[target, :-1]
+    used = np.flatnonzero(coef)
+    has_zeros = model.alpha and model.l1_ratio and len(used) < len(coef)
+    footer = [f"{len(used):,} of {len(coef):,} coefficients are not zero."] if has_zeros else []
+    if limit is None or len(coef) <= limit:
+        return np.arange(len(coef)), footer
+    shown = (used if has_zeros else np.arange(len(coef)))[:limit]
+    hidden = _count(len(coef) - len(shown), "more coefficient")
+    return shown, [f"... and {hidden}; `coef` and --json have them all.", *footer]
