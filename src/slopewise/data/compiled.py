@@ -94,6 +94,17 @@ class CompiledMatrix(Matrix):
             squares -= 2 * self.times((factors * rest)[None], shift)[0] + factors @ rest**2
         return squares
 
+    def group_sums(
+        self, groups: Integers, count: int, shift: Floats, weights: Floats | None
+    ) -> Floats:
+        """Return the weighted sums of `[X - shift, 1]` in `count` groups. Group -1 is left out."""
+        rows, rest = self.rows(shift)
+        sums = np.zeros((count, self.shape[1] + 1))
+        products.group_sums(sums, rows, read_only(groups), vector(weights))
+        if rest is not None:
+            sums[:, :-1] -= sums[:, -1:] * rest
+        return sums
+
     def _sparse_gram(self, shift: Floats, weights: Floats | None, first: int) -> Floats:
         """Return the features' part of `gram`, leaving out each row's `first` entries."""
         half = np.zeros((len(shift) + 1, len(shift) + 1))
@@ -260,6 +271,12 @@ class TableMatrix(CompiledMatrix):
 
     def to_array(self) -> Floats:
         return one_hot(self.numbers, self.codes, self.shape[1])
+
+    def split_category(self, levels: range) -> tuple[TableMatrix, Integers]:
+        rows, categories = self.codes.shape
+        groups, others = np.full(rows, -1, np.int32), np.full((rows, categories - 1), -1, np.int32)
+        products.split_codes(groups, others, read_only(self.codes), levels.start, levels.stop)
+        return TableMatrix(self.numbers, others, self.shape[1] - len(levels)), groups
 
     def typical(self, rows: Integers) -> Floats:
         return np.pad(median_row(self.numbers[rows]), (0, self.shape[1] - self.numbers.shape[1]))

@@ -81,6 +81,13 @@ class Matrix(ABC):
         """Return `(X - shift) @ diag(factors) @ (X - shift).T`."""
         return dense_row_gram(self.to_array(), factors, shift)
 
+    def split_category(self, levels: range) -> tuple[Matrix, Integers]:
+        """Return the other columns, and which of a category's `levels` each row has, or -1."""
+        values = self.to_array()
+        marks = values[:, levels.start : levels.stop]
+        groups = np.where(marks.any(axis=1), marks.argmax(axis=1), -1).astype(np.int32)
+        return ArrayMatrix(np.delete(values, levels, axis=1)), groups
+
     def typical(self, rows: Integers) -> Floats:
         """Return a shift near the middle of each column, judging by an odd number of rows.
 

@@ -83,11 +83,25 @@ def sparse_gram(gram: Floats, rows: Rows, count: int, first: int, weights: Float
 
 
 @kernel
-def group_sums(sums: Floats, rows: Rows, groups: Integers, factors: Floats) -> None:
-    """For each group, the sum of `factor * row` over its rows. Group -1 is left out."""
+def group_sums(sums: Floats, rows: Rows, groups: Integers, weights: Floats) -> None:
+    """For each group, the weighted sum of `[row, 1]` over its rows. Group -1 is left out."""
     for i in range(len(groups)):
         if groups[i] >= 0:
-            add_row(sums[groups[i]], rows, i, factors[i])
+            add_row(sums[groups[i]], rows, i, weight_of(weights, i))
+            sums[groups[i], -1] += weight_of(weights, i)
+
+
+@kernel
+def split_codes(groups: Integers, others: Integers, codes: Integers, start: int, stop: int) -> None:
+    """Renumber the codes from `start` to `stop`, and the others, into arrays that hold -1."""
+    for i in range(len(codes)):
+        count = 0
+        for code in codes[i]:
+            if start <= code < stop:
+                groups[i] = code - start
+            elif code >= 0:
+                others[i, count] = code if code < start else code - (stop - start)
+                count += 1
 
 
 @kernel

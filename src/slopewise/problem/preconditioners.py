@@ -125,20 +125,26 @@ def whole_gram(problem: Problem) -> Preconditioner:
 
 def remeasure(problem: Problem, directions: Floats) -> tuple[Floats, Floats]:
     """Return `V H V'` and `V H` from a pass over the data."""
-    curvature, bent = problem.source.sum(partial(_direction_sums, directions, problem.centre))
-    ridge = directions * problem.penalty.l2[:-1]
+    curvature, bent = curvature_along(problem, np.pad(directions, ((0, 0), (0, 1))), problem.centre)
+    return curvature, bent[:, :-1]
+
+
+def curvature_along(problem: Problem, directions: Floats, shift: Floats) -> tuple[Floats, Floats]:
+    """Do the work of `remeasure` for the columns `[X - shift, 1]`."""
+    curvature, bent = problem.source.sum(partial(_direction_sums, directions, shift))
+    ridge = directions * problem.penalty.l2
     return curvature / problem.weight + ridge @ directions.T, bent / problem.weight + ridge
 
 
-def _direction_sums(directions: Floats, centre: Floats, block: Block) -> tuple[Floats, Floats]:
+def _direction_sums(directions: Floats, shift: Floats, block: Block) -> tuple[Floats, Floats]:
     curvature, bent = np.zeros((len(directions),) * 2), np.zeros(directions.shape)
-    rows = max(BLOCK_CELLS // len(directions), 1)
+    rows = max(BLOCK_CELLS // len(directions), len(shift))
     for start in range(0, block.rows, rows):
         part = block.take(slice(start, start + rows))
-        along = part.features.times(directions, centre)
+        along = part.features.times(directions[:, :-1], shift) + directions[:, -1:]
         weighted = part.weigh(along)
         curvature += weighted @ along.T
-        bent += part.features.transpose_times(weighted, centre)
+        bent += part.features.weighted_sums(weighted, shift)
     return curvature, bent
 
 

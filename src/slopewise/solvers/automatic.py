@@ -8,6 +8,7 @@ from functools import partial
 from slopewise.data.source import NARROW_WIDTH, Source
 from slopewise.errors import InputError
 from slopewise.numeric import Floats
+from slopewise.problem.absorbing import absorbable, absorbed_gram
 from slopewise.problem.certificates import cautious_estimate, curvature_bound, ridge_bound
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import (
@@ -82,6 +83,9 @@ def automatic(problem: Problem, start: Floats) -> Iterates:
 
 def _plans(problem: Problem) -> Iterator[partial[Iterates]]:
     source = problem.source
+    if not is_narrow(source) and (levels := absorbable(source)):
+        yield partial(_absorbed, levels=levels)
+        return
     if not can_factor(source):
         yield partial(_scaled, max_steps=None)
         return
@@ -93,6 +97,11 @@ def _plans(problem: Problem) -> Iterator[partial[Iterates]]:
         elif problem.alpha and not is_dense(source) and affordable > 20:
             yield partial(_scaled, max_steps=affordable)
     yield partial(direct)
+
+
+def _absorbed(problem: Problem, point: Evaluation, levels: range) -> Iterates:
+    """Newton's method on a table with a large category, whose levels need no factoring."""
+    return newton(problem, absorbed_gram(problem, levels), point)
 
 
 def _scaled(problem: Problem, point: Evaluation, max_steps: int | None) -> Iterates:
