@@ -9,23 +9,31 @@ from typing import TYPE_CHECKING, Any
 from slopewise.errors import ConvergenceWarning, DataWarning, DivergenceError, InputError
 
 if TYPE_CHECKING:
+    from slopewise import plot
+    from slopewise.comparing import compare
     from slopewise.estimator import GDRegressor
     from slopewise.fitting import fit
     from slopewise.history import History
+    from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
     from slopewise.model.storage import load
+    from slopewise.synthetic import make_data
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Comparison": "model.comparison",
     "GDRegressor": "estimator",
     "History": "history",
     "Model": "model.model",
+    "compare": "comparing",
     "fit": "fitting",
     "load": "model.storage",
+    "make_data": "synthetic",
 }
 
 __all__ = [
+    "Comparison",
     "ConvergenceWarning",
     "DataWarning",
     "DivergenceError",
@@ -33,12 +41,17 @@ __all__ = [
     "History",
     "InputError",
     "Model",
+    "compare",
     "fit",
     "load",
+    "make_data",
+    "plot",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module(f"{__name__}.plot")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

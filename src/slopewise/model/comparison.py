@@ -1,0 +1,103 @@
+"""The result of `compare`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slopewise.errors import DivergenceError
+from slopewise.history import History
+from slopewise.model.display import as_html, as_text
+from slopewise.model.model import Model
+from slopewise.model.summary import Section, Summary, summarise
+
+EXACT = "exact"
+_FORMATS = {
+    "status": "",
+    "steps": ",",
+    "epochs": ",.6g",
+    "passes": ",.0f",
+    "seconds": ".4f",
+    "loss": ".8g",
+    "gap": ".1e",
+    "distance": ".1e",
+}
+
+
+class Comparison:
+    """Several descents from one start, and the exact solution, which comes last as "exact".
+
+    Attributes:
+        models: The model of each run that did not diverge, by name.
+        diverged: The error of each run that did, by name.
+        histories: The history of every run, by name.
+    """
+
+    def __init__(self, outcomes: Mapping[str, Model | DivergenceError]) -> None:
+        self.models = {name: x for name, x in outcomes.items() if isinstance(x, Model)}
+        self.diverged = {name: x for name, x in outcomes.items() if not isinstance(x, Model)}
+        self.histories: dict[str, History] = {name: x.history for name, x in outcomes.items()}
+
+    @property
+    def exact(self) -> Model:
+        """The solution that the runs are measured against."""
+        return self.models[EXACT]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return the rows of `to_frame`, each as a dictionary."""
+        return [self._row(name, history) for name, history in self.histories.items()]
+
+    def _row(self, name: str, history: History) -> dict[str, Any]:
+        model = self.models.get(name)
+        return {
+            "method": name,
+            "status": model.status if model else "diverged",
+            "steps": int(history.step[-1]),
+            "epochs": float(history.epoch[-1]),
+            "passes": int(model.passes if model else history.passes[-1]),
+            "seconds": float(history.seconds[-1]),
+            "loss": model and float(history.loss[-1]),
+            "gap": model and float(model.gap),
+            "distance": model and float(np.linalg.norm(model.params - self.exact.params)),
+            "intercept": model and np.asarray(model.intercept).tolist(),
+            "coef": model and model.coef.tolist(),
+        }
+
+    def to_frame(self) -> Any:
+        """Return a Polars frame with a row for each run.
+
+        Its columns are `method`, `status`, `steps`, `epochs`, `passes`, `seconds`, `loss`, `gap`,
+        the parameters' `distance` from the exact ones, `intercept` and `coef`. A diverged run has
+        nulls from `loss` on.
+        """
+        import polars as pl
+
+        return pl.DataFrame(self.rows(), infer_schema_length=None)
+
+    def describe(self) -> Summary:
+        """Return the words of `summary`, before they are laid out."""
+        exact = summarise(self.exact, 0)
+        table = [["method", *_FORMATS]]
+        for row in self.rows():
+            cells = ("" if row[k] is None else format(row[k], spec) for k, spec in _FORMATS.items())
+            table.append([row["method"], *cells])
+        footer = ["distance is that of the parameters from the exact ones."]
+        if self.exact.status != "converged":
+            footer.append("The exact solution itself did not converge: see its gap.")
+        return Summary(
+            exact.title,
+            [fact for fact in exact.facts if fact[0] not in ("Status", "Method")],
+            [Section("method", table, footer)],
+            [f"{name}: {error}" for name, error in self.diverged.items()] + exact.notes,
+        )
+
+    def summary(self) -> str:
+        """Return the runs side by side, as text."""
+        return as_text(self.describe())
+
+    __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        return as_html(self.describe())

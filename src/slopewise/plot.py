@@ -1,0 +1,20 @@
+"""Pictures of a fit and of how it got there.
+
+Each takes a model, a comparison, a `History` or the result of `descend`, draws on `ax=` or on a
+new figure, and returns the Matplotlib axes. They share these arguments:
+
+- `target`, `weights` and the options for reading files, if `X` is a table;
+- `sample_weight`, if the fit had one;
+- `output`: the name or position of the target to draw, if there are several;
+- for a `History` or a `descend` result, which do not know their objective: `loss`, `alpha` and the
+  other options of `fit` that state it, and those that choose a table's columns;
+- `intercept_first`, for a `descend` result with one more parameter than `X` has columns. By
+  default the intercept is taken to be at whichever end fits the data better.
+"""
+
+from slopewise.views.coefficients import coefficients
+from slopewise.views.loss import loss
+from slopewise.views.path import path
+from slopewise.views.rows import fit, residuals
+
+__all__ = ["coefficients", "fit", "loss", "path", "residuals"]

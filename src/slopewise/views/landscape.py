@@ -1,0 +1,161 @@
+"""The loss over a plane through the optimum, and which plane shows a path best."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.errors import InputError
+from slopewise.numeric import Floats, ratio
+from slopewise.problem.objective import Problem
+from slopewise.views import style
+from slopewise.views.scene import Scene, position
+
+# Up to this many rows, the contours of a loss other than the squared one use them all.
+SURFACE_ROWS = 6_000
+
+
+class Plane(NamedTuple):
+    """A plane, or for a single parameter a line, through the optimum.
+
+    Attributes:
+        origin: The optimum.
+        directions: The change in the parameters for a unit along each axis.
+        readers: Rows that turn a change in the parameters into coordinates.
+        centre: The coordinates of the optimum.
+        names: The axes' labels.
+    """
+
+    origin: Floats
+    directions: Floats
+    readers: Floats
+    centre: Floats
+    names: list[str]
+
+    def project(self, params: Floats) -> Floats:
+        """Return the coordinates of each row of `params`."""
+        with np.errstate(all="ignore"):  # A diverged run may overflow.
+            return self.centre + (params - self.origin) @ self.readers.T
+
+
+def choose_plane(scene: Scene, pair: Any = None) -> Plane:
+    """Use the chosen parameters, or the only ones that there are, or else the path's main plane."""
+    problem, optimum = scene.problem, scene.optimum
+    assert optimum is not None  # There is a problem to solve.
+    origin, names = optimum[scene.output], [*scene.feature_names, "intercept"]
+    if pair is None:
+        moves = np.any([(trail != origin).any(axis=0) for trail in scene.trails], axis=0)
+        free = np.flatnonzero(moves | (problem.scale > 0)).tolist() or [0]
+        if len(free) > 2:
+            return _main_plane(scene, origin)
+        pair = sorted(free, key=lambda place: place != len(origin) - 1)
+    elif isinstance(pair, str) or len(pair := list(np.ravel(np.array(pair, object)))) != 2:
+        raise InputError(f"pair must name two parameters, such as ({names[0]!r}, 'intercept').")
+    places = [position(given, names, "Each of pair") for given in pair]
+    if len(set(places)) < len(places):
+        raise InputError(f"pair names {names[places[0]]!r:.60} twice.")
+    axes = np.vstack([np.eye(1, len(origin), place) for place in places])
+    word = "slope" if len(origin) == 2 else "coefficient"
+    labels = [f"{word} of {style.shown(name)}" for name in np.array(names, object)[places]]
+    labels = [
+        "intercept" if k == len(origin) - 1 else x for k, x in zip(places, labels, strict=True)
+    ]
+    return Plane(origin, axes, axes, origin[places], labels)
+
+
+def _main_plane(scene: Scene, origin: Floats) -> Plane:
+    """Find the path's principal axes in standardised units, so that no column's units decide."""
+    problem, parts = scene.problem, []
+    for run, trail in zip(scene.runs, scene.trails, strict=True):
+        rows = np.flatnonzero(run.near_rows)
+        parts.append(trail[rows[style.thinned(len(rows), max(160 // len(scene.runs), 8))]])
+    moves = problem.centred(np.vstack(parts) - origin) * problem.scale
+    # A straight path spans no plane. The way that plain descent would set off completes one.
+    start = scene.trails_of(scene.runs[0])[0]
+    downhill = ratio(problem.evaluate(start).gradient[scene.output], problem.scale)
+    spares = [downhill, 1.0 * (problem.scale > 0), np.arange(len(origin)) * (problem.scale > 0)]
+    size = np.linalg.norm(moves) or 1.0
+    spares = [
+        ratio(spare, np.linalg.norm(spare)) * size * weight
+        for spare, weight in zip(spares, (1e-5, 1e-8, 1e-8), strict=True)
+    ]
+    _, lengths, axes = np.linalg.svd(np.vstack([moves, *spares]), full_matrices=False)
+    axes = axes[:2] * np.where(axes[:2] @ moves[0] > 0, -1, 1)[:, None]  # Start at the lower left.
+    readers = axes * problem.scale
+    readers[:, :-1] += readers[:, -1:] * problem.centre
+    directions = problem.move(np.zeros(axes.shape), ratio(axes, problem.scale))
+    shares = lengths**2 / np.sum(lengths**2)
+    names = [
+        f"{which} direction ({share:.0%} of the path)"
+        for which, share in zip(("main", "second"), shares, strict=False)
+    ]
+    return Plane(origin, directions, readers, np.zeros(2), names)
+
+
+class Surface:
+    """The objective on a plane.
+
+    The squared loss is exact, from one pass. So is any other on few rows. On many, a sample gives
+    its shape, corrected to have the value and the slope of all the rows at the optimum.
+
+    Attributes:
+        curvature: The mean products of the changes in the predictions along the axes.
+        sampled_rows: The size of the sample, or None if the surface is exact.
+    """
+
+    def __init__(self, scene: Scene, plane: Plane) -> None:
+        problem = self._problem = scene.problem
+        self._plane, self.sampled_rows = plane, None
+        stack = np.vstack([plane.origin, plane.directions])
+        columns = partial(_plane_columns, problem, problem.centred(stack), scene.output)
+        sums = problem.source.sum(partial(_plane_sums, problem, columns))
+        self._products, self._tangent = (part / problem.weight for part in sums)
+        self.curvature = self._products[1:, 1:]
+        if not problem.is_squared:
+            sample = scene.fitted_sample(SURFACE_ROWS)
+            self._rows = np.hstack([columns(block) for block in sample.blocks])
+            self._shares = sample.weights / sample.weights.sum()
+            self._tangent -= _tangent(problem, self._rows, self._shares)
+            self.sampled_rows = None if sample.is_whole else sample.rows
+
+    def at(self, offsets: Floats) -> Floats:
+        """Return the objective at each row of coordinates, measured from the optimum."""
+        problem, mix = self._problem, np.column_stack([np.ones(len(offsets)), -offsets])
+        if problem.is_squared:
+            values = np.vecdot(mix @ self._products, mix)
+        else:
+            parts = np.array_split(mix, len(mix) // 8 + 1)  # Each part's residuals stay in cache.
+            means = [problem.loss.value(part @ self._rows) @ self._shares for part in parts]
+            values = np.concatenate(means) + mix @ self._tangent
+        return values + self._penalty(offsets) if problem.alpha else values
+
+    def _penalty(self, offsets: Floats) -> Floats:
+        penalty, (origin, directions, *_) = self._problem.penalty, self._plane
+        moving = directions.any(axis=0)
+        fixed = penalty.value(np.where(moving, 0, origin))
+        penalty = penalty._make(strength[moving] for strength in penalty)
+        origin, directions = origin[moving], directions[:, moving]
+        parts = np.array_split(offsets, len(offsets) * len(origin) // 2**16 + 1)
+        return fixed + np.concatenate([penalty.value(origin + part @ directions) for part in parts])
+
+
+def _plane_columns(problem: Problem, stack: Floats, output: int, block: Block) -> Floats:
+    """Return the residuals at the optimum, then the change in the predictions along each axis."""
+    columns = block.features.times(stack[:, :-1], problem.centre) + stack[:, -1:]
+    columns[0] = block.targets[:, output] - columns[0]
+    return columns
+
+
+def _plane_sums(problem: Problem, columns: Any, block: Block) -> tuple[Floats, Floats]:
+    values = columns(block)
+    weights = block.weigh(np.ones(block.rows))
+    return (values * weights) @ values.T, _tangent(problem, values, weights)
+
+
+def _tangent(problem: Problem, columns: Floats, weights: Floats) -> Floats:
+    """Return the total loss at the optimum, then minus its slope along each axis."""
+    value, slope = problem.loss.value(columns[0]), problem.loss.slope(columns[0])
+    return np.append(value @ weights, columns[1:] @ (slope * weights))

@@ -1,0 +1,165 @@
+"""The path of the parameters over the contours of the loss."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.colors import to_rgba
+
+from slopewise.numeric import Floats
+from slopewise.views import style
+from slopewise.views.landscape import Plane, Surface, choose_plane
+from slopewise.views.motion import Trail
+from slopewise.views.scene import Scene, loss_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ANGLES, _RINGS = 120, 30
+# Each contour's share of the way from the optimum to the highest corner of the view.
+_CONTOURS = np.array([0.02, 0.045, 0.08, 0.13, 0.2, 0.29, 0.4, 0.53, 0.68, 0.85])
+_VALLEY = "#5B87A8"
+# A point further away than this many views is pulled in along its own direction.
+_FAR = 100
+
+
+def path(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    truth: Any = None,
+    pair: tuple[str | int, str | int] | None = None,
+    ax: Axes | None = None,
+    **data: Any,
+) -> Axes:
+    """Plot the path of the parameters over the contours of the loss, from start to optimum.
+
+    With more than two parameters, the contours are those of a plane through the optimum, and the
+    path is projected onto it.
+
+    Args:
+        model: A model, a comparison, a `History` or the result of `descend`.
+        X: The data. A least-squares model of up to 512 features does not need it.
+        y: The target. A table can hold its own.
+        truth: `(coef, intercept)` of the model that made the data.
+        pair: The two parameters for the axes: names, positions or "intercept". By default the
+            plane in which the path moves most.
+        ax: The axes to draw on. By default those of a new figure.
+        **data: `target`, `sample_weight` and the other arguments that all plots share.
+    """
+    scene = Scene(model, X, y, data)
+    plane, true_params = choose_plane(scene, pair), scene.true_params(truth)
+    ax = style.prepare(ax)
+    draw_path(ax, scene, plane, true_params)
+    return ax
+
+
+def draw_path(
+    ax: Axes, scene: Scene, plane: Plane, truth: Floats | None, points: int = 20_000
+) -> list[Trail]:
+    """Draw the landscape and the runs on it, with about this many points in all."""
+    surface, is_line = Surface(scene, plane), len(plane.names) == 1
+
+    def place(params: Floats) -> Floats:
+        spots = plane.project(params)
+        with np.errstate(all="ignore"):
+            return np.column_stack([spots, surface.at(spots - plane.centre)]) if is_line else spots
+
+    rows = [style.thinned(len(t), max(points // len(scene.runs), 100)) for t in scene.trails]
+    paths = [place(trail[own]) for trail, own in zip(scene.trails, rows, strict=True)]
+    marks = place(np.vstack([plane.origin, *([] if truth is None else [truth])]))
+    limits = _limits(scene, paths, rows, marks, is_line)
+    if is_line:
+        x = np.linspace(*limits[0], 200)
+        ax.plot(x, surface.at(x[:, None] - plane.centre), color=_VALLEY, lw=4, alpha=0.4)
+    else:
+        _draw_contours(ax, surface, plane.centre, limits)
+
+    trails = []
+    for index, (run, spots) in enumerate(zip(scene.runs, paths, strict=True)):
+        spots, is_alone = _within_reach(spots, limits), len(paths) == 1
+        look = style.series(1 if is_alone else index) | {"markersize": 3.2, "zorder": 3}
+        look |= {"linestyle": "-"} if is_alone else {}
+        look["marker"] = style.MARKERS[index % len(style.MARKERS)] if len(spots) <= 130 else ""
+        (line,) = ax.plot(*spots.T, label=run.label, linewidth=1.3 if is_alone else 1.6, **look)
+        trails.append(Trail(index, line, rows[index][: len(spots)]))
+    mark = {"linestyle": "none", "zorder": 5, "color": style.INK}
+    ax.plot(*paths[0][0], "o", label="start", markersize=7, markerfacecolor="white", **mark)
+    ax.plot(*marks[0], "*", label="optimum", markersize=13, mec="white", mew=0.7, **mark)
+    if truth is not None:
+        ax.plot(*marks[1], "x", label="true", markersize=8, markeredgewidth=1.6, **mark)
+
+    ax.set(xlim=limits[0], ylim=limits[1])
+    ax.grid(is_line)
+    title = f"Path (contours from {count:,} rows)" if (count := surface.sampled_rows) else "Path"
+    style.label(ax, *[*plane.names, loss_name(scene.model)][:2], title)
+    style.legend(ax)
+    return trails
+
+
+def _limits(
+    scene: Scene, paths: list[Floats], rows: list[Any], marks: Floats, is_line: bool
+) -> Floats:
+    """Make room for the marks and the paths, but follow a run that blows up only a little way."""
+    near = [run.near_rows[own] for run, own in zip(scene.runs, rows, strict=True)]
+    if not any(marked[-1] for marked in near):
+        near = [marked | (np.arange(len(marked)) < 3) for marked in near]
+    elif not all(marked[-1] for marked in near):
+        near = [marked if marked[-1] else np.arange(len(marked)) < 1 for marked in near]
+    spots = np.vstack([marks, *(p[marked] for p, marked in zip(paths, near, strict=True))])
+    spots = spots[(np.abs(spots) < 1e100).all(axis=1)]
+    centre, reach = marks[0], np.abs(spots - marks[0]).max(axis=0)
+    # An axis along which nothing moves still needs a length, and the valley needs its far side.
+    least = 0.6 * reach.max() if not centre.any() and reach.min() < 1e-3 * reach.max() else 0
+    side = np.where(reach > 1e-9 * np.abs(centre), reach, np.abs(centre) + (not centre.any()))
+    side = np.maximum(np.where(side > 0, side, 1), least) * [0.35, 0 if is_line else 0.35]
+    spots = np.vstack([spots, centre - side, centre + side])
+    return np.array([style.padded(values, 0.1) for values in spots.T])
+
+
+def _within_reach(spots: Floats, limits: Floats) -> Floats:
+    """End a path where it is far outside the view. No renderer copes with 1e300."""
+    middle = limits.mean(axis=1)
+    with np.errstate(all="ignore"):
+        distance = np.abs((spots - middle) / np.ptp(limits, axis=1)).max(axis=1)
+    far = np.flatnonzero(~(distance < _FAR))
+    if not len(far) or not np.isfinite(distance[last := far[0]]):
+        return spots[: far[0] if len(far) else None]
+    step = (spots[last] - spots[last - 1]) * (_FAR / distance[last])
+    return np.vstack([spots[:last], spots[last - 1] + step])
+
+
+def _draw_contours(ax: Axes, surface: Surface, centre: Floats, limits: Floats) -> None:
+    """Trace the contours on rings around the optimum that are stretched along the valley.
+
+    A square grid would break a narrow valley into a chain of islands.
+    """
+    spans = np.ptp(limits, axis=1)
+    values, vectors = np.linalg.eigh(surface.curvature * np.outer(spans, spans))
+    widths = 1 / np.sqrt(np.maximum(values / (values[-1] or 1), 1e-6))
+    to_view = (vectors * widths).T * spans
+    corners = np.stack(np.meshgrid(*limits), axis=-1).reshape(4, 2) - centre
+    radius = 1.02 * np.linalg.norm(corners @ np.linalg.inv(to_view), axis=1).max()
+    angles = np.linspace(0, 2 * np.pi, _ANGLES + 1)
+    rays = np.column_stack([np.cos(angles), np.sin(angles)]) @ to_view
+    grid = radius * np.linspace(0, 1, _RINGS + 1)[:, None, None] ** 2 * rays
+    heights = surface.at(grid.reshape(-1, 2)).reshape(grid.shape[:2])
+
+    corner = corners[surface.at(corners).argmax()]
+    levels, first = np.unique(surface.at(_CONTOURS[:, None] * corner), return_index=True)
+    is_above = levels > heights.min()
+    levels, spots = levels[is_above], (centre + _CONTOURS[first, None] * corner)[is_above]
+    if len(levels) < 2:  # The loss is flat here.
+        return
+    x, y = np.moveaxis(centre + grid, -1, 0)
+    shades = [to_rgba(_VALLEY, alpha) for alpha in np.linspace(0.5, 0.03, len(levels))]
+    floor = heights.min() - (levels[1] - levels[0])
+    ax.contourf(x, y, heights, [floor, *levels], colors=shades, zorder=0.1)
+    ax.contour(x, y, heights, levels, colors=_VALLEY, linewidths=0.5, alpha=0.7, zorder=0.2)
+    digits = int(np.clip(3 + np.log10(abs(levels[-1]) / (levels[-1] - levels[0])), 3, 12))
+    for level, spot in list(zip(levels, spots, strict=True))[-2:3:-2]:
+        text = f"{float(f'{level:.{digits}g}'):,.{digits if level > 1e7 else 12}g}"
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
+        ax.text(*spot, text, size=7, color="#3F6480", ha="center", va="center", bbox=box, zorder=2)
