@@ -1,5 +1,6 @@
 """`slopewise fit`."""
 
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +9,7 @@ import slopewise as sw
 from slopewise.cli.options import AsJson, Files, fit_options, reading_options, table_options, taking
 from slopewise.cli.show import print_model
 from slopewise.cli.terminal import check_output
+from slopewise.data.remote.scheduler import on_cluster
 from slopewise.errors import InputError
 
 
@@ -18,6 +20,10 @@ def fit(
         str | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model as JSON.")
     ] = None,
     as_json: AsJson = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Have this Dask cluster's workers read the files."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Fit a model to one or more files, and print its summary.
@@ -29,7 +35,8 @@ def fit(
     if output == "-":
         raise InputError("-o must name a file. --json prints the result on standard output.")
     check_output(output, files)
-    model = sw.fit(files, **options)
+    with nullcontext(files) if scheduler is None else on_cluster(scheduler, files) as data:
+        model = sw.fit(data, **options)
     if output is not None:
         model.save(output)
     print_model(model, as_json)

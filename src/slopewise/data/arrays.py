@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.data.block import Block, spread_rows
 from slopewise.data.matrix import SMALL_CELLS, ArrayMatrix, Matrix, dense_matrix, median_row
+from slopewise.data.remote import is_dask
 from slopewise.errors import InputError
 from slopewise.numeric import Floats, Numbers
 
@@ -24,6 +25,11 @@ def is_sparse(values: object) -> bool:
 def as_numbers(values: Any, name: str) -> Numbers:
     """Return an array of real numbers, in the type that it already has if it has one."""
     if type(values) is not np.ndarray:
+        if name == "X" and is_dask(values):
+            raise InputError(
+                "This needs the rows in one place, but X is a Dask collection. Use fit and "
+                "predict, or pass a sample that fits in memory."
+            )
         if is_sparse(values):
             values = values.toarray()
         elif hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
@@ -97,9 +103,14 @@ def as_block(X: Any, y: Any, sample_weight: Any = None) -> Block:
         largest = float(weights.max())
         if not largest:
             raise InputError("Every weight is zero, so there is nothing to fit.")
-        if not 1e-12 < largest < 1e12:  # Weights are relative, and their sums must not overflow.
-            weights = weights.astype(np.float64) / largest
+        if (unit := weight_unit(largest)) != 1:
+            weights = weights.astype(np.float64) / unit
     return Block(features, as_targets(y, rows), weights)
+
+
+def weight_unit(largest: float) -> float:
+    """Return what to divide weights by. They are relative, and their sums must not overflow."""
+    return 1.0 if 1e-12 < largest < 1e12 else largest or 1.0
 
 
 def _sparse_matrix(X: Any, weights: Floats | None) -> Matrix:

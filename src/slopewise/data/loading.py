@@ -7,6 +7,7 @@ from typing import Any
 
 from slopewise.data.arrays import as_block
 from slopewise.data.dataset import Dataset, Omissions
+from slopewise.data.remote import is_dask, is_dask_frame, is_remote
 from slopewise.data.schema import ArraySchema, Schema, refuse_table_options
 from slopewise.data.source import MemorySource
 from slopewise.data.tables import TABLE_OPTIONS, is_table, target_names
@@ -18,6 +19,8 @@ __all__ = ["TABLE_OPTIONS", "Dataset", "Omissions", "load", "schema_from_dict"]
 
 def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: Options) -> Dataset:
     """Check the user's data and wrap it. `table` holds any of `TABLE_OPTIONS`."""
+    if is_remote(X):
+        return _load_remote(X, y, sample_weight, table, options)
     if is_table(X):
         from slopewise.data.tables.loading import load_table
 
@@ -30,6 +33,23 @@ def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: 
         block = block._replace(clusters=cluster_numbers(options.cluster, block.rows))
     source = MemorySource(block)
     return Dataset(source, ArraySchema(source.width, source.n_targets, target_names(y)))
+
+
+def _load_remote(
+    X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: Options
+) -> Dataset:
+    from slopewise.data.remote.arrays import array_source, names_beside
+    from slopewise.data.remote.source import refuse_batches
+
+    if options.batch_size is not None:
+        refuse_batches()
+    if is_dask_frame(X) or not is_dask(X):
+        from slopewise.data.remote.tables import load_remote_table
+
+        return load_remote_table(X, y, sample_weight, table, options)
+    refuse_table_options(table)
+    source = array_source(X, y, sample_weight, options.cluster)
+    return Dataset(source, ArraySchema(source.width, source.n_targets, names_beside(y)))
 
 
 def schema_from_dict(stored: Mapping[str, Any]) -> Schema:

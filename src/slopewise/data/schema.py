@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from slopewise.data.arrays import as_block, as_matrix
 from slopewise.data.matrix import Matrix
+from slopewise.data.remote import is_dask, is_dask_frame
 from slopewise.data.source import MemorySource, Source
 from slopewise.data.tables import is_series, is_table
 from slopewise.errors import InputError
@@ -80,20 +81,32 @@ class ArraySchema(Schema):
         features = as_matrix(data)
         if features.shape == (self.width, 1) and self.width > 1 and _is_flat(data):
             features = as_matrix(features.to_array().T)
-        self._check_width(features)
+        self._check_width(features.shape[1])
         return [Encoded(features)]
 
     def source(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Source:
         if _is_frame_or_files(data):
             return self._for_table(data, table, y).source(data, y, sample_weight, **table)
-        refuse_table_options(table)
-        block = as_block(data, y, sample_weight)
-        self._check_width(block.features)
-        if block.targets.shape[1] != self.n_targets:
-            raise InputError(
-                f"The model has {self.n_targets} targets, but y has {block.targets.shape[1]}."
+        source: Source
+        if is_dask_frame(data):
+            from slopewise.data.remote.arrays import sample_of
+
+            return self._for_table(sample_of(data), table, y).source(
+                data, y, sample_weight, **table
             )
-        return MemorySource(block)
+        refuse_table_options(table)
+        if is_dask(data):
+            from slopewise.data.remote.arrays import array_source
+
+            source = array_source(data, y, sample_weight)
+        else:
+            source = MemorySource(as_block(data, y, sample_weight))
+        self._check_width(source.width)
+        if source.n_targets != self.n_targets:
+            raise InputError(
+                f"The model has {self.n_targets} targets, but y has {source.n_targets}."
+            )
+        return source
 
     def to_dict(self) -> dict[str, Any]:
         names = {"names": list(self.names)} if self.names else {}
@@ -114,10 +127,10 @@ class ArraySchema(Schema):
 
         return schema_by_position(data, options, y, self)
 
-    def _check_width(self, features: Matrix) -> None:
-        if features.shape[1] != self.width:
+    def _check_width(self, width: int) -> None:
+        if width != self.width:
             raise InputError(
-                f"The model was fitted on {self.width:,} columns, but X has {features.shape[1]:,}."
+                f"The model was fitted on {self.width:,} columns, but X has {width:,}."
             )
 
 

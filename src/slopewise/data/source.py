@@ -116,6 +116,13 @@ class Source(ABC):
             self._marginals = self.checked(self.sum(Block.marginals))
         return self._marginals
 
+    def remember(self, moments: Moments | Marginals) -> None:
+        """Check and keep moments or marginals that were gathered while the rows were loaded."""
+        if isinstance(moments, Moments):
+            self.known_moments = self.checked(moments)
+        else:
+            self._marginals = self.checked(moments)
+
     def checked(self, moments: Any) -> Any:
         """Return moments or marginals, unless they show values that cannot be fitted."""
         squares = moments.squares
@@ -142,13 +149,17 @@ class Source(ABC):
             return f"column {column} of X"
         return "y" if self.n_targets == 1 else f"column {column - self.width} of y"
 
+    def place(self, row: int) -> str:
+        """Name a row."""
+        return f"row {row} (counting from 0)"
+
     def refuse_bad_values(self) -> None:
         """Name the first value that is NaN, infinite or too large, if there is one.
 
         A sum that is not finite is what calls for this search, so good input never pays for it.
         """
         for row, column, value in self.sum(first_bad_value)[:1]:
-            place = f"at row {row} (counting from 0)"
+            place = f"at {self.place(row)}"
             if np.isfinite(value):
                 raise InputError(
                     f"The value {value:g} in {self.describe(column)}, {place}, is too large to "

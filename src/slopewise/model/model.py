@@ -14,6 +14,7 @@ from slopewise import threads
 from slopewise.data.block import Block
 from slopewise.data.loading import Omissions
 from slopewise.data.moments import Moments
+from slopewise.data.remote import is_dask
 from slopewise.data.schema import Encoded, Schema
 from slopewise.data.source import MemorySource
 from slopewise.formulas.losses import Loss, Squared
@@ -139,9 +140,14 @@ class Model:
         """Predict each row of `data`, in order. A table's row that lacks a number gets NaN.
 
         Args:
-            data: An array, a sparse matrix, a dataframe or files, with the model's columns.
+            data: An array, a sparse matrix, a dataframe or files, with the model's columns. A
+                Dask collection gets a lazy one back.
             **reading: How to read a file, as in `fit`.
         """
+        if is_dask(data):
+            from slopewise.data.remote.predictions import lazily
+
+            return lazily(partial(self.predict, **reading), data, self.target_names)
         parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
         whole = parts[0] if len(parts) == 1 else np.hstack([self.params[:, :0], *parts])
         return self.per_target(whole).T

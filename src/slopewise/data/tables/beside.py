@@ -65,6 +65,11 @@ def find_cluster(table: Table, cluster: Any) -> str | None:
 
 def cluster_numbers(cluster: Any, rows: int) -> Integers:
     """Number the clusters of a plain array's rows from zero."""
+    return numbered_clusters(cluster, rows)[0]
+
+
+def numbered_clusters(cluster: Any, rows: int) -> tuple[Integers, list[str | None]]:
+    """Return `cluster_numbers`, and the label that each number stands for."""
     if isinstance(cluster, str):
         raise InputError(
             f"cluster={cluster!r} names a column, but X is a plain array. Pass the labels "
@@ -75,7 +80,8 @@ def cluster_numbers(cluster: Any, rows: int) -> Integers:
         raise InputError(f"X has {rows:,} rows, but cluster has {len(codes):,}.")
     if (gaps := codes == len(levels) - 1).any():
         raise InputError(f"cluster has no label at {place_in_memory(int(gaps.argmax()))}.")
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+    occurs = np.bincount(codes) > 0
+    return (np.cumsum(occurs) - 1)[codes], [levels[code] for code in np.flatnonzero(occurs)]
 
 
 def _target_columns(y: Any) -> list[tuple[str, Column]]:

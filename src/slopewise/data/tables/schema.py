@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from slopewise.data.files import READING_OPTIONS
 from slopewise.data.files.reading import MISSING
+from slopewise.data.remote import is_dask
 from slopewise.data.schema import ArraySchema, Encoded, Schema, refuse_table_options
 from slopewise.data.source import Source
 from slopewise.data.tables import is_series, is_table, series_name
@@ -91,7 +92,7 @@ class TableSchema(Schema):
         return [name for name in self.levels if name not in encoded]
 
     @cached_property
-    def _layout_for_new_rows(self) -> Layout:
+    def layout_for_new_rows(self) -> Layout:
         return Layout(self._effects, self.survey.kinds, self.survey.fills, self._seen)
 
     @cached_property
@@ -148,11 +149,19 @@ class TableSchema(Schema):
         for part, carried in table.parts_to_predict(columns, kinds, kept):
             incomplete = incomplete_rows(part, needed_inputs(recipe, self.survey.kinds))
             self._match_levels(part, slice(None) if incomplete is None else ~incomplete, unseen)
-            features = self._layout_for_new_rows.encode_all(part, incomplete)
+            features = self.layout_for_new_rows.encode_all(part, incomplete)
             yield Encoded(features, incomplete, carried)
-        _warn_of(unseen)
+        warn_of_unseen(unseen)
 
-    def source(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Source:
+    def read_to_score(
+        self,
+        data: Any,
+        y: Any,
+        sample_weight: Any,
+        table: Mapping[str, Any],
+        unseen: dict[str, set[str | None]],
+    ) -> tuple[Recipe, Mapping[str, str], Callable[[], Iterator[Part]]]:
+        """Return a recipe, its columns' kinds, and a reader that notes new levels in `unseen`."""
         _check_names(table, ["target", "weights", *READING_OPTIONS])
         opened = self._open(data, table)
         recipe = self._recipe_to_score(opened, y, sample_weight, table)
@@ -164,20 +173,28 @@ class TableSchema(Schema):
             kinds.setdefault(name, self.survey.kinds[own])
         if recipe.weights is not None:
             kinds.setdefault(recipe.weights, NUMBER)
-        unseen: dict[str, set[str | None]] = {}
 
         def parts() -> Iterator[Part]:
             for part in opened.parts(columns, kinds):
                 self._match_levels(part, usable_rows(part, recipe, kinds), unseen)
                 yield part
 
+        return recipe, kinds, parts
+
+    def source(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Source:
+        if is_dask(data):
+            from slopewise.data.remote.tables import source_to_score
+
+            return source_to_score(self, data, y, sample_weight, table)
+        unseen: dict[str, set[str | None]] = {}
+        recipe, kinds, parts = self.read_to_score(data, y, sample_weight, table, unseen)
         rows, used, gaps = 0, 0, Counter[str]()
         for part in parts():
             rows, used = rows + part.rows, used + count_rows(part, usable_rows(part, recipe, kinds))
             gaps += {name: part.count_gaps(name) for name in needed_columns(recipe, kinds)}
         check_dropped(rows, used, gaps, is_fit=False)
-        _warn_of(unseen)
-        layout = self._layout_for_new_rows
+        warn_of_unseen(unseen)
+        layout = self.layout_for_new_rows
         if part.rows == rows:
             return memory_source(part, recipe, layout)
         return StreamSource(parts, recipe, layout, used)
@@ -273,7 +290,7 @@ def _meaning(level: str | None) -> object:
     return text if (number := level_value(text)) is None else number
 
 
-def _warn_of(unseen: Mapping[str, set[str | None]]) -> None:
+def warn_of_unseen(unseen: Mapping[str, set[str | None]]) -> None:
     if not unseen:
         return
     examples = []

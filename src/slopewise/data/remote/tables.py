@@ -1,0 +1,226 @@
+"""Dask frames, and files that workers read. One round surveys them and gathers their moments."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from slopewise.data.block import Block
+from slopewise.data.dataset import Dataset
+from slopewise.data.files import KindChanged
+from slopewise.data.remote import RemoteFiles
+from slopewise.data.remote.alignment import partitioned
+from slopewise.data.remote.arrays import sample_of
+from slopewise.data.remote.partitions import Partition, Partitions
+from slopewise.data.remote.source import ClusterLabels, RemoteSource
+from slopewise.data.tables.beside import find_cluster, find_targets, find_weights
+from slopewise.data.tables.columns import EMPTY, Part, level_value
+from slopewise.data.tables.layout import Layout
+from slopewise.data.tables.loading import row_number_columns, settle
+from slopewise.data.tables.recipe import Recipe, make_recipe
+from slopewise.data.tables.rows import (
+    check_dropped,
+    count_rows,
+    needed_columns,
+    needed_inputs,
+    row_clusters,
+    row_targets,
+    row_weights,
+    usable_rows,
+)
+from slopewise.data.tables.schema import TableSchema, warn_of_unseen
+from slopewise.data.tables.survey import Survey
+from slopewise.data.tables.table import Table, open_table
+from slopewise.errors import InputError
+from slopewise.options import Options
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Opens a partition as a table, with the columns given beside it, on a worker."""
+
+    options: Mapping[str, Any]
+    formats: Mapping[str, Any]
+
+    def open(self, data: Any, y: Any, sample_weight: Any, cluster: Any) -> Table:
+        table = open_table(data, self.options, self.formats)
+        if y is not None:
+            find_targets(table, y, None)
+        find_weights(table, sample_weight, None)
+        find_cluster(table, cluster)
+        return table
+
+
+def _parts(table: Table, recipe: Recipe, kinds: Mapping[str, str]) -> Iterator[Part]:
+    names = (name for name in recipe.columns if name not in table.beside)
+    columns = {name: table.find(name, "which the first partition has") for name in names}
+    return (part for part in table.parts(columns, kinds) if part.rows)
+
+
+class _Findings(NamedTuple):
+    """What the client must know of one partition.
+
+    Attributes:
+        used: Its usable rows, apart for each set of columns that were empty in some part.
+        row_numbers: The unnamed columns that only number its rows. None if it has no rows.
+    """
+
+    used: Mapping[frozenset[str], int]
+    row_numbers: Mapping[str, str] | None
+    formats: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+
+def load_remote_table(
+    data: Any, y: Any, sample_weight: Any, table_options: Mapping[str, Any], options: Options
+) -> Dataset:
+    """Do the work of `load` for a Dask frame or `RemoteFiles`."""
+    beside = {"y": y, "sample_weight": sample_weight, "cluster": options.cluster}
+    is_files = isinstance(data, RemoteFiles)
+    table = open_table(data.paths[0] if is_files else sample_of(data), table_options)
+    y, sample_weight, cluster = map(sample_of, beside.values())
+    recipe = make_recipe(table, y, sample_weight, cluster, table_options)
+    if is_files:
+        members = [Partition(k, (path, None, None, None)) for k, path in enumerate(data.paths)]
+        partitions = Partitions(members)
+    else:
+        partitions = partitioned(data, beside)
+    reader = _Reader(table_options, {"columns": table.names} if is_files else {})
+    findings, survey, labels = partitions.fold(partial(_survey, reader, recipe))
+    if survey is None:
+        raise InputError("The table has no rows, so there is nothing to fit.")
+    if not is_files:
+        survey = _with_sorted_levels(survey, sample_of(data))
+
+    found = [one.row_numbers for one in findings if one.row_numbers is not None]
+    left_out = {name: why for name, why in found[0].items() if all(name in x for x in found)}
+    schema, omissions = settle(survey, options, table, left_out)
+    schema = replace(schema, formats=_common_formats(findings))
+    omissions = omissions._replace(notes=tuple(x for one in findings for x in one.notes)[:10])
+
+    needed = needed_inputs(recipe, survey.kinds)
+    counts = [sum(n for gone, n in one.used.items() if gone.isdisjoint(needed)) for one in findings]
+    recipe = recipe.without(omissions.columns.keys() - schema.levels.keys())
+    reader = replace(reader, formats=schema.formats)
+    encode = partial(_encode, reader, recipe, schema.layout, labels.numbering() if labels else {})
+    source = _source(partitions.mapped(encode), recipe, schema.layout, counts)
+    if survey.gathered is not None and not survey.gathered.skipped & set(recipe.terms):
+        source.remember(survey.gathered.arranged(schema.layout.keys))
+    return Dataset(source, schema, omissions)
+
+
+def _survey(reader: _Reader, recipe: Recipe, number: int, *pieces: Any) -> tuple[Any, ...]:
+    table = reader.open(*pieces)
+    while True:
+        with suppress(KindChanged):  # Each time, one more column's kind is known for good.
+            return _survey_table(table, recipe, reader.options)
+
+
+def _survey_table(table: Table, recipe: Recipe, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    total, row_numbers, used = None, None, Counter[frozenset[str]]()
+    labels: dict[str | None, int] = {}
+    for part in _parts(table, recipe, recipe.fixed_kinds):
+        if row_numbers is None:
+            row_numbers = row_number_columns(table, part, recipe, options)
+        survey = Survey.of(part, recipe, gather=True)
+        empty = frozenset(name for name, kind in survey.kinds.items() if kind == EMPTY)
+        used[empty] += survey.used
+        row_clusters(part, recipe, usable_rows(part, recipe, survey.kinds), labels)
+        total = survey if total is None else total + survey
+    findings = _Findings(used, row_numbers, dict(table.formats), tuple(table.notes))
+    return [findings], total, ClusterLabels(labels)
+
+
+def _with_sorted_levels(survey: Survey, sample: Any) -> Survey:
+    """Where Dask does not know a column's categories, each partition declares only its own."""
+    from dask.dataframe.utils import UNKNOWN_CATEGORIES
+
+    declared = dict(survey.declared)
+    for label, dtype in (sample.dtypes if sample.ndim > 1 else {sample.name: sample.dtype}).items():
+        name = str(label)
+        if name in declared and UNKNOWN_CATEGORIES in getattr(dtype, "categories", ()):
+            seen = (weights for term, weights in survey.levels.items() if term[0].column == name)
+            levels = [level for (level,) in next(seen) if level is not None]
+            values = list(map(level_value, levels))
+            declared[name] = sorted(levels, key=None if None in values else level_value)  # type: ignore[arg-type]
+    return replace(survey, declared=declared)
+
+
+def _common_formats(findings: list[_Findings]) -> dict[str, Any]:
+    """Each file settled its conventions alone, so they must turn out the same."""
+    formats = reduce(lambda first, other: {**other, **first}, (one.formats for one in findings))
+    for name in ("decimal", "date_order"):
+        if any(one.formats.get(name) not in (None, formats.get(name)) for one in findings):
+            raise InputError(f"The files disagree on {name}. Give that option, or make them alike.")
+    return dict(formats)
+
+
+def _encode(
+    reader: _Reader, recipe: Recipe, layout: Layout, numbering: Any, *pieces: Any
+) -> list[tuple[Any, ...]]:
+    kinds = {name: layout.kinds[name] for name in recipe.columns if name in layout.kinds}
+    parts = _parts(reader.open(*pieces), recipe, recipe.fixed_kinds | kinds)
+    return [_cells(part, recipe, layout, numbering) for part in parts]
+
+
+def _cells(part: Part, recipe: Recipe, layout: Layout, numbering: Any) -> tuple[Any, ...]:
+    """Encode a part as plain arrays, whose size Dask can tell when memory runs short."""
+    rows = usable_rows(part, recipe, layout.kinds)
+    return (
+        *layout.cells(part, rows),
+        row_targets(part, recipe, rows),
+        row_weights(part, recipe, rows),
+        row_clusters(part, recipe, rows, numbering),
+    )
+
+
+def _blocks(layout: Layout, runs: list[tuple[Any, ...]]) -> Iterator[Block]:
+    for numbers, codes, targets, weights, clusters in runs:
+        if len(targets):
+            yield Block(layout.matrix(numbers, codes), targets, weights, clusters=clusters)
+
+
+def _source(encoded: Partitions, recipe: Recipe, layout: Layout, counts: list[int]) -> RemoteSource:
+    shape, cells = (layout.width, len(recipe.targets)), sum(counts) * layout.cells_per_row
+    source = RemoteSource(encoded, partial(_blocks, layout), counts, shape, cells)
+    source.names, source.indicators = [*layout.names, *recipe.targets], layout.indicators
+    return source
+
+
+def source_to_score(
+    schema: TableSchema, data: Any, y: Any, sample_weight: Any, options: Mapping[str, Any]
+) -> RemoteSource:
+    """Do the work of `TableSchema.source` for a Dask frame or array."""
+    samples = sample_of(data), sample_of(y), sample_of(sample_weight)
+    recipe = schema.read_to_score(*samples, options, {})[0]
+    partitions = partitioned(data, {"y": y, "sample_weight": sample_weight})
+    rows, counts, gaps, news = partitions.fold(partial(_count, schema, options))
+    check_dropped(rows, sum(counts), gaps, is_fit=False)
+    unseen: dict[str, set[str | None]] = {}
+    for name, levels in news:
+        unseen.setdefault(name, set()).update(levels)
+    warn_of_unseen(unseen)
+    encoded = partitions.mapped(partial(_encode_to_score, schema, options))
+    return _source(encoded, recipe, schema.layout_for_new_rows, counts)
+
+
+def _count(
+    schema: TableSchema, options: Mapping[str, Any], number: int, data: Any, y: Any, weights: Any
+) -> Any:
+    unseen: dict[str, set[str | None]] = {}
+    recipe, kinds, parts = schema.read_to_score(data, y, weights, options, unseen)
+    (part,) = parts()
+    gaps = Counter({name: part.count_gaps(name) for name in needed_columns(recipe, kinds)})
+    used = count_rows(part, usable_rows(part, recipe, kinds))
+    return part.rows, [used], +gaps, list(unseen.items())
+
+
+def _encode_to_score(
+    schema: TableSchema, options: Mapping[str, Any], data: Any, y: Any, weights: Any
+) -> Any:
+    recipe, _, parts = schema.read_to_score(data, y, weights, options, {})
+    return [_cells(part, recipe, schema.layout_for_new_rows, {}) for part in parts()]
