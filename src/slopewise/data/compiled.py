@@ -142,6 +142,10 @@ class DenseMatrix(CompiledMatrix):
     def take(self, rows: slice | Integers) -> DenseMatrix:
         return DenseMatrix(self.values[rows])
 
+    def take_columns(self, columns: Integers) -> DenseMatrix:
+        values = self.values
+        return DenseMatrix(values[:, columns] if self._column_major else values.take(columns, 1))
+
     def to_array(self) -> Floats:
         return np.asarray(self.values, dtype=np.float64)
 
@@ -227,6 +231,9 @@ class SparseMatrix(CompiledMatrix):
         starts = self.stored.starts[start : stop + 1]
         return SparseMatrix(self.stored._replace(starts=starts), self.base)
 
+    def take_columns(self, columns: Integers) -> SparseMatrix:
+        return SparseMatrix.from_csr(self.to_csr()[:, columns], self.base[columns])
+
     def to_array(self) -> Floats:
         return self.to_csr().toarray() + self.base
 
@@ -268,6 +275,12 @@ class TableMatrix(CompiledMatrix):
 
     def take(self, rows: slice | Integers) -> TableMatrix:
         return TableMatrix(self.numbers[rows], self.codes[rows], self.shape[1])
+
+    def take_columns(self, columns: Integers) -> TableMatrix:
+        renumbered = np.full(self.shape[1] + 1, -1, self.codes.dtype)  # Code -1 reads the last.
+        renumbered[columns] = np.arange(len(columns))
+        numbers = self.numbers.take(columns[columns < self.numbers.shape[1]], axis=1)
+        return TableMatrix(numbers, renumbered[self.codes], len(columns))
 
     def to_array(self) -> Floats:
         return one_hot(self.numbers, self.codes, self.shape[1])

@@ -88,6 +88,10 @@ class Matrix(ABC):
         groups = np.where(marks.any(axis=1), marks.argmax(axis=1), -1).astype(np.int32)
         return ArrayMatrix(np.delete(values, levels, axis=1)), groups
 
+    def take_columns(self, columns: Integers) -> Matrix:
+        """Return a copy of some columns, which are given in rising order."""
+        return dense_matrix(self.to_array().take(columns, axis=1))
+
     def typical(self, rows: Integers) -> Floats:
         """Return a shift near the middle of each column, judging by an odd number of rows.
 

@@ -7,6 +7,7 @@ entry is the prediction at the columns' means. There the intercept is independen
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -103,6 +104,20 @@ class Problem:
         moments, width = self.source.moments(), self.source.width
         products = moments.products if self.fit_intercept else moments.products_about(moments.mean)
         return products[:width, :width] / self.weight
+
+    def on(self, source: Source) -> Problem:
+        """Return the same objective on other rows or columns."""
+        penalty = self.alpha, self.l1_ratio, self.standardize_penalty
+        return Problem(source, self.loss, self.fit_intercept, *penalty)
+
+    def with_alpha(self, alpha: float) -> Problem:
+        """Return this problem with another strength of penalty, keeping what the data gave."""
+        other = copy(self)
+        other.alpha, other.has_l1 = alpha, alpha > 0 and self.l1_ratio > 0
+        vars(other).pop("penalty", None)
+        if self._anchor is not None:
+            other._anchor = other.evaluation(*self._anchor[:4])
+        return other
 
     def constant_model(self) -> Floats:
         """Return zero coefficients, with each target's mean as its intercept if there is one."""

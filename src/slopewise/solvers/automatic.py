@@ -71,7 +71,7 @@ def direct(problem: Problem, point: Evaluation) -> Iterates:
 
 def automatic(problem: Problem, start: Floats) -> Iterates:
     """Run the plans in turn, each from where the last one gave up."""
-    if not problem.is_squared or problem.has_l1:
+    if not problem.is_squared:
         raise InputError("method='auto' does not serve this loss and penalty yet.")
     point, is_first = problem.evaluate(start), True
     for plan in _plans(problem):
@@ -83,6 +83,11 @@ def automatic(problem: Problem, start: Floats) -> Iterates:
 
 def _plans(problem: Problem) -> Iterator[partial[Iterates]]:
     source = problem.source
+    if problem.has_l1:
+        from slopewise.solvers.lasso import Lasso
+
+        yield partial(Lasso().iterates)
+        return
     if not is_narrow(source) and (levels := absorbable(source)):
         yield partial(_absorbed, levels=levels)
         return

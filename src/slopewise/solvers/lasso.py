@@ -1,0 +1,122 @@
+"""`method="auto"` for the squared loss with an L1 penalty.
+
+Most coefficients stay at zero, so only a working set of columns needs a Gram matrix. Each round
+solves on that set exactly, and one pass then shows whether any other column wants to join.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from slopewise.data.selection import Selection
+from slopewise.numeric import Floats, Integers, ratio
+from slopewise.problem.lasso_gap import duality_gap, support_gap
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.loop import Iterate, Iterates
+from slopewise.solvers.proximal import accelerated_proximal, with_best_intercept
+from slopewise.solvers.quadratic_l1 import minimise_quadratic_l1
+
+# Its Gram matrix takes 134 MB, and solving holds about five.
+MAX_WORKING_SET = 4096
+# The Gram matrix of this many more columns costs about as much as the pass that gathers it.
+_SPARE_COLUMNS = 256
+_MAX_REFINEMENTS = 4
+# On sparse rows, a few rounds of working sets cost about this many plain passes.
+_PASSES_FOR_WORKING_SETS = 80
+
+
+class Lasso:
+    """Solves lasso and elastic-net problems on one source, keeping its working set between them."""
+
+    def __init__(self) -> None:
+        self._selection: Selection | None = None
+
+    def iterates(self, problem: Problem, point: Evaluation) -> Iterates:
+        """Descend from `point` until nothing but rounding is left."""
+        yield Iterate(point, duality_gap(problem, point), steps=0, title=_title(problem))
+        refinements = 0
+        while refinements < _MAX_REFINEMENTS:
+            if self._prefers_plain_steps(problem, point, 0):
+                for count, iterate in enumerate(accelerated_proximal(problem, point), 1):
+                    point = iterate.point
+                    yield iterate
+                    if not self._prefers_plain_steps(problem, point, count):
+                        break
+                if _support_size(point) >= MAX_WORKING_SET:
+                    return
+            before, point = point, self._solve_on_working_set(problem, point, refinements > 1)
+            is_complete = self._covers(problem, point) or (point.params == before.params).all()
+            if is_complete and refinements:
+                limit = problem.source.width if _has_moments(problem) else MAX_WORKING_SET
+                bound = support_gap(problem, point, self._selection, limit)
+            else:
+                bound = duality_gap(problem, point)
+            refinements += is_complete
+            yield Iterate(point, bound, title=_title(problem))
+
+    def _prefers_plain_steps(self, problem: Problem, point: Evaluation, spent: int) -> bool:
+        """Sparse rows make passes cheap, so they get as many as a Gram matrix would have cost."""
+        if _has_moments(problem):
+            return False
+        source, size = problem.source, _support_size(point)
+        if size >= MAX_WORKING_SET:
+            return True
+        if self._selection is not None or 4 * source.cells > source.rows * source.width:
+            return False
+        return spent < _PASSES_FOR_WORKING_SETS + size**3 / (10 * (source.cells + 8 * source.width))
+
+    def _covers(self, problem: Problem, point: Evaluation) -> bool:
+        """Tell whether the working set has every column that is non-zero or wants to be."""
+        if _has_moments(problem):
+            return True
+        wanted = np.flatnonzero(_eagerness(problem, point) > 0)
+        return self._selection is not None and self._selection.covers(wanted)
+
+    def _solve_on_working_set(
+        self, problem: Problem, point: Evaluation, afresh: bool
+    ) -> Evaluation:
+        """Return the best point on the working set. `afresh` measures it on the data itself."""
+        columns: Integers | slice = slice(0, problem.source.width)
+        part = problem
+        if not _has_moments(problem):
+            if self._selection is None or not self._covers(problem, point):
+                chosen = _working_set(problem, point)
+                self._selection = Selection(problem.source, chosen, self._selection)
+            columns, part = self._selection.columns, problem.on(self._selection)
+        l1, l2 = problem.penalty.l1[columns], problem.penalty.l2[columns]
+        coef = point.params[:, :-1].copy()
+        for row, slopes in zip(coef, point.gradient, strict=True):
+            row[columns] = minimise_quadratic_l1(
+                part.covariance, slopes[columns], row[columns], l1, l2
+            )
+        params = with_best_intercept(problem, coef)
+        return problem.measure(params) if afresh else problem.evaluate(params)
+
+
+def _has_moments(problem: Problem) -> bool:
+    return problem.source.known_moments is not None
+
+
+def _title(problem: Problem) -> str:
+    columns = "the whole Gram matrix" if _has_moments(problem) else "working sets of columns"
+    return f"active-set Newton steps on {columns}"
+
+
+def _support_size(point: Evaluation) -> int:
+    return int(np.count_nonzero(point.params[:, :-1].any(axis=0)))
+
+
+def _eagerness(problem: Problem, point: Evaluation) -> Floats:
+    """Return how far each standardised slope exceeds its penalty, and infinity where non-zero."""
+    excess = np.abs(point.gradient[:, :-1]).max(axis=0) - problem.penalty.l1[:-1]
+    scale = problem.scale[:-1]
+    eagerness = np.where(scale > 0, ratio(excess, scale), -np.inf)
+    return np.where(point.params[:, :-1].any(axis=0), np.inf, eagerness)
+
+
+def _working_set(problem: Problem, point: Evaluation) -> Integers:
+    """Return the non-zero columns, and enough of the most eager others to make quick progress."""
+    eagerness, support = _eagerness(problem, point), _support_size(point)
+    eager = np.count_nonzero(eagerness > 0) - support
+    size = min(support + max(min(support, 2 * eager), _SPARE_COLUMNS), MAX_WORKING_SET)
+    return np.sort(np.argsort(-eagerness, kind="stable")[:size])

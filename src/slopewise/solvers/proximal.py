@@ -1,0 +1,57 @@
+"""Accelerated proximal gradient descent (FISTA) for the squared loss, which needs no matrix."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from slopewise.formulas.penalties import soft_threshold
+from slopewise.numeric import EPSILON, Floats, ratio, row_dots
+from slopewise.problem.lasso_gap import duality_gap
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.problem.preconditioners import curvature_scale
+from slopewise.solvers.loop import Iterate, Iterates
+
+_TITLE = "accelerated proximal descent on standardised columns"
+# With momentum, a step is stable for curvatures up to this multiple of the one that it assumes.
+_STABLE = 4 / 3
+_EASING = 0.9
+
+
+def with_best_intercept(problem: Problem, coef: Floats) -> Floats:
+    """Return these coefficients with the intercept that makes the mean residual zero."""
+    intercept = problem.target_mean * problem.fit_intercept - coef @ problem.centre
+    return np.column_stack([coef, intercept])
+
+
+def accelerated_proximal(problem: Problem, point: Evaluation) -> Iterates:
+    """Step from a point ahead of the last, and soft-threshold. Each step is one pass.
+
+    The gradient is linear, so its value ahead follows from the last two. Their difference also
+    shows the curvature along each step, which sets the length of the next.
+    """
+    squares = curvature_scale(problem) ** 2
+    unit, l1 = ratio(np.ones(1), 2 * squares), problem.penalty.l1[:-1]
+    ahead, slopes = point.params[:, :-1] * (squares > 0), point.gradient[:, :-1]
+    assumed, run = np.ones((len(ahead), 1)), np.zeros((len(ahead), 1))
+    while True:
+        rates = unit / assumed
+        coef = soft_threshold(ahead - rates * slopes, rates * l1)
+        trial = problem.measure(with_best_intercept(problem, coef))
+        step, new_slopes = coef - ahead, trial.gradient[:, :-1]
+        push = step * squares
+        length = row_dots(step, push)
+        is_moving = length > (4 * EPSILON) ** 2 * row_dots(coef * squares, coef)
+        found = ratio(row_dots(step, new_slopes - slopes), 2 * length * is_moving)[:, None]
+        if (found > _STABLE * assumed).any():
+            assumed = np.maximum(assumed, found)
+            continue
+        yield Iterate(trial, duality_gap(problem, trial), float(1 / assumed.mean()), title=_TITLE)
+        if not is_moving.any():
+            return
+        assumed = np.maximum(np.where(is_moving[:, None], _EASING, 1) * assumed, found)
+        moved = coef - point.params[:, :-1]
+        run = np.where(row_dots(push, moved)[:, None] < 0, 0, run + 1)  # Restart if it went uphill.
+        momentum = run / (run + 3)
+        ahead = coef + momentum * moved
+        slopes = new_slopes + momentum * (new_slopes - point.gradient[:, :-1])
+        point = trial
