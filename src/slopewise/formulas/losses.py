@@ -1,6 +1,9 @@
 """The loss of a residual `r`, and its derivative `slope`.
 
 `r` is a number inside a kernel and an array outside, so the formulas use no branches.
+
+A robust loss also has a dual form, from which the automatic method and its certificate work:
+`value(r)` is the largest `u * r - conjugate(u)` over the slopes `u` that its `hinges` allow.
 """
 
 from __future__ import annotations
@@ -8,6 +11,20 @@ from __future__ import annotations
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+
+class Hinge(NamedTuple):
+    """A rise in slope from `low` to `high`, spread evenly over `kink` plus or minus `reach`."""
+
+    kink: float
+    low: float
+    high: float
+    reach: float = 0.0
+
+    @property
+    def softness(self) -> float:
+        """One over the second derivative within reach of the kink."""
+        return 2 * self.reach / (self.high - self.low)
 
 
 class Squared(NamedTuple):
@@ -21,9 +38,9 @@ class Squared(NamedTuple):
 
 
 class Huber(NamedTuple):
-    """Squared up to `delta`, and straight beyond."""
+    """Squared up to `delta`, and straight beyond. Several targets may have a column of deltas."""
 
-    delta: float
+    delta: Any
 
     def value(self, r: Any) -> Any:
         inner = np.minimum(np.abs(r), self.delta)
@@ -31,6 +48,12 @@ class Huber(NamedTuple):
 
     def slope(self, r: Any) -> Any:
         return 2 * np.minimum(np.maximum(r, -self.delta), self.delta)
+
+    def conjugate(self, u: Any) -> Any:
+        return u * u / 4
+
+    def hinges(self) -> tuple[Hinge, ...]:
+        return (Hinge(0.0, -2 * self.delta, 2 * self.delta, self.delta),)
 
 
 class Quantile(NamedTuple):
@@ -44,6 +67,12 @@ class Quantile(NamedTuple):
     def slope(self, r: Any) -> Any:
         return np.sign(r) + (2 * self.quantile - 1)
 
+    def conjugate(self, u: Any) -> Any:
+        return 0.0
+
+    def hinges(self) -> tuple[Hinge, ...]:
+        return (Hinge(0.0, 2 * self.quantile - 2, 2 * self.quantile),)
+
 
 class EpsilonInsensitive(NamedTuple):
     """Zero up to `epsilon`, and straight beyond."""
@@ -56,5 +85,19 @@ class EpsilonInsensitive(NamedTuple):
     def slope(self, r: Any) -> Any:
         return 2 * np.sign(r) * (np.abs(r) > self.epsilon)
 
+    def conjugate(self, u: Any) -> Any:
+        return self.epsilon * np.abs(u)
 
-Loss: TypeAlias = Squared | Huber | Quantile | EpsilonInsensitive
+    def hinges(self) -> tuple[Hinge, ...]:
+        if not self.epsilon:
+            return (Hinge(0.0, -2.0, 2.0),)
+        return Hinge(-self.epsilon, -2.0, 0.0), Hinge(self.epsilon, 0.0, 2.0)
+
+
+RobustLoss: TypeAlias = Huber | Quantile | EpsilonInsensitive
+Loss: TypeAlias = Squared | RobustLoss
+
+
+def for_target(loss: Any, target: int) -> Any:
+    """Return one target's loss, whose parameter is a plain number, as a kernel needs."""
+    return type(loss)(*(float(one[target, 0]) if np.ndim(one) else one for one in loss))
