@@ -14,6 +14,7 @@ from slopewise.data.source import Source
 from slopewise.errors import ConvergenceWarning, InputError, did_you_mean, warn
 from slopewise.formulas.losses import EpsilonInsensitive, Huber, Loss, Quantile, Squared
 from slopewise.methods import METHODS
+from slopewise.model import estimation
 from slopewise.model.model import Model, Quality
 from slopewise.options import FIELDS, Options
 from slopewise.problem.objective import Problem
@@ -81,6 +82,7 @@ def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
 
 def pose(source: Source, options: Options) -> Problem:
     """State the objective that the options ask for."""
+    estimation.prepare(source, options)
     if is_narrow(source):
         source.moments()  # The one pass gives the marginals too.
     return Problem(
@@ -111,6 +113,7 @@ def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Opti
     description = last.title or METHODS[options.method].title
     if preconditioner and options.method == "auto":
         description = f"descent preconditioned by {preconditioner.title}"
+    inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
     return Model(
         params=params.copy(),
         status=solution.status,
@@ -135,6 +138,8 @@ def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Opti
         collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
         constant=tuple(np.flatnonzero(problem.scale[:-1] == 0).tolist()),
         moments=source.moments() if problem.is_squared and source.width <= NARROW_WIDTH else None,
+        inference=inference,
+        why_no_errors=why_no_errors,
         passes=source.passes,
     )
 

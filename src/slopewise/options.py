@@ -282,6 +282,10 @@ class Options(OptionFields):
     def has_l1(self) -> bool:
         return self.is_penalised and self.l1_ratio > 0
 
+    @property
+    def asks_for_errors(self) -> bool:
+        return self.errors not in ("auto", None) or self.cluster is not None
+
     def generator(self) -> np.random.Generator:
         """Return a fresh stream of random numbers for `random_state`."""
         if isinstance(self.random_state, np.random.RandomState):
@@ -323,6 +327,8 @@ class Options(OptionFields):
                 raise InputError(f"{name} has no meaning without {need}.")
         if self.errors == "clustered" and "cluster" not in given:
             raise InputError("errors='clustered' needs cluster, the column to cluster by.")
+        if self.asks_for_errors and self.loss != "squared":
+            raise InputError(f"Standard errors need loss='squared', not loss={self.loss!r}.")
         if self.schedule == "exponential" and given.get("decay", 1) > 1:
             raise InputError(f"An exponential decay must be at most 1, not {self.decay}.")
         if self.precondition == "full" and self.has_l1:
@@ -346,5 +352,6 @@ class Options(OptionFields):
         if "validation" in given and "patience" not in given:
             self.patience = 10
         if "tol" not in given:
-            reachable = default_tolerance(self.method, self.loss, self.batch_size is not None)
+            is_noisy = self.batch_size is not None or self.average
+            reachable = default_tolerance(self.method, self.loss, is_noisy)
             self.tol = None if self.has_numeric_rate and self.has_budget else reachable

@@ -17,10 +17,12 @@ from slopewise.data.moments import Moments
 from slopewise.data.remote import is_dask
 from slopewise.data.schema import Encoded, Schema
 from slopewise.data.source import MemorySource
+from slopewise.errors import InputError
 from slopewise.formulas.losses import Loss, Squared
 from slopewise.history import History
 from slopewise.model import display
-from slopewise.model.summary import MAX_COEFFICIENTS, summarise
+from slopewise.model.inference import Inference, checked_level
+from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summarise
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 
@@ -67,6 +69,8 @@ class Model:
         collinear: The positions of features that are combinations of each other.
         constant: The positions of features that never vary, and so have no coefficient.
         moments: The means and covariances of the training rows, where they were gathered.
+        inference: The standard errors, adjusted R² and the F test, if there are any.
+        why_no_errors: Otherwise, the reason.
     """
 
     params: Floats
@@ -89,6 +93,8 @@ class Model:
     collinear: tuple[int, ...] = ()
     constant: tuple[int, ...] = ()
     moments: Moments | None = None
+    inference: Inference | None = None
+    why_no_errors: str = "none were worked out"
 
     @property
     def coef(self) -> Floats:
@@ -99,6 +105,20 @@ class Model:
     def intercept(self) -> Any:
         """The prediction where every feature is zero; with several targets, one each."""
         return self.per_target(self.params[:, -1])
+
+    @property
+    def stderr(self) -> Floats:
+        """The standard error of each coefficient. Where it is NaN, the summary says why."""
+        return self.per_target(self._errors[:, :-1])
+
+    @property
+    def intercept_stderr(self) -> Any:
+        """The standard error of the intercept, or NaN."""
+        return self.per_target(self._errors[:, -1])
+
+    @property
+    def _errors(self) -> Floats:
+        return self.inference.stderr if self.inference else np.full(self.params.shape, np.nan)
 
     @property
     def feature_names(self) -> list[str]:
@@ -148,7 +168,9 @@ class Model:
             from slopewise.data.remote.predictions import lazily
 
             return lazily(partial(self.predict, **reading), data, self.target_names)
-        parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
+        return self._joined([predictions for _, predictions in self.predict_parts(data, **reading)])
+
+    def _joined(self, parts: list[Floats]) -> Floats:
         whole = parts[0] if len(parts) == 1 else np.hstack([self.params[:, :0], *parts])
         return self.per_target(whole).T
 
@@ -158,6 +180,48 @@ class Model:
             with threads.limit(self.options.get("n_threads")):
                 predictions = _predict(self.params, part)
             yield part, predictions
+
+    def predict_interval(
+        self, data: Any, level: float = 0.95, *, weight: float = 1.0, **reading: Any
+    ) -> tuple[Floats, Floats]:
+        """Return `(lower, upper)`, between which each row's target falls with chance `level`.
+
+        Args:
+            data: As for `predict`.
+            level: A number between 0 and 1.
+            weight: The new rows' weight, as a multiple of the training rows' average. Infinity
+                leaves their noise out, which gives a confidence interval for their mean.
+            **reading: How to read a file, as in `fit`.
+
+        Raises:
+            InputError: The model has no standard errors.
+        """
+        parts = list(self.interval_parts(data, level, weight=weight, **reading))
+        lower, upper = (self._joined([part[side] for part in parts]) for side in (2, 3))
+        return lower, upper
+
+    def interval_parts(
+        self, data: Any, level: float, *, weight: float = 1.0, **reading: Any
+    ) -> Iterator[tuple[Encoded, Floats, Floats, Floats]]:
+        """Yield what `predict_parts` does, then the lower and the upper ends of the intervals."""
+        if self.inference is None:
+            reason = self.why_no_errors
+            raise InputError(f"An interval needs standard errors. There are none, since {reason}.")
+        margins_of = self.inference.margins(level, weight)
+        for part, predictions in self.predict_parts(data, **reading):
+            with threads.limit(self.options.get("n_threads")):
+                margins = margins_of(part.features)
+            yield part, predictions, predictions - margins, predictions + margins
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """Return the coefficients as a Polars frame, with errors, t, p and confidence intervals."""
+        import polars as pl
+
+        tables = []
+        for row, target in enumerate(self.target_names):
+            columns = coefficient_table(self, row, level=checked_level(level))
+            tables.append(pl.DataFrame({"target": target, **columns}))
+        return pl.concat(tables) if len(tables) > 1 else tables[0].drop("target")
 
     def evaluate(
         self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any

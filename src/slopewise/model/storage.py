@@ -18,6 +18,7 @@ import slopewise
 from slopewise.atomic import atomic_write
 from slopewise.errors import InputError
 from slopewise.model.encoding import Damaged, decode, decode_fields, encode, field_types, spell_out
+from slopewise.model.inference import Inference
 from slopewise.model.model import Model
 from slopewise.numeric import Floats
 
@@ -105,6 +106,30 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
         yield "moments", [array.shape for array in arrays] == [(size,), (size,), (size, size)]
         yield "moments", moments.n_targets == targets and 0 <= moments.weight < np.inf
         yield "moments", all(np.isfinite(array).all() for array in arrays)
+    if (inference := model.inference) is not None:
+        yield "inference", _is_sound(inference, targets, width)
+
+
+def _is_sound(inference: Inference, targets: int, width: int) -> bool:
+    whitening, sandwich = inference.whitening, inference.sandwich
+    shapes: list[tuple[Floats | None, tuple[int, ...]]] = [
+        (inference.stderr, (targets, width + 1)),
+        *((array, (targets,)) for array in (inference.mse, inference.total, inference.wald)),
+        (inference.null, (*np.shape(inference.null)[:1], width)),
+    ]
+    if whitening is not None:
+        size = whitening.size
+        shapes += [(whitening.root, (size - 2, width))]
+        shapes += [(whitening.centre, (width,)), (whitening.diagonal, (width,))]
+        if sandwich is not None:
+            shapes += [(sandwich.core, (targets, size, size)), (sandwich.own, (targets, width))]
+            shapes += [(sandwich.cross, (targets, size, width))]
+    return (
+        all(array is None or array.shape == shape for array, shape in shapes)
+        and inference.kind in ("classical", "robust", "clustered")
+        and min(inference.df, inference.residual_df) > 0
+        and inference.rank >= inference.has_constant
+    )
 
 
 def _checked(path: Any) -> str:

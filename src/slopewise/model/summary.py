@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,14 @@ MAX_COEFFICIENTS = 50
 _MAX_TARGETS = 8
 _MAX_LISTED = 10
 _MAX_NAME = 60
+# The heading and the format of each column that standard errors add to the table.
+_FORMATS = {
+    "stderr": ("std err", ".6g"),
+    "t": ("t", ".4g"),
+    "p": ("p", ".3g"),
+    "lower": ("95% lower", ".6g"),
+    "upper": ("95% upper", ".6g"),
+}
 
 
 class Section(NamedTuple):
@@ -49,11 +57,12 @@ def summarise(model: Model, max_coefficients: int | None = MAX_COEFFICIENTS) -> 
         ("Loss", _loss(model)),
         ("Penalty", _penalty(model)),
         ("Rows", _rows(model)),
+        ("Errors", _errors(model)),
     ]
     return Summary(
         f"Linear model of {_listed(targets)} on {_count(len(names), 'feature')}",
         [(label, printable(text)) for label, text in facts],
-        [_section(model, names, target, max_coefficients) for target in shown],
+        [_section(model, target, max_coefficients) for target in shown],
         list(map(printable, notes)),
     )
 
@@ -125,34 +134,88 @@ def _rows(model: Model) -> str:
     return f"{text}, {model.rows_dropped:,} dropped for a missing value: {causes}"
 
 
+def _errors(model: Model) -> str:
+    if (inference := model.inference) is None:
+        return f"no standard errors, since {model.why_no_errors}"
+    kind = f"{inference.kind} standard errors"
+    if inference.kind == "robust":
+        kind += " (HC3)"
+    elif inference.clusters:
+        by = f" of {_name(str(model.options['cluster']))}" if "cluster" in model.options else ""
+        kind += f", {inference.clusters:,} clusters{by}"
+    return f"{kind}; t with {_count(inference.df, 'degree')} of freedom"
+
+
 def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
     if left_out := model.omissions.columns:
         yield f"Columns left out: {_listed(list(left_out), list(left_out.values()))}."
+    no_errors = " They are not identified, so they get no errors." if model.inference else ""
     if model.collinear:
         yield (
             f"Collinear columns: {_listed([names[k] for k in model.collinear])}. The data cannot "
-            "tell their coefficients apart, and many other values would fit as well."
+            f"tell their coefficients apart, and other values would fit as well.{no_errors}"
         )
     if model.constant:
         yield (
             f"Constant columns: {_listed([names[k] for k in model.constant])}. They never vary, "
-            "so the data says nothing of their coefficients."
+            f"so the data says nothing of their coefficients.{no_errors}"
         )
+    if model.inference:
+        yield from model.inference.notes
     yield from model.omissions.notes[:_MAX_LISTED]
     if more := model.omissions.notes[_MAX_LISTED:]:
         yield f"There are {len(more):,} more such notes in the model's omissions."
 
 
-def _section(model: Model, names: Sequence[str], target: int, limit: int | None) -> Section:
-    params = model.params[target]
+def coefficient_table(
+    model: Model, target: int, shown: Integers | None = None, level: float = 0.95
+) -> dict[str, Any]:
+    """Return the columns of one target's table: any intercept, then the features `shown`."""
+    names = [*model.feature_names, "(intercept)"]
+    shown = np.arange(len(names) - 1) if shown is None else shown
+    shown = np.append(-1, shown) if model.fit_intercept else shown
+    coef = model.params[target, shown] + 0.0  # Which turns -0 into 0.
+    columns = [np.full(len(coef), np.nan)] * len(_FORMATS)
+    if inference := model.inference:
+        stderr = inference.stderr[target, shown]
+        columns = [stderr, *inference.tests(coef, stderr, level)]
+    errors = dict(zip(_FORMATS, columns, strict=True))
+    return {"name": [names[k] for k in shown], "coef": coef, **errors}
+
+
+def _section(model: Model, target: int, limit: int | None) -> Section:
     shown, footer = _shown_features(model, target, limit)
-    labels = [_name(names[k]) for k in shown]
-    if model.fit_intercept:
-        shown, labels = np.append(-1, shown), ["(intercept)", *labels]
-    rows = [[label, f"{params[k] + 0.0:.6g}"] for label, k in zip(labels, shown, strict=True)]
-    mse, r2 = model.quality.mse[target], model.quality.r2[target]
-    footer.append(f"R² {r2:.6g}, RMSE {mse**0.5:.6g}")
-    return Section(_name(model.target_names[target]), [["", "coef"], *rows], footer)
+    table = coefficient_table(model, target, shown)
+    columns = [["", *map(_name, table["name"])]]
+    for key, (heading, spec) in ({"coef": ("coef", ".6g")} | _FORMATS).items():
+        if key == "coef" or model.inference:
+            columns.append([heading, *(_number(value, spec) for value in table[key])])
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return Section(_name(model.target_names[target]), rows, [*footer, *_overall(model, target)])
+
+
+def _number(value: float, spec: str) -> str:
+    return "-" if np.isnan(value) else format(value, spec)
+
+
+def _overall(model: Model, target: int) -> Iterator[str]:
+    r2, rmse = model.quality.r2[target], model.quality.mse[target] ** 0.5
+    if (inference := model.inference) is None:
+        yield f"R² {r2:.6g}, RMSE {rmse:.6g}"
+        return
+    about_zero = f"; uncentred, as there is no constant, R² {inference.r2[target]:.6g}"
+    yield (
+        f"R² {r2:.6g}{'' if inference.has_constant else about_zero}, adjusted R² "
+        f"{inference.adjusted_r2[target]:.6g}, RMSE {rmse:.6g}, residual standard error "
+        f"{inference.residual_sd[target]:.6g}"
+    )
+    value, p, tested, df = inference.f_test
+    name = "F test" if inference.wald is None else "Wald F test"
+    if not np.isnan(value[target]):
+        freedom = f"{tested:,} and {df:,} degrees of freedom"
+        yield f"{name}: {value[target]:.6g} on {freedom}, p {p[target]:.3g}"
+    elif tested and inference.total[target]:
+        yield f"There is no {name}: these errors cannot test {tested:,} coefficients at once."
 
 
 def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integers, list[str]]:
@@ -165,4 +228,4 @@ def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integ
         return np.arange(len(coef)), footer
     shown = (used if has_zeros else np.arange(len(coef)))[:limit]
     hidden = _count(len(coef) - len(shown), "more coefficient")
-    return shown, [f"... and {hidden}; `coef` and --json have them all.", *footer]
+    return shown, [f"... and {hidden}; to_frame() and --json have them all.", *footer]

@@ -27,7 +27,7 @@ class Preconditioner:
     Attributes:
         title: What it is, for the summary.
         scale: The size of each column.
-        share: A number for which `share * M <= H` is proved, or zero.
+        share: A number for which `share * M <= H` is proved, or zero. It is 1 only if M is exact.
         null: As rows, any directions along which the predictions do not change.
     """
 
@@ -176,6 +176,7 @@ def sampled_gram(problem: Problem) -> tuple[Preconditioner, Floats] | None:
         return None
     root *= unit
     title = f"the Gram matrix of {moments.rows:,} sampled rows"
-    preconditioner = Preconditioner(title, scale, moments.weight / problem.weight, root)
+    share = min(moments.weight / problem.weight, 1 - _FLOAT32_ROUNDING)
+    preconditioner = Preconditioner(title, scale, share, root)
     pull = np.pad(products[width:, :width] / moments.weight, ((0, 0), (0, 1)))
     return preconditioner, preconditioner.solve(pull)
