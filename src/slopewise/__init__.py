@@ -11,6 +11,8 @@ from slopewise.errors import ConvergenceWarning, DataWarning, DivergenceError, I
 if TYPE_CHECKING:
     from slopewise import plot
     from slopewise.comparing import compare
+    from slopewise.conditioning import stability
+    from slopewise.descending import descend
     from slopewise.estimator import GDRegressor
     from slopewise.fitting import fit
     from slopewise.history import History
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "stability": "conditioning",
+    "descend": "descending",
     "Comparison": "model.comparison",
     "GDRegressor": "estimator",
     "History": "history",
@@ -42,10 +46,12 @@ __all__ = [
     "InputError",
     "Model",
     "compare",
+    "descend",
     "fit",
     "load",
     "make_data",
     "plot",
+    "stability",
 ]
 
 

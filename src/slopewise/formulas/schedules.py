@@ -15,6 +15,10 @@ class Schedule(NamedTuple):
     steps_per_epoch: int
     horizon: float
 
+    @property
+    def varies_by_step(self) -> bool:
+        return self.name in ("inverse", "cosine")
+
     def factor(self, done: Any) -> Any:
         """Return the share for the update that follows `done` others, or for an array of them."""
         match self.name:

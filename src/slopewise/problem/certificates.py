@@ -69,6 +69,8 @@ def curvature_bound(
 ) -> Bound:
     """Bound the excess of a squared loss, given a matrix below its curvature."""
     squared = below.squared_norm(point.gradient) / below.share + point.gradient[:, -1] ** 2
+    if problem.alpha:  # Constant columns are not in the matrix, but they are penalised.
+        squared += 4 * point.params**2 @ (problem.penalty.l2 * (problem.scale == 0))
     noise = point.reach * (ROUNDING * below.amplification / below.share**0.5)
     return distance_bound(problem, point, np.sqrt(squared) / 2, noise, certified)
 

@@ -39,7 +39,7 @@ class Preconditioner:
     null: Floats | None = None
 
     def solve(self, gradient: Floats) -> Floats:
-        """Return `inverse(M) @ gradient`, with the least standardised norm. The intercept's M is 1."""
+        """Return `inverse(M) @ gradient` of least standardised norm. The intercept's M is 1."""
         slopes, result = gradient[:, :-1], gradient.copy()
         step = 0 if self.diagonal is None else slopes * self.diagonal
         if self.whitening is not None:

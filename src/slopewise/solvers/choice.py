@@ -17,6 +17,6 @@ def choose_solver(problem: Problem, start: Floats, options: Options) -> Solver:
         return Solver(automatic(problem, start), budget(options, _AUTOMATIC_STEPS))
     if options.method == "exact":
         return Solver(direct(problem, problem.evaluate(start)), budget(options, _AUTOMATIC_STEPS))
-    from slopewise.solvers.named import named_solver
+    from slopewise.solvers.classic.named import named_solver
 
     return named_solver(problem, start, options)

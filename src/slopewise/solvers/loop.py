@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -52,11 +52,15 @@ class Solver(NamedTuple):
         iterates: Its progress.
         max_steps: Its budget.
         steps_per_epoch: The updates that it makes in going once through the rows.
+        preconditioner: One that knows the collinear columns, if the iterates bring none.
+        check: Given an iterate and whether it is the last, raises `Diverged` if need be.
     """
 
     iterates: Iterates
     max_steps: int
     steps_per_epoch: int = 1
+    preconditioner: Preconditioner | None = None
+    check: Callable[[Iterate, bool], None] | None = None
 
 
 class Diverged(Exception):
@@ -85,9 +89,15 @@ def is_converged(bound: Bound, tol: float | None) -> bool:
     return tol is not None and (bound.gap <= tol or bound.settled)
 
 
+class Watcher(Protocol):
+    """Anything that turns iterates into rows of the history."""
+
+    def snapshot(self, iterate: Iterate, step: int, epoch: float) -> Snapshot: ...
+
+
 @dataclass
 class Observer:
-    """Turns iterates into rows of the history.
+    """The watcher of a problem.
 
     Attributes:
         began: The `time.perf_counter()` at which the fit began.
@@ -117,9 +127,9 @@ class Observer:
         )
 
 
-def run(solver: Solver, observer: Observer, options: Options) -> Solution:
+def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
     """Drive a method until it converges, spends its budget or is stopped."""
-    iterates, max_steps, per_epoch = solver
+    iterates, max_steps, per_epoch = solver.iterates, solver.max_steps, solver.steps_per_epoch
     per_tick = 1 if options.record == "step" else per_epoch
     iterate, step, status = next(iterates), 0, None
     recorder = Recorder(iterate.point.params.size)
@@ -141,25 +151,40 @@ def run(solver: Solver, observer: Observer, options: Options) -> Solution:
             status = "converged"
         if status or step >= max_steps:
             break
-        progress.report(
-            f"Step {step:,}, gap {snapshot.gap:.1e}", _share_done(options, step, solver)
-        )
+        share_done = step / max_steps if options.tol is None else None
+        progress.report(f"Step {step:,}, gap {snapshot.gap:.1e}", share_done)
         next_tick = tick + 1 if options.callback else recorder.next_tick(tick)
         next_epoch = step // per_epoch + 1
         try:
             iterate = iterates.send(min(next_tick * per_tick, next_epoch * per_epoch, max_steps))
         except StopIteration:
             break
-        except Diverged as blow_up:
-            raise DivergenceError(
-                f"The descent diverged after step {step:,}. {blow_up.advice}",
-                recorder.finish(snapshot),
-                blow_up.max_learning_rate,
-            ) from None
         step += iterate.steps
-        snapshot = observer.snapshot(iterate, step, step / per_epoch)
+        snapshot, before = observer.snapshot(iterate, step, step / per_epoch), snapshot
+        if solver.check:
+            shown = snapshot if math.isfinite(snapshot.gradient_norm) else before
+            _check(solver.check, iterate, step, recorder, shown, is_last=False)
+    if solver.check and status != "converged":
+        _check(solver.check, iterate, step, recorder, snapshot, is_last=True)
+    if solver.preconditioner:
+        iterate = iterate._replace(preconditioner=solver.preconditioner)
     return Solution(iterate, status or "budget", recorder.finish(snapshot))
 
 
-def _share_done(options: Options, step: int, solver: Solver) -> float | None:
-    return step / solver.max_steps if options.tol is None else None
+def _check(
+    check: Callable[[Iterate, bool], None],
+    iterate: Iterate,
+    step: int,
+    recorder: Recorder,
+    shown: Snapshot,
+    is_last: bool,
+) -> None:
+    """Tell the user of a divergence, with the history up to `shown`."""
+    try:
+        check(iterate, is_last)
+    except Diverged as blow_up:
+        raise DivergenceError(
+            f"The descent had diverged by step {step:,}. {blow_up.advice}",
+            recorder.finish(shown),
+            blow_up.max_learning_rate,
+        ) from None

@@ -32,6 +32,9 @@ def starting_point(problem: Problem, options: Options) -> Floats:
             params[:, -1] = 0
     if intercept_init is not None:
         params[:, -1:] = _shaped(intercept_init, "intercept_init", (len(params), 1))
+    if coef_init is not None and options.precondition != "none":
+        # Centred, a constant column is zero and never moves, so the intercept takes its part.
+        params = problem.move(params, -params * (problem.scale == 0))
     return params
 
 

@@ -1,0 +1,109 @@
+"""`GDRegressor`: `fit`, dressed as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from slopewise.data.arrays import is_sparse
+from slopewise.data.tables import is_table
+from slopewise.errors import InputError
+from slopewise.fitting import fit
+from slopewise.model.model import Model
+from slopewise.numeric import Floats
+from slopewise.options import FIELDS, OptionFields
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
+    """Linear regression by gradient descent, for pipelines and searches. It needs no scaler.
+
+    It takes every option of `fit`. A dataframe is read as `fit` reads it, categories included.
+
+    Attributes:
+        warm_start: Whether a new fit begins at the last one's coefficients.
+        model_: The fitted `Model`, with its gap, history and summary.
+
+    Examples:
+        >>> regressor = GDRegressor(alpha=1e-9).fit([[1], [2], [3]], [3, 5, 7])
+        >>> regressor.predict([[4]]).round(3)
+        array([9.])
+    """
+
+    warm_start: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If that fails, the estimator stays as it was."""
+        options = self._options()
+        if self.warm_start and hasattr(self, "model_"):
+            options["coef_init"] = self.coef_
+            options["intercept_init"] = self.intercept_ if self.fit_intercept else None
+        if y is None:
+            raise InputError("GDRegressor requires y to be passed, but the target y is None.")
+        before = vars(self).copy()
+        try:
+            self.model_: Model = fit(self._checked(X, reset=True), y, sample_weight, **options)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Predict each row of `X`."""
+        return self._fitted().predict(self._checked(X, reset=False))
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients, in the data's own units."""
+        return self._fitted().coef
+
+    @property
+    def intercept_(self) -> Any:
+        """The intercept."""
+        return self._fitted().intercept
+
+    @property
+    def alpha_(self) -> float:
+        """The strength of the penalty, as given or as cross-validation chose it."""
+        return self._fitted().alpha
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of epochs begun."""
+        return math.ceil(self._fitted().history.epoch[-1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        return tags
+
+    def _options(self) -> dict[str, Any]:
+        values = vars(self)
+        return {name: values[name] for name in FIELDS if values[name] is not FIELDS[name].default}
+
+    def _fitted(self) -> Model:
+        if "model_" not in vars(self):
+            check_is_fitted(self, "model_")
+        return self.model_
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Hold `X` to scikit-learn's conventions on shapes and names. `fit` checks its values."""
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        if is_plain and "feature_names_in_" not in vars(self):  # Spare a small fit 100 µs.
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == self.n_features_in_:
+                return X
+        is_elsewhere = not isinstance(X, np.ndarray) and hasattr(X, "dtype") and hasattr(X, "ndim")
+        as_it_is = is_table(X) or is_sparse(X) or (is_elsewhere and X.ndim == 2)
+        try:
+            return validate_data(
+                self, X, reset=reset, skip_check_array=as_it_is, ensure_all_finite=False
+            )
+        except ValueError as error:
+            raise InputError(str(error)) from None
