@@ -85,20 +85,28 @@ def pose(source: Source, options: Options) -> Problem:
     estimation.prepare(source, options)
     if is_narrow(source):
         source.moments()  # The one pass gives the marginals too.
-    return Problem(
+    problem = Problem(
         source,
-        _loss(options),
+        _loss(options, source.n_targets),
         options.fit_intercept,
         float(options.alpha),
         options.l1_ratio,
         options.standardize_penalty is True,
     )
+    if options.loss == "huber" and options.delta is None:
+        from slopewise.solvers.robust.delta import with_default_delta
+
+        return with_default_delta(problem)
+    return problem
 
 
-def _loss(options: Options) -> Loss:
+def _loss(options: Options, n_targets: int) -> Loss:
     match options.loss:
         case "huber":
-            return Huber(float(options.delta or 1.0))
+            deltas = np.array(1 if options.delta is None else options.delta, float).reshape(-1, 1)
+            if len(deltas) not in (1, n_targets):
+                raise InputError(f"delta has {len(deltas)} values, but y has {n_targets} columns.")
+            return Huber(deltas.item() if len(deltas) == 1 else deltas)
         case "quantile":
             return Quantile(float(options.quantile or 0.5))
         case "epsilon_insensitive":

@@ -54,6 +54,10 @@ _ARRAY = Kind(
     lambda x: hasattr(x, "__len__") and not isinstance(x, str),
     lambda text: [float(part) for part in text.split(",")],
 )
+_EACH_POSITIVE = Kind(
+    "one for each target",
+    lambda x: _ARRAY.accepts(x) and all(map(_POSITIVE.accepts, np.array(x, object).flat)),
+)
 _PAIR = Kind("a pair (X, y)", lambda x: isinstance(x, tuple | list) and len(x) == 2)
 _SPLITTER = Kind(
     "a scikit-learn splitter",
@@ -78,9 +82,10 @@ class OptionFields:
         "auto", *METHODS, help="How to descend. 'auto' preconditions to suit the data."
     )
     loss: str = _option("squared", *LOSSES, help="What to minimise the mean of.")
-    delta: float | None = _option(
+    delta: Any = _option(
         None,
         _POSITIVE,
+        _EACH_POSITIVE,
         None,
         help="Where Huber's loss turns linear, in the target's units. By default 1.345 times a "
         "robust scale of the residuals.",

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from slopewise.numeric import Floats
+
 
 class Hinge(NamedTuple):
     """A rise in slope from `low` to `high`, spread evenly over `kink` plus or minus `reach`."""
@@ -40,7 +42,7 @@ class Squared(NamedTuple):
 class Huber(NamedTuple):
     """Squared up to `delta`, and straight beyond. Several targets may have a column of deltas."""
 
-    delta: Any
+    delta: float | Floats
 
     def value(self, r: Any) -> Any:
         inner = np.minimum(np.abs(r), self.delta)
@@ -53,7 +55,8 @@ class Huber(NamedTuple):
         return u * u / 4
 
     def hinges(self) -> tuple[Hinge, ...]:
-        return (Hinge(0.0, -2 * self.delta, 2 * self.delta, self.delta),)
+        delta = float(self.delta)
+        return (Hinge(0.0, -2 * delta, 2 * delta, delta),)
 
 
 class Quantile(NamedTuple):

@@ -67,6 +67,8 @@ def encode(value: Any, kind: Any) -> Any:
     if choices := _choices(kind):
         if len(choices) > 1 and _is_record(type(value)):
             return {"kind": _tag(type(value)), **encode(value, type(value))}
+        if isinstance(value, np.ndarray) and Floats in choices:
+            return encode(value, Floats)
         return encode(value, choices[0] if len(choices) == 1 else Any)
     if kind is Schema:
         return value.to_dict()
@@ -147,6 +149,8 @@ def decode_fields(stored: Mapping[str, Any], record: type, place: str) -> dict[s
 
 
 def _chosen(stored: Any, choices: list[Any]) -> Any:
+    if type(stored) in (list, dict) and Floats in choices:
+        return Floats
     for choice in choices:
         if type(stored) is choice or (type(stored) is dict and stored["kind"] == _tag(choice)):
             return choice

@@ -107,7 +107,7 @@ def _method(model: Model) -> str:
 def _loss(model: Model) -> str:
     match model.loss:
         case Huber(delta):
-            return f"Huber, delta {delta:.6g}"
+            return "Huber, delta " + ", ".join(f"{one:.6g}" for one in np.ravel(delta))
         case Quantile(quantile):
             return f"quantile {quantile:g}"
         case EpsilonInsensitive(epsilon):

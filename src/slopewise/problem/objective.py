@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from copy import copy
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from slopewise.data.block import Block
 from slopewise.data.source import Source
 from slopewise.formulas.losses import Loss, Squared
 from slopewise.formulas.penalties import Penalty, soft_threshold
-from slopewise.numeric import EPSILON, Floats, row_dots
+from slopewise.numeric import EPSILON, Floats, ratio, row_dots
 
 # A loss that is this much smaller than the terms it was added up from has lost too many digits.
 _CANCELLATION = 1e5
@@ -55,7 +55,7 @@ class Problem:
         scale: The root mean square of each centred feature, then 1 for the intercept, or 0.
         target_mean: The mean of each target.
         target_variance: The variance of each target.
-        baseline: The objective of the best constant, for each target.
+        pilot: A fit that was found while choosing the loss's parameter, if there was one.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class Problem:
         mean, variance = marginals.mean, np.maximum(marginals.squares, 0) / self.weight
         self.mean, self.target_mean = mean[:width], mean[width:]
         self.variance, self.target_variance = variance[:width], variance[width:]
-        self.baseline = self.target_variance
+        self.pilot: Floats | None = None
         self.centre = self.mean if fit_intercept else np.zeros(width)
         self.scale = np.empty(width + 1)
         squares = self.variance if fit_intercept else self.variance + self.mean**2
@@ -90,6 +90,15 @@ class Problem:
         spread = np.where(self.variance > 0, np.sqrt(self.variance), 1.0)
         units = np.append(spread if self.standardize_penalty else np.ones(len(spread)), 0.0)
         return Penalty.elastic_net(self.alpha, self.l1_ratio, units)
+
+    @cached_property
+    def baseline(self) -> Floats:
+        """The objective of the best constant, for each target. For a robust loss, a bound from
+        below: the dual objective of the slopes at the mean, shrunk on the side that outweighs."""
+        if self.is_squared:
+            return self.target_variance
+        pulls, gains = self.source.sum(partial(_side_sums, self.loss, self.target_mean))
+        return row_dots(ratio(pulls.min(axis=1, keepdims=True), pulls), gains) / self.weight
 
     @cached_property
     def magnitude(self) -> Floats:
@@ -234,6 +243,15 @@ def loss_sums(loss: Loss, params: Floats, shift: Floats, block: Block) -> tuple[
     residuals = block.features.residuals(params, shift, block.targets)
     total = block.weigh(loss.value(residuals)).sum(axis=1)
     return total, block.features.weighted_sums(block.weigh(loss.slope(residuals)), shift)
+
+
+def _side_sums(loss: Any, constant: Floats, block: Block) -> tuple[Floats, Floats]:
+    """Sum the sizes of the slopes and the loss, apart for the rows above and below a constant."""
+    residuals = block.targets.T - constant[:, None]
+    slopes = loss.slope(residuals)
+    sides = np.stack([slopes > 0, slopes < 0], axis=1)
+    pulls, gains = block.weigh(np.abs(slopes)), block.weigh(loss.value(residuals))
+    return np.einsum("ksn,kn->ks", sides, pulls), np.einsum("ksn,kn->ks", sides, gains)
 
 
 def _bend_sums(steps: Floats, shift: Floats, block: Block) -> Floats:

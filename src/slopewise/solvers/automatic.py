@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from slopewise.data.source import NARROW_WIDTH, Source
-from slopewise.errors import InputError
 from slopewise.numeric import Floats
 from slopewise.problem.absorbing import absorbable, absorbed_gram
 from slopewise.problem.certificates import cautious_estimate, curvature_bound, ridge_bound
@@ -72,7 +71,10 @@ def direct(problem: Problem, point: Evaluation) -> Iterates:
 def automatic(problem: Problem, start: Floats) -> Iterates:
     """Run the plans in turn, each from where the last one gave up."""
     if not problem.is_squared:
-        raise InputError("method='auto' does not serve this loss and penalty yet.")
+        from slopewise.solvers.robust.targets import robust
+
+        yield from robust(problem, start)
+        return
     point, is_first = problem.evaluate(start), True
     for plan in _plans(problem):
         for iterate in plan(problem, point):

@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.source import BLOCK_CELLS
+from slopewise.formulas.losses import for_target
 from slopewise.numeric import Floats, Integers
 from slopewise.problem.objective import Evaluation, Problem, loss_sums
 from slopewise.solvers.classic.batches import Batches
@@ -94,7 +95,7 @@ class CompiledBatches(Stepper):
             seen += len(each_target[0].order)
             batching = walker.age + steps, size, filled, seen == rows
             for k, examples in enumerate(each_target):
-                formulas = self.problem.loss, walker.rule
+                formulas = for_target(self.problem.loss, k), walker.rule
                 take_steps(self._position(k), examples, *formulas, rates[steps:], *batching)
         walker.age += len(rates)
 
@@ -164,6 +165,7 @@ class LazyBatches(CompiledBatches):
             steps = -(-len(each_target[0].order) // size)
             for k, examples in enumerate(each_target):
                 pace = rates[done : done + steps], size, self._reach[k], self._decay[k]
-                take_lazy_steps(self._position(k), examples, self.problem.loss, *pace, room)
+                loss = for_target(self.problem.loss, k)
+                take_lazy_steps(self._position(k), examples, loss, *pace, room)
             done += steps
         self.walker.age += len(rates)

@@ -1,0 +1,152 @@
+"""The duality gap of a robust loss, for one target.
+
+Give each row a slope `u` that the loss allows, and let `v` be the mean of `u * x`. If the slopes
+add up to zero, the objective is above its optimum by at most
+
+    mean(loss(r) - u * r + conjugate(u))  +  penalty(w) - v @ w + penalty's conjugate(v)
+
+Every term is small near the optimum, so nothing cancels. A solver's slopes meet the conditions
+on `v` only nearly. They are corrected, and what the correction can cost is added to the gap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.formulas.penalties import Penalty
+from slopewise.numeric import Floats, ratio
+from slopewise.problem.certificates import ROUNDING, Bound, bound
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.problem.preconditioners import Preconditioner, whole_gram
+
+# Gives a slope for each row of a block, within the range that the loss allows.
+Slopes: TypeAlias = Callable[[Block], Floats]
+
+# A share of the objective that is not worth another pass to prove away.
+_NEGLIGIBLE = 1e-11
+# With no proof to be had, the optimum is assumed to be within this many times the model's size.
+_ASSUMED_DISTANCE = 10
+
+
+def slope_range(loss: Any) -> tuple[float, float]:
+    """Return the lowest and the highest slope of a robust loss."""
+    hinges = loss.hinges()
+    return sum(hinge.low for hinge in hinges), sum(hinge.high for hinge in hinges)
+
+
+class DualityGap:
+    """Certifies points of one problem. Without `may_factor` it does without a Gram matrix."""
+
+    def __init__(self, problem: Problem, may_factor: bool) -> None:
+        self.problem, self.may_factor = problem, may_factor
+        self._loss: Any = problem.loss
+        low, high = slope_range(problem.loss)
+        self._room = min(-low, high)
+
+    @cached_property
+    def _give(self) -> Floats:
+        """How readily the penalty absorbs an error in each entry of `v`, against the rows."""
+        l1, l2 = self.problem.penalty
+        return (l1 / self._room) ** 2 + l2
+
+    @cached_property
+    def gram(self) -> Preconditioner:
+        """The Gram matrix plus `_give`, which shares a correction between rows and penalty."""
+        ridge = copy(self.problem)
+        ridge.penalty = Penalty(0 * self._give, self._give)
+        return whole_gram(ridge)
+
+    def certify(self, params: Floats, slopes: Slopes) -> tuple[Evaluation, Bound]:
+        """Evaluate a point and bound its excess, in one pass or two."""
+        problem = self.problem
+        blur = float(problem.blur(params)[0])
+        sums, lightest = problem.source.sum(
+            partial(_gap_sums, self._loss, problem.centred(params), problem.centre, blur, slopes)
+        )
+        (loss, gap, blurred_gap), pull = sums[:3] / problem.weight, sums[3:] / problem.weight
+        pull *= problem.scale > 0
+        point = problem.evaluation(params, loss[None], -pull[None], np.sqrt(loss[None]))
+        enough = max(_NEGLIGIBLE * point.loss[0], blurred_gap)
+
+        certified = bool(problem.alpha) or self.may_factor
+        rest = self._cost(point, pull, abs(pull[-1])) if problem.alpha else np.inf
+        if self.may_factor and rest > enough:
+            share = min(lightest) / problem.weight
+            rest = min(rest, self._cost_of_correcting(point, pull, share, enough))
+        elif not certified:
+            rest = self._estimate(point, pull)
+        excess = blurred_gap + rest + ROUNDING * point.loss
+        settled = min(gap + rest, point.loss[0]) <= 4 * (blurred_gap - gap)
+        return point, bound(problem, point.loss, excess, certified, bool(settled))
+
+    def _cost(self, point: Evaluation, pull: Floats, correction: float) -> float:
+        """Bound the gap beyond the rows' own, if changing no slope by more than `correction`
+        makes them add up to zero and give `v = pull`.
+
+        The slopes are then shrunk back into range. That mixes them with zero and with a multiple
+        of the correction, and the gap is convex.
+        """
+        loss, room = float(point.data_loss[0]), self._room
+        if self._loss.conjugate(room) > loss > 0:
+            room *= np.sqrt(loss / self._loss.conjugate(room))
+        overshoot = correction / room
+        shrink = 1 / (1 + overshoot)
+        rows = overshoot * (loss + 2 * self._loss.conjugate(room))
+        if not self.problem.alpha:
+            return rows + (1 - shrink) * loss
+        (l1, l2), coef, pull = self.problem.penalty, point.params[0], np.append(pull[:-1], 0)
+        if not l2.any():
+            shrink = min(shrink, 1 / ratio(np.abs(pull), l1).max(initial=1))
+        pull = shrink * pull
+        best = ratio(pull - pull.clip(-l1, l1), 2 * l2)
+        penalty = l2 @ (coef - best) ** 2 + (l1 * np.abs(coef) - pull.clip(-l1, l1) * coef).sum()
+        return rows + (1 - shrink) * loss + float(penalty)
+
+    def _cost_of_correcting(
+        self, point: Evaluation, pull: Floats, lightest: float, enough: float
+    ) -> float:
+        """Take from the slopes the linear function of the rows that leaves `v` as it should be."""
+        (l1, l2), coef = self.problem.penalty, point.params[0]
+        wanted = np.where(coef == 0, pull.clip(-l1, l1), l1 * np.sign(coef) + 2 * l2 * coef)
+        error = (pull - wanted)[None]
+        step = self.gram.solve(error)
+        left = wanted + self._give * step[0]
+        # No row's share of a mean square can be more than all of it.
+        largest = np.sqrt((self.gram.squared_norm(error)[0] + pull[-1] ** 2) / lightest)
+        cost = self._cost(point, left, largest)
+        if cost <= enough:
+            return cost
+        largest = max(self.problem.source.sum(partial(_largest, step, self.problem.centre)))
+        return self._cost(point, left, largest)
+
+    def _estimate(self, point: Evaluation, pull: Floats) -> float:
+        """Guess what slopes that do not balance can hide: their pull times a distance."""
+        problem = self.problem
+        size = np.linalg.norm(point.params[0, :-1] * problem.scale[:-1])
+        distance = _ASSUMED_DISTANCE * (size + point.data_loss[0] / self._room)
+        return float(np.linalg.norm(ratio(pull, problem.scale)) * distance)
+
+
+def _gap_sums(
+    loss: Any, params: Floats, shift: Floats, blur: float, slopes: Slopes, block: Block
+) -> tuple[Floats, list[float]]:
+    """Sum the loss, the rows' gap, its worst if residuals are out by `blur`, and `u * [x, 1]`."""
+    r, u = block.features.residuals(params, shift, block.targets)[0], slopes(block)
+    conjugate, value = loss.conjugate(u), loss.value(r)
+    gap = value - u * r + conjugate
+    blurred = gap + blur * np.maximum(loss.slope(r + blur) - u, u - loss.slope(r - blur))
+    totals = [block.weigh(terms).sum() for terms in (value, gap, blurred)]
+    pull = block.features.weighted_sums(block.weigh(u)[None], shift)[0]
+    weights = np.ones(1) if block.weights is None else block.weights
+    return np.concatenate([totals, pull]), [float(weights.min(where=weights > 0, initial=np.inf))]
+
+
+def _largest(params: Floats, shift: Floats, block: Block) -> list[float]:
+    sizes = np.abs(block.features.times(params[:, :-1], shift)[0] + params[0, -1])
+    return [float(sizes.max(where=block.weights is None or block.weights > 0, initial=0))]

@@ -1,0 +1,65 @@
+"""The weighted median size of residuals, gathered in one pass and in bounded memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from slopewise.numeric import Floats
+
+# Up to this many rows, every size is kept. Beyond, they are counted in bins.
+_MOST_EXACT = 2**14
+_BINS_PER_OCTAVE, _OCTAVES = 16, 256
+
+
+class Sizes:
+    """Sizes with their weights. Two of these add up to one for the rows of both.
+
+    Args:
+        sizes: One for each row of a block.
+        weights: The block's weights, if it has any.
+        unit: A size that scales with the data. It places the bins.
+    """
+
+    def __init__(self, sizes: Floats, weights: Floats | None, unit: float) -> None:
+        if weights is not None:
+            sizes, weights = sizes[weights > 0], weights[weights > 0]
+        self._unit = unit
+        self._exact: list[tuple[Floats, Floats | None]] = [(sizes, weights)]
+        self._rows = len(sizes)
+        self._bins: Any = 0
+        self._count_if_many()
+
+    def __add__(self, other: Sizes) -> Sizes:
+        self._exact += other._exact
+        self._rows += other._rows
+        self._bins = self._bins + other._bins
+        self._count_if_many()
+        return self
+
+    def _count_if_many(self) -> None:
+        if self._rows <= _MOST_EXACT:
+            return
+        count = _BINS_PER_OCTAVE * _OCTAVES
+        for sizes, weights in self._exact:
+            places = np.log2(sizes / self._unit) * _BINS_PER_OCTAVE + count / 2
+            bins = places.clip(0, count - 1).astype(np.intp)
+            self._bins = self._bins + np.bincount(bins, weights, count)
+        self._exact = []
+
+    def median(self) -> float:
+        """Return the size with half the weight below it."""
+        if not self._exact:
+            running = np.cumsum(self._bins)
+            wanted = running[-1] / 2
+            last = int(np.searchsorted(running, wanted))
+            place = last + 1 - (running[last] - wanted) / self._bins[last]
+            return self._unit * 2 ** (place / _BINS_PER_OCTAVE - _OCTAVES / 2) if last else 0.0
+        sizes = np.concatenate([part for part, _ in self._exact])
+        weights = np.concatenate([np.ones(len(s)) if w is None else w for s, w in self._exact])
+        order = np.argsort(sizes)
+        running = np.cumsum(weights[order])
+        # Where the half falls between two rows, to within rounding, take the middle.
+        ends = np.searchsorted(running, running[-1] / 2 * (1 + np.array([-1e-12, 1e-12])))
+        return float(sizes[order[ends.clip(max=len(sizes) - 1)]].mean()) if len(sizes) else 0.0

@@ -1,0 +1,75 @@
+"""Huber's default `delta`: 1.345 times the robust scale of the residuals that it leads to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from slopewise.formulas.losses import Huber
+from slopewise.numeric import Floats
+from slopewise.problem.objective import Problem
+from slopewise.problem.preconditioners import whole_gram
+from slopewise.solvers.robust.factored import SMALL_STEP, least_squares
+from slopewise.solvers.robust.newton import Newton, median_distance
+from slopewise.solvers.robust.rounded import Rounded
+from slopewise.solvers.robust.targets import split
+
+# Normal noise has a median size of 0.6745 deviations, and loses 5% efficiency at 1.345.
+_DELTA_PER_MEDIAN = 1.345 / 0.6744897501960817
+_MAX_ROUNDS = 60
+_TOLERANCE = 1e-4
+# Where most rows can be fitted exactly the scale sinks towards zero, and stops at this share.
+_LEAST_SHARE = 1e-6
+
+
+def with_default_delta(problem: Problem) -> Problem:
+    """Give a Huber problem its `delta`, and the fit that was found on the way as its `pilot`."""
+    with np.errstate(all="ignore"):
+        deltas, params = zip(*map(_settle, split(problem)), strict=True)
+    problem.loss = Huber(deltas[0] if len(deltas) == 1 else np.array(deltas)[:, None])
+    problem.pilot = np.concatenate(params)
+    return problem
+
+
+def _settle(problem: Problem) -> tuple[float, Floats]:
+    """Alternate between a step towards the fit and a fresh scale, until neither moves."""
+    params, improve = _by_newton(problem)
+    delta = _DELTA_PER_MEDIAN * median_distance(problem, params)
+    least = 1e3 * float(problem.blur(params)[0])
+    if delta <= least:  # The fit is exact, so any delta would do.
+        spread = np.sqrt(problem.target_variance[0]) or abs(problem.target_mean[0]) or 1.0
+        return 1.345 * float(spread), params
+    first, pace, last_change = delta, 1.0, 0.0
+    for _ in range(_MAX_ROUNDS):
+        problem.loss = Huber(delta)
+        params, is_near = improve(params)
+        wanted = _DELTA_PER_MEDIAN * median_distance(problem, params)
+        wanted = max(wanted, 1e3 * float(problem.blur(params)[0]), 1e-3 * delta)
+        if wanted < _LEAST_SHARE * first:
+            # Wild targets can inflate the first scale, but not the size of a typical target.
+            first = min(first, median_distance(problem, 0 * params, skip_zeros=True))
+            wanted = max(wanted, _LEAST_SHARE * first)
+        change = np.log(wanted / delta)
+        if change * last_change < -0.5 * last_change**2:
+            pace /= 2
+        delta, last_change = float(delta * np.exp(pace * change)), change
+        if is_near and abs(pace * change) <= _TOLERANCE:
+            break
+    return delta, params
+
+
+def _by_newton(problem: Problem) -> tuple[Floats, Callable[[Floats], tuple[Floats, bool]]]:
+    gram = whole_gram(problem)
+    return least_squares(problem, gram), partial(_newton_step, problem, Newton(problem, gram))
+
+
+def _newton_step(problem: Problem, newton: Newton, params: Floats) -> tuple[Floats, bool]:
+    rounded = Rounded.of(problem.loss)
+    survey = newton.survey(params, rounded)
+    step = newton.direction(survey)
+    size = newton.size(step) / rounded.reach
+    if size > SMALL_STEP:
+        return newton.advance(survey, step).point.params, False
+    return problem.move(params, step), size < 1e-2

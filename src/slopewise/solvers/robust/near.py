@@ -1,0 +1,90 @@
+"""Finish exactly on the few rows near a kink, holding every other row's slope as it is.
+
+This follows Portnoy and Koenker's preprocessing. Holding the slopes of a rounded loss, and not
+only signs, also copes with more ties than there is room for: a sample of them is enough.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.numeric import Floats, Integers
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.robust.held import HeldRows, HeldSlopes, find, picked
+from slopewise.solvers.robust.interior import InteriorPoint
+from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
+
+_TITLE = "Newton's method on a rounded loss, then interior points on the rows near a kink"
+_MAX_ROUNDS = 6
+# Rows that cannot balance the others send the step off to infinity. This many reaches show it.
+_FARTHEST = 1e4
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def finish_near_kinks(
+    problem: Problem, point: Evaluation, rounded: Rounded, band: float, share: float, room: int
+) -> Steps:
+    """Solve on a `share` of the rows within `band` of a kink, then add those that it wronged.
+
+    Args:
+        problem: The objective.
+        point: Nearly the optimum of the rounded loss.
+        rounded: That loss.
+        band: The distance from a kink within which a row is free.
+        share: The share of those rows to free.
+        room: About the most rows to add in a round.
+    """
+    start, source = point.params, problem.source
+    held = RoundedSlopes(rounded, Residuals.at(problem, start))
+    blocks, positions, pull = source.sum(partial(_near_rows, held, band, share))
+    free = np.empty(0, np.intp)
+    for _ in range(_MAX_ROUNDS):
+        if sum(map(len, positions)) == len(free):
+            return
+        rows = HeldRows(blocks, np.concatenate(positions), problem.centre)
+        solver = InteriorPoint(problem, rows, start, pull / problem.weight, float(point.loss[0]))
+        for _ in solver.steps(_FARTHEST * band):
+            pass
+        params, order = solver.with_zeros(), np.argsort(rows.positions)
+        free = rows.positions[order]
+        yield Progress(params, _TITLE, slopes=HeldSlopes(free, solver.slopes[order], held))
+        slack = 4 * float(problem.blur(params)[0]) + 1e-10 * band
+        find_wronged = partial(
+            _wronged_rows, held, Residuals.at(problem, params), free, slack, room / source.rows
+        )
+        more_blocks, more_positions, freed = source.sum(find_wronged)
+        blocks, positions, pull = blocks + more_blocks, positions + more_positions, pull - freed
+
+
+def _near_rows(held: RoundedSlopes, band: float, share: float, block: Block) -> tuple[Any, ...]:
+    """Return the rows to free, their positions, and the pull of the others."""
+    r = held.residuals(block)
+    rows = np.flatnonzero(block.weigh(held.rounded.distance(r) <= band))
+    rows = rows[block.positions[rows] * _GOLDEN_RATIO % 1 < share]
+    slopes = block.weigh(held.rounded.slope(r))
+    slopes[rows] = 0
+    return *picked(block, rows), block.features.weighted_sums(slopes[None], held.residuals.centre)[
+        0
+    ]
+
+
+def _wronged_rows(
+    held: RoundedSlopes, after: Residuals, free: Integers, slack: float, share: float, block: Block
+) -> tuple[Any, ...]:
+    """Return held rows whose slope no longer suits them, first those that went wrong soonest."""
+    loss, before, r = held.rounded.loss, held.residuals(block), after(block)
+    u = held.rounded.slope(before)
+    error = np.maximum(loss.slope(r - slack) - u, u - loss.slope(r + slack))
+    is_wronged = block.weigh(error > 1e-12 * np.abs(u))
+    is_wronged[find(block, free)[0]] = False
+    rows = np.flatnonzero(is_wronged)
+    soonest: Floats = held.rounded.distance(before[rows]) / np.abs(r - before)[rows]
+    rows = np.sort(rows[np.argsort(soonest)[: int(share * block.rows) + 64]])
+    slopes = np.zeros(block.rows)
+    slopes[rows] = u[rows]
+    pull = block.features.weighted_sums(block.weigh(slopes)[None], held.residuals.centre)[0]
+    return *picked(block, rows), pull

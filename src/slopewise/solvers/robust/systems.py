@@ -1,0 +1,78 @@
+"""The weighted least-squares problem inside every Newton step, on its smaller side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from slopewise import threads
+from slopewise.data.moments import Moments
+from slopewise.numeric import EPSILON, Floats, ratio
+from slopewise.problem.objective import Problem
+
+_SCIPY_FROM_WIDTH = 200
+
+
+def inverse_of(matrix: Floats, sizes: Floats) -> Callable[[Floats], Floats]:
+    """Factor a matrix in place, raising its diagonal by no more than its rounding calls for.
+
+    `sizes` holds what each diagonal entry was added up from. An entry of size zero is left out.
+    """
+    unit = ratio(np.ones(1), np.sqrt(sizes))
+    matrix *= unit
+    matrix *= unit[:, None]
+    diagonal, lift = np.where(unit > 0, matrix.diagonal(), 1), 4 * EPSILON
+    while lift < 1e3:
+        np.fill_diagonal(matrix, diagonal + lift)
+        try:
+            solve = _cholesky(matrix)
+        except np.linalg.LinAlgError:
+            lift *= 30
+        else:
+            return lambda right: unit * solve(unit * right)
+    return lambda right: 0 * right
+
+
+def _cholesky(matrix: Floats) -> Callable[[Floats], Floats]:
+    if len(matrix) < _SCIPY_FROM_WIDTH:  # Small fits do not wait for SciPy to load.
+        root = np.linalg.inv(np.linalg.cholesky(matrix))
+        return lambda right: (root @ right) @ root
+    from scipy.linalg import cho_factor, cho_solve
+
+    with threads.limit():
+        factor = cho_factor(matrix.T, check_finite=False)
+    return lambda right: cho_solve(factor, right, check_finite=False)
+
+
+class Curvature:
+    """The Hessian of a weighted sum of squares, with the intercept eliminated.
+
+    Attributes:
+        matrix: What remains for the coefficients.
+    """
+
+    def __init__(self, problem: Problem, moments: Moments, divisor: float = 1.0) -> None:
+        width, self._live = problem.source.width, problem.scale[:-1] > 0
+        lean = ((moments.shift[:width] - problem.centre) + moments.offset[:width]) * self._live
+        self._weight = moments.weight / divisor
+        self.matrix = moments.products[:width, :width] / divisor
+        self._sizes = self.matrix.diagonal() + self._weight * moments.offset[:width] ** 2
+        self._lean, self._has_intercept = lean, problem.fit_intercept
+        if not problem.fit_intercept:
+            self.matrix += self._weight * np.outer(lean, lean)
+            self._sizes = self._sizes + self._weight * lean**2
+
+    def reduced(self, pull: Floats) -> Floats:
+        """Return the pull on the coefficients once the intercept has yielded to its own."""
+        return (pull[:-1] - self._lean * (pull[-1] * self._has_intercept)) * self._live
+
+    def completed(self, step: Floats, pull: Floats) -> Floats:
+        """Append the intercept's step to the coefficients'."""
+        return np.append(step, (pull[-1] / self._weight - self._lean @ step) * self._has_intercept)
+
+    def inverse(self, diagonal: Floats) -> Callable[[Floats], Floats]:
+        """Return what turns a pull into Newton's step, with `diagonal` added. Uses up `matrix`."""
+        self.matrix.flat[:: len(diagonal) + 1] += diagonal
+        solve = inverse_of(self.matrix, (self._sizes + diagonal) * self._live)
+        return lambda pull: self.completed(solve(self.reduced(pull)), pull)

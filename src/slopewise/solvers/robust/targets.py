@@ -1,0 +1,75 @@
+"""Several targets, each with a solver of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.moments import Moments
+from slopewise.data.source import MappedSource, Source
+from slopewise.formulas.losses import for_target
+from slopewise.numeric import Floats
+from slopewise.problem.certificates import Bound
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.loop import Iterate, Iterates
+from slopewise.solvers.robust.plans import one_target
+
+
+class _OneTarget(MappedSource):
+    """A source with only one of its targets, and what is known of it already."""
+
+    def __init__(self, base: Source, target: int) -> None:
+        super().__init__(base, partial(_take_target, target))
+        self.n_targets, self._target = 1, target
+        known = base.marginals()
+        kept = np.append(np.arange(base.width), base.width + target)
+        rows = kept if isinstance(known, Moments) else [0, 1 + target]
+        own = replace(
+            known,
+            shift=known.shift[kept],
+            offset=known.offset[kept],
+            products=known.products[np.ix_(rows, kept)],
+            n_targets=1,
+        )
+        if isinstance(own, Moments):
+            self.known_moments = own
+        else:
+            self._marginals = own
+
+
+def _take_target(target: int, block: Block) -> Block:
+    return block._replace(targets=block.targets[:, target : target + 1])
+
+
+def split(problem: Problem) -> list[Problem]:
+    """Return a problem for each target."""
+    if problem.source.n_targets == 1:
+        return [problem]
+    parts = [problem.on(_OneTarget(problem.source, k)) for k in range(problem.source.n_targets)]
+    for k, part in enumerate(parts):
+        part.loss = for_target(problem.loss, k)
+        part.pilot = None if problem.pilot is None else problem.pilot[k : k + 1]
+    return parts
+
+
+def robust(problem: Problem, start: Floats) -> Iterates:
+    """Step every target that is not finished, until all are."""
+    solvers = [one_target(part, start[k : k + 1]) for k, part in enumerate(split(problem))]
+    latest = [next(solver) for solver in solvers]
+    yield _joined(latest, 0)
+    while any(news := [next(solver, None) for solver in solvers]):
+        latest = [new or old for new, old in zip(news, latest, strict=True)]
+        yield _joined(latest, 1)
+
+
+def _joined(iterates: Sequence[Iterate], steps: int) -> Iterate:
+    if len(iterates) == 1:
+        return iterates[0]
+    point = Evaluation(*map(np.concatenate, zip(*(one.point for one in iterates), strict=True)))
+    excess, gaps, certified, settled = zip(*(one.bound for one in iterates), strict=True)
+    bound = Bound(np.concatenate(excess), max(gaps), all(certified), all(settled))
+    return Iterate(point, bound, steps=steps, title=iterates[-1].title)
