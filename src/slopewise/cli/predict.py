@@ -30,6 +30,12 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COL", help="A column to copy to the output. May be repeated."),
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="LEVEL", help="Add the ends of a prediction interval, such as for 0.95."
+        ),
+    ] = None,
     **reading: Any,
 ) -> None:
     """Write a prediction for each row, in order, as CSV.
@@ -42,19 +48,28 @@ def predict(
     model = sw.load(model_file)
     # A bar would tangle with rows that go to the same terminal.
     with progress.display("auto" if output else False), open_output(output) as file:
-        write_csv(_batches(model, files, keep or [], reading), file)
+        write_csv(_batches(model, files, keep or [], interval, reading), file)
 
 
 def _batches(
-    model: Model, files: Sequence[str], keep: Sequence[str], reading: Mapping[str, Any]
+    model: Model,
+    files: Sequence[str],
+    keep: Sequence[str],
+    level: float | None,
+    reading: Mapping[str, Any],
 ) -> Iterator[dict[str, Any]]:
-    targets = model.target_names
-    names = ["prediction"] if len(targets) == 1 else [f"prediction_{name}" for name in targets]
+    targets, names = model.target_names, ["prediction"]
+    parts: Iterator[tuple[Any, ...]] = model.predict_parts(files, keep=keep, **reading)
+    if level is not None:
+        names += ["lower", "upper"]
+        parts = model.interval_parts(files, level, keep=keep, **reading)
+    if len(targets) > 1:
+        names = [f"{name}_{target}" for name in names for target in targets]
     is_empty = True
-    for part, predictions in model.predict_parts(files, keep=keep, **reading):
+    for part, *results in parts:
         if clash := part.kept.keys() & names:
             raise InputError(f"Column {clash.pop()!r} cannot be kept: the output has its own.")
-        yield {**part.kept, **dict(zip(names, predictions, strict=True))}
+        yield {**part.kept, **dict(zip(names, chain(*results), strict=True))}
         is_empty = False
     if is_empty:
         yield {name: [] for name in chain(keep, names)}

@@ -43,4 +43,21 @@ def model_facts(model: Model) -> dict[str, Any]:
         "coef": dict(zip(model.feature_names, model.coef.T, strict=True)),
         "mse": model.mse,
         "r2": model.r2,
+        **_error_facts(model),
+    }
+
+
+def _error_facts(model: Model) -> dict[str, Any]:
+    if (inference := model.inference) is None:
+        return {"errors": None, "why_no_errors": model.why_no_errors}
+    value, p, *df = inference.f_test
+    return {
+        "errors": inference.kind,
+        "intercept_stderr": model.intercept_stderr,
+        "stderr": dict(zip(model.feature_names, model.stderr.T, strict=True)),
+        "df": inference.df,
+        "clusters": inference.clusters,
+        "adjusted_r2": model.per_target(inference.adjusted_r2),
+        "f_test": {"value": model.per_target(value), "df": df, "p": model.per_target(p)},
+        "notes_on_errors": inference.notes,
     }

@@ -113,7 +113,6 @@ class Inference(NamedTuple):
 
     def margins(self, level: float, weight: float) -> Callable[[Matrix], Floats]:
         """Return what gives half the width of each row's prediction interval, for each target."""
-        scale = np.sqrt(self.mse)[:, None] * t_margin(checked_level(level), self.df)
         if not (isinstance(weight, Real) and weight > 0):
             raise InputError(f"weight must be a positive number, not {weight!r:.60}.")
         if (whitening := self.whitening) is None:
@@ -122,6 +121,8 @@ class Inference(NamedTuple):
                 "errors='classical'."
             )
         noise = self.rows / self.residual_df / weight
+        df = self.residual_df if noise else self.df  # The noise is estimated from every row.
+        scale = np.sqrt(self.mse)[:, None] * t_margin(checked_level(level), df)
         variances = partial(self._variances, whitening, whitening.basis())
 
         def margins_of(features: Matrix) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -196,9 +196,15 @@ class Model:
         Raises:
             InputError: The model has no standard errors.
         """
-        parts = list(self.interval_parts(data, level, weight=weight, **reading))
-        lower, upper = (self._joined([part[side] for part in parts]) for side in (2, 3))
-        return lower, upper
+        if is_dask(data):
+            from slopewise.data.remote.predictions import lazily
+
+            interval = partial(self.predict_interval, level=level, weight=weight, **reading)
+            ends = (partial(_end, interval, side) for side in (0, 1))
+            lower, upper = (lazily(end, data, self.target_names) for end in ends)
+            return lower, upper
+        parts = [part[2:] for part in self.interval_parts(data, level, weight=weight, **reading)]
+        return self._joined([end for end, _ in parts]), self._joined([end for _, end in parts])
 
     def interval_parts(
         self, data: Any, level: float, *, weight: float = 1.0, **reading: Any
@@ -257,6 +263,10 @@ class Model:
 
     def _repr_html_(self) -> str:
         return display.as_html(summarise(self))
+
+
+def _end(interval: Callable[[Any], tuple[Floats, Floats]], side: int, data: Any) -> Floats:
+    return interval(data)[side]
 
 
 def _predict(params: Floats, part: Encoded) -> Floats:

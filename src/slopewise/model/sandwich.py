@@ -30,12 +30,12 @@ class Gathered(NamedTuple):
     Attributes:
         sandwich: The covariance.
         effects: For each target, the fit's distance from the baseline along each coordinate.
-        count: The number of clusters, or for robust errors of rows with a leverage of one.
+        tally: The number of clusters, or for robust errors of rows with a leverage of one.
     """
 
     sandwich: Sandwich
     effects: Floats
-    count: int
+    tally: int
 
 
 class Scoring(NamedTuple):

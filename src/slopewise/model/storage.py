@@ -81,7 +81,8 @@ def model_from_dict(stored: dict[str, Any]) -> Model:
     # An array schema is asked for its width first, as it would make up that many names.
     if getattr(schema, "width", len(features)) != len(features) or schema.feature_names != features:
         raise Damaged("the schema does not give the features that feature_names lists")
-    model = Model(**fields | {"params": np.column_stack([coef, intercept])})
+    fields["params"] = np.column_stack([coef, intercept])
+    model = Model(**fields)
     for name, is_sound in _checks(model):
         if not is_sound:
             raise Damaged(f"{name} holds values that are impossible for this model")
@@ -115,8 +116,9 @@ def _is_sound(inference: Inference, targets: int, width: int) -> bool:
     shapes: list[tuple[Floats | None, tuple[int, ...]]] = [
         (inference.stderr, (targets, width + 1)),
         *((array, (targets,)) for array in (inference.mse, inference.total, inference.wald)),
-        (inference.null, (*np.shape(inference.null)[:1], width)),
     ]
+    if inference.null is not None:
+        shapes += [(inference.null, (len(inference.null), width))]
     if whitening is not None:
         size = whitening.size
         shapes += [(whitening.root, (size - 2, width))]

@@ -1,0 +1,61 @@
+"""A fit with its standard errors."""
+
+from functools import partial
+
+import numpy as np
+
+import slopewise as sw
+from benchmarks.harness import Race, row
+from benchmarks.workloads import heavy_tails
+
+
+def _ours(X, y, **options):
+    model = sw.fit(X, y, **options)
+    return np.append(model.intercept_stderr, model.stderr)
+
+
+def _statsmodels(design, y, **options):
+    import statsmodels.api as sm
+
+    return sm.OLS(y, design).fit(**options).bse
+
+
+def _by_qr(design, y, groups=None):
+    """HC3 errors, or clustered ones, straight from their definitions."""
+    (rows, width), (q, r) = design.shape, np.linalg.qr(design)
+    residuals, influence = y - q @ (y @ q), q @ np.linalg.inv(r).T
+    if groups is None:
+        return np.linalg.norm(influence.T * (residuals / (1 - np.vecdot(q, q))), axis=1)
+    sums = np.array([np.bincount(groups, column * residuals) for column in influence.T])
+    count = sums.shape[1]
+    return np.linalg.norm(sums, axis=1) * np.sqrt(count / (count - 1) * (rows - 1) / (rows - width))
+
+
+def _worst_error(expected, answer):
+    return float(np.abs(answer / expected - 1).max())
+
+
+@row("S17")
+def robust_errors():
+    X, y = heavy_tails(200_000, 50)
+    design = np.column_stack([np.ones(len(y)), X])
+    yield Race(
+        "200,000 x 50, with HC3 errors",
+        10,
+        partial(_ours, X, y, errors="robust"),
+        {"statsmodels": partial(_statsmodels, design, y, cov_type="HC3")},
+        partial(_worst_error, _by_qr(design, y)),
+        1e-7,
+        X.nbytes,
+    )
+    groups = np.random.default_rng(0).integers(1000, size=len(y))
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    yield Race(
+        "the same, with errors by 1,000 clusters",
+        10,
+        partial(_ours, X, y, cluster=groups),
+        {"statsmodels": partial(_statsmodels, design, y, **clustered)},
+        partial(_worst_error, _by_qr(design, y, groups)),
+        1e-7,
+        X.nbytes,
+    )
