@@ -82,7 +82,12 @@ class DualityGap:
         elif not certified:
             rest = self._estimate(point, pull)
         excess = blurred_gap + rest + ROUNDING * point.loss
-        settled = min(gap + rest, point.loss[0]) <= 4 * (blurred_gap - gap)
+        rounding = 4 * (blurred_gap - gap)
+        if not self._loss.hinges()[0].reach:
+            rounding += self._room * blur
+        elif problem.has_l1:  # This gap is linear in the error of the parameters, not quadratic.
+            rounding += 16 * min(self._room, 2 * np.sqrt(loss)) * blur
+        settled = min(gap + rest, point.loss[0]) <= rounding
         return point, bound(problem, point.loss, excess, certified, bool(settled))
 
     def _cost(self, point: Evaluation, pull: Floats, correction: float) -> float:

@@ -60,11 +60,11 @@ class Preconditioner:
         """Remove the part of each row that no prediction depends on."""
         if self.null is None:
             return coef
-        basis = self._null_basis
+        basis = self.null_basis
         return coef - ratio(((coef * self.scale) @ basis) @ basis.T, self.scale)
 
     @cached_property
-    def _null_basis(self) -> Floats:
+    def null_basis(self) -> Floats:
         """Orthonormal columns that span `null`, in standardised units."""
         return np.linalg.qr((self.null * self.scale).T)[0]
 
@@ -73,7 +73,7 @@ class Preconditioner:
         """The columns that are combinations of each other."""
         if self.null is None:
             return np.empty(0, np.intp)
-        return np.flatnonzero(row_dots(self._null_basis, self._null_basis) > 1e-12)
+        return np.flatnonzero(row_dots(self.null_basis, self.null_basis) > 1e-12)
 
     @cached_property
     def inverse_diagonal(self) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from slopewise.formulas.losses import Huber
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 from slopewise.problem.preconditioners import whole_gram
+from slopewise.solvers.robust.columns import Whitened, needs_whitening
 from slopewise.solvers.robust.factored import SMALL_STEP, least_squares
 from slopewise.solvers.robust.newton import Newton, median_distance
 from slopewise.solvers.robust.rounded import Rounded
@@ -35,7 +35,15 @@ def with_default_delta(problem: Problem) -> Problem:
 
 def _settle(problem: Problem) -> tuple[float, Floats]:
     """Alternate between a step towards the fit and a fresh scale, until neither moves."""
-    params, improve = _by_newton(problem)
+    gram = whole_gram(problem)
+    if needs_whitening(problem, gram):
+        white = Whitened(problem, gram)
+        delta, params = _settle(white.problem)
+        return delta, white.restored(params)
+    params, improve = (
+        least_squares(problem, gram),
+        partial(_newton_step, problem, Newton(problem, gram)),
+    )
     delta = _DELTA_PER_MEDIAN * median_distance(problem, params)
     least = 1e3 * float(problem.blur(params)[0])
     if delta <= least:  # The fit is exact, so any delta would do.
@@ -58,11 +66,6 @@ def _settle(problem: Problem) -> tuple[float, Floats]:
         if is_near and abs(pace * change) <= _TOLERANCE:
             break
     return delta, params
-
-
-def _by_newton(problem: Problem) -> tuple[Floats, Callable[[Floats], tuple[Floats, bool]]]:
-    gram = whole_gram(problem)
-    return least_squares(problem, gram), partial(_newton_step, problem, Newton(problem, gram))
 
 
 def _newton_step(problem: Problem, newton: Newton, params: Floats) -> tuple[Floats, bool]:

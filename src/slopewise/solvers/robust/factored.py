@@ -15,6 +15,7 @@ from slopewise.solvers.robust.interior import InteriorPoint
 from slopewise.solvers.robust.near import finish_near_kinks
 from slopewise.solvers.robust.newton import Newton, median_distance
 from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
+from slopewise.solvers.robust.systems import Freedom
 
 _NEWTON, _INTERIOR = "Newton's method", "a primal-dual interior-point method"
 _MAX_NEWTON_STEPS, _STEPS_BEFORE_INTERIOR = 400, 20
@@ -39,10 +40,10 @@ def least_squares(problem: Problem, gram: Preconditioner) -> Floats:
     return problem.move(problem.constant_model(), gram.solve(pull))
 
 
-def interior(problem: Problem, start: Floats) -> Steps:
+def interior(problem: Problem, freedom: Freedom, start: Floats) -> Steps:
     """Solve by interior points on all the rows."""
     rows = HeldRows.all_of(problem.source, problem.centre)
-    solver = InteriorPoint(problem, rows, start)
+    solver = InteriorPoint(problem, freedom, rows, start)
     for _ in solver.steps():
         yield Progress(solver.params, _INTERIOR)
     yield Progress(solver.with_zeros(), _INTERIOR, slopes=HeldSlopes(rows.positions, solver.slopes))
@@ -59,7 +60,7 @@ def factored(problem: Problem, gram: Preconditioner, start: Floats) -> Steps:
         for progress in _follow(problem, gram, start, _STEPS_BEFORE_INTERIOR, False):
             start = progress.params
             yield progress
-    for progress in interior(problem, start):
+    for progress in interior(problem, Freedom(problem, gram), start):
         start = progress.params
         yield progress
     if is_smooth:
@@ -99,7 +100,7 @@ def _follow(
                 share = min(room / 2 / max(survey.near, 1), 1)
                 nearly = point._replace(params=ahead)
                 yield from finish_near_kinks(
-                    problem, nearly, rounded, 2 * rounded.reach, share, room
+                    problem, newton.freedom, nearly, rounded, 2 * rounded.reach, share, room
                 )
             if rounded.reach <= 16 * blur + 1e-14 * unit:
                 return

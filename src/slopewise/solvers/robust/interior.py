@@ -19,9 +19,11 @@ from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 from slopewise.solvers.robust.held import HeldRows
 from slopewise.solvers.robust.sides import Side, choose_side
+from slopewise.solvers.robust.systems import Freedom
 
 _MAX_STEPS = 200
-_TO_BOUNDARY = 0.9995
+_TO_BOUNDARY, _TO_BOUNDARY_IF_SHORT = 0.9995, 0.9
+_SHORT_STEP = 0.1
 # The gap aimed for. The last digits come quickly, and they are what makes zeros and ties exact.
 _PRECISION = 1e-12
 # A few wild targets can make up nearly all the objective, so it counts as at most this many
@@ -59,6 +61,7 @@ class InteriorPoint:
 
     Args:
         problem: The objective.
+        freedom: The coefficients to solve for.
         rows: The rows whose slopes are free.
         start: The parameters to begin from.
         pull: The mean of `u * [x, 1]` that the other rows contribute.
@@ -68,6 +71,7 @@ class InteriorPoint:
     def __init__(
         self,
         problem: Problem,
+        freedom: Freedom,
         rows: HeldRows,
         start: Floats,
         pull: Floats | float = 0.0,
@@ -88,18 +92,19 @@ class InteriorPoint:
         self._t = np.concatenate([*(r - h.kink for h in hinges), -start[0, sparse] * self._unit])
         self._low = np.concatenate([*(share * h.low for h in hinges), -limit])
         self._width = np.concatenate([*(share * (h.high - h.low) for h in hinges), 2 * limit])
-        self._is_soft = bool(hinges[0].reach)
+        self._is_soft, self._first_kink = bool(hinges[0].reach), hinges[0].kink
         self._softness = np.concatenate([*(h.softness / share for h in hinges), 0 * limit])
         self._is_linear = not (self._is_soft or problem.penalty.l2.any())
         self._deviation = _typical_deviation(rows.targets)
-        self._side: Side = choose_side(problem, rows)
-        self._state = self._centred_start(float(problem.blur(start)[0]))
+        self._side: Side = choose_side(problem, freedom, rows)
+        self._state = self._centred_start(hinges[0].reach, float(problem.blur(start)[0]))
 
-    def _centred_start(self, blur: float) -> State:
+    def _centred_start(self, reach: float, blur: float) -> State:
         """Choose the slopes that make every product the same."""
         t, width, rows = self._t, self._width, slice(self._split)
-        distance = np.abs(t[rows]) @ width[rows] / width[rows].sum()
-        distance = max(distance + self._problem.loss.hinges()[0].reach, blur) or 1.0  # type: ignore[union-attr]
+        # Too small a product would pin the slopes before they balance, and the steps would stall.
+        objective = np.abs(t) @ width + self._problem.penalty.l2 @ self._start[0] ** 2
+        distance = max(objective / width[rows].sum() + reach, blur) or self._deviation
         product = distance * width[rows].mean()
         # The two multipliers differ by t, and their reciprocals add up to width / product.
         level = product / width
@@ -143,7 +148,8 @@ class InteriorPoint:
         """Take steps until they gain nothing, or move the predictions by more than `farthest`."""
         problem, rows = self._problem, slice(self._split)
         steepness = self._width[rows].sum()
-        most = _MOST_DEVIATIONS * self._deviation * steepness
+        far = _MOST_DEVIATIONS * self._deviation + abs(self._first_kink)
+        most = (problem.loss.value(far) + problem.loss.value(-far)) * self._share.sum()
         unbalanced, stalls = 1.0, 0
         for _ in range(_MAX_STEPS):
             before = self._state
@@ -154,14 +160,14 @@ class InteriorPoint:
                 return
             yield
             unbalanced *= 1 - length
-            sizes = np.minimum(np.abs(self._t[rows]), most / steepness)
-            if self._is_soft:
-                sizes = sizes * np.minimum(sizes / (self._softness * self._width)[rows], 1)
-            objective = min(max(self._objective, sizes @ self._width[rows]), most)
-            floor = 1e-3 * steepness * problem.blur(self.params)[0] + 1e-24 * most
+            params, r = self.params, self._t[: self._shape[1]] + self._first_kink
+            objective = problem.loss.value(r) @ self._share + problem.penalty.value(params)[0]
+            objective = min(max(self._objective, objective), most)
+            blur = problem.blur(params)[0]
+            floor = 1e-3 * (blur**2 if self._is_soft else steepness * blur) + 1e-28 * most
             is_done = state.gap <= max(_PRECISION * objective, floor) and unbalanced < 1e-6
             stalls = stalls + 1 if length < 1e-3 else 0
-            if is_done or stalls > 3 or np.linalg.norm(state.step * problem.scale) > farthest:
+            if is_done or stalls > 6 or np.linalg.norm(state.step * problem.scale) > farthest:
                 return
 
     def _advance(self) -> float:
@@ -202,6 +208,13 @@ class InteriorPoint:
             (product - guess.above * guess.surplus) / above,
         )
         primal, dual = self._lengths(change, _TO_BOUNDARY)
+        if min(primal, dual) < _SHORT_STEP:
+            # The guess was too poor to correct by. A plain step towards the centre opens room.
+            product = state.gap / (4 * len(t))
+            plain, plain_moves = direction(product / below, product / above)
+            lengths = self._lengths(plain, _TO_BOUNDARY_IF_SHORT)
+            if min(lengths) > min(primal, dual):
+                change, moves, (primal, dual) = plain, plain_moves, lengths
         self._state, self._t = state.moved(change, primal, dual), t - primal * moves
         return dual
 

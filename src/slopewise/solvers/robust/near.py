@@ -17,6 +17,7 @@ from slopewise.problem.objective import Evaluation, Problem
 from slopewise.solvers.robust.held import HeldRows, HeldSlopes, find, picked
 from slopewise.solvers.robust.interior import InteriorPoint
 from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
+from slopewise.solvers.robust.systems import Freedom
 
 _TITLE = "Newton's method on a rounded loss, then interior points on the rows near a kink"
 _MAX_ROUNDS = 6
@@ -26,12 +27,19 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def finish_near_kinks(
-    problem: Problem, point: Evaluation, rounded: Rounded, band: float, share: float, room: int
+    problem: Problem,
+    freedom: Freedom,
+    point: Evaluation,
+    rounded: Rounded,
+    band: float,
+    share: float,
+    room: int,
 ) -> Steps:
     """Solve on a `share` of the rows within `band` of a kink, then add those that it wronged.
 
     Args:
         problem: The objective.
+        freedom: The coefficients to solve for.
         point: Nearly the optimum of the rounded loss.
         rounded: That loss.
         band: The distance from a kink within which a row is free.
@@ -46,7 +54,9 @@ def finish_near_kinks(
         if sum(map(len, positions)) == len(free):
             return
         rows = HeldRows(blocks, np.concatenate(positions), problem.centre)
-        solver = InteriorPoint(problem, rows, start, pull / problem.weight, float(point.loss[0]))
+        solver = InteriorPoint(
+            problem, freedom, rows, start, pull / problem.weight, float(point.loss[0])
+        )
         for _ in solver.steps(_FARTHEST * band):
             pass
         params, order = solver.with_zeros(), np.argsort(rows.positions)

@@ -15,7 +15,7 @@ from slopewise.problem.preconditioners import Preconditioner
 from slopewise.solvers.quadratic_l1 import minimise_quadratic_l1
 from slopewise.solvers.robust.held import gram_rows
 from slopewise.solvers.robust.rounded import Residuals, Rounded
-from slopewise.solvers.robust.systems import Curvature
+from slopewise.solvers.robust.systems import Curvature, Freedom
 
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-9
 # The lengths at which a step that overshot is tried, all in one pass.
@@ -42,7 +42,8 @@ class Newton:
     """Takes the steps, and learns from each how much to damp the next."""
 
     def __init__(self, problem: Problem, gram: Preconditioner) -> None:
-        self._problem, self._gram, self._damping = problem, gram, _FIRST_DAMPING
+        self._problem, self._damping = problem, _FIRST_DAMPING
+        self.freedom = Freedom(problem, gram)
 
     def survey(self, params: Floats, rounded: Rounded) -> Survey:
         problem, weight = self._problem, self._problem.weight
@@ -50,16 +51,14 @@ class Newton:
         loss, pull, moments, near = problem.source.sum(look, gram_rows(problem.source))
         loss = np.array([loss / weight])
         point = problem.evaluation(params, loss, pull / -weight, np.sqrt(loss))
-        return Survey(point, rounded, Curvature(problem, moments, weight), near)
+        return Survey(point, rounded, Curvature(problem, self.freedom, moments, weight), near)
 
     def direction(self, survey: Survey) -> Floats:
         """Return Newton's step, for centred columns. With an L1 penalty it has exact zeros."""
         problem, curvature, pull = self._problem, survey.curvature, -survey.point.gradient[0]
         l1, l2 = (strengths[:-1] for strengths in problem.penalty)
         if not problem.has_l1:
-            step = curvature.inverse(2 * l2)(pull)[None]
-            step[:, :-1] = self._gram.least_norm(step[:, :-1])
-            return step
+            return curvature.inverse(2 * l2)(pull)[None]
         coef = survey.point.params[0, :-1]
         best = minimise_quadratic_l1(curvature.matrix / 2, -curvature.reduced(pull), coef, l1, l2)
         return curvature.completed(best - coef, pull)[None]

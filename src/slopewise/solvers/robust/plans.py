@@ -10,7 +10,9 @@ from slopewise.numeric import Floats
 from slopewise.problem.certificates import bound
 from slopewise.problem.duality import DualityGap
 from slopewise.problem.objective import Problem
+from slopewise.problem.preconditioners import whole_gram
 from slopewise.solvers.loop import Iterate
+from slopewise.solvers.robust.columns import Whitened, needs_whitening
 from slopewise.solvers.robust.factored import factored, least_squares
 from slopewise.solvers.robust.rounded import Progress, Steps
 
@@ -45,6 +47,13 @@ def one_target(problem: Problem, start: Floats) -> Iterator[Iterate]:
 def _steps(problem: Problem, gap: DualityGap, start: Floats) -> Steps:
     first = problem.measure(start)
     yield Progress(start, "Newton's method", first)
+    if needs_whitening(problem, gap.gram):
+        white = Whitened(problem, gap.gram)
+        gram = whole_gram(white.problem)
+        start = least_squares(white.problem, gram)
+        yield Progress(white.restored(start), "a step to a first fit")
+        yield from white.restored_steps(factored(white.problem, gram, start))
+        return
     guess = least_squares(problem, gap.gram) if problem.pilot is None else problem.pilot
     leap = problem.measure(guess)
     if leap.loss < first.loss:

@@ -76,7 +76,7 @@ class Rounded(NamedTuple):
 
 
 class Residuals(NamedTuple):
-    """Gives a block's residuals at one point, and optionally after a step too small to add to it."""
+    """Gives a block's residuals at one point, or after a step too small to add to it."""
 
     centred: Floats
     centre: Floats

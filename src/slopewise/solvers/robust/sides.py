@@ -16,7 +16,7 @@ import numpy as np
 from slopewise.numeric import Floats, ratio
 from slopewise.problem.objective import Problem
 from slopewise.solvers.robust.held import HeldRows
-from slopewise.solvers.robust.systems import Curvature, inverse_of
+from slopewise.solvers.robust.systems import Curvature, Freedom, inverse_of
 
 # From `aim` and `pull` to `step`, `[X, 1] @ step` and `change`.
 Solve: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
@@ -27,15 +27,17 @@ Side: TypeAlias = Callable[[Floats, Floats], Solve]
 _ALWAYS_BY_COLUMNS = 256
 
 
-def choose_side(problem: Problem, rows: HeldRows) -> Side:
+def choose_side(problem: Problem, freedom: Freedom, rows: HeldRows) -> Side:
     count, width = len(rows.targets), problem.source.width
     if width > max(2 * count, _ALWAYS_BY_COLUMNS) and rows.is_one_block:
         return partial(_by_rows, problem, rows)
-    return partial(_by_columns, problem, rows)
+    return partial(_by_columns, problem, freedom, rows)
 
 
-def _by_columns(problem: Problem, rows: HeldRows, yielding: Floats, diagonal: Floats) -> Solve:
-    inverse = Curvature(problem, rows.moments(yielding)).inverse(diagonal)
+def _by_columns(
+    problem: Problem, freedom: Freedom, rows: HeldRows, yielding: Floats, diagonal: Floats
+) -> Solve:
+    inverse = Curvature(problem, freedom, rows.moments(yielding)).inverse(diagonal)
 
     def solve(aim: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:
         step = inverse(pull + rows.sums(yielding * aim))

@@ -10,6 +10,7 @@ from slopewise import threads
 from slopewise.data.moments import Moments
 from slopewise.numeric import EPSILON, Floats, ratio
 from slopewise.problem.objective import Problem
+from slopewise.problem.preconditioners import Preconditioner
 
 _SCIPY_FROM_WIDTH = 200
 
@@ -45,6 +46,27 @@ def _cholesky(matrix: Floats) -> Callable[[Floats], Floats]:
     return lambda right: cho_solve(factor, right, check_finite=False)
 
 
+class Freedom:
+    """The coefficients that a step solves for: of collinear columns, only enough to span them.
+
+    Attributes:
+        is_free: A flag for each coefficient.
+    """
+
+    def __init__(self, problem: Problem, gram: Preconditioner | None) -> None:
+        self.is_free = problem.scale[:-1] > 0
+        self._gram = None if problem.alpha else gram
+        if self._gram is not None and self._gram.null is not None:
+            from scipy.linalg import qr
+
+            basis = self._gram.null_basis
+            self.is_free[qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]] = False
+
+    def shortest(self, step: Floats) -> Floats:
+        """Share a step among collinear columns, so that its standardised norm is least."""
+        return step if self._gram is None else self._gram.least_norm(step)
+
+
 class Curvature:
     """The Hessian of a weighted sum of squares, with the intercept eliminated.
 
@@ -52,8 +74,10 @@ class Curvature:
         matrix: What remains for the coefficients.
     """
 
-    def __init__(self, problem: Problem, moments: Moments, divisor: float = 1.0) -> None:
-        width, self._live = problem.source.width, problem.scale[:-1] > 0
+    def __init__(
+        self, problem: Problem, freedom: Freedom, moments: Moments, divisor: float = 1.0
+    ) -> None:
+        width, self._freedom, self._live = problem.source.width, freedom, freedom.is_free
         lean = ((moments.shift[:width] - problem.centre) + moments.offset[:width]) * self._live
         self._weight = moments.weight / divisor
         self.matrix = moments.products[:width, :width] / divisor
@@ -69,7 +93,8 @@ class Curvature:
 
     def completed(self, step: Floats, pull: Floats) -> Floats:
         """Append the intercept's step to the coefficients'."""
-        return np.append(step, (pull[-1] / self._weight - self._lean @ step) * self._has_intercept)
+        intercept = (pull[-1] / self._weight - self._lean @ step) * self._has_intercept
+        return np.append(self._freedom.shortest(step), intercept)
 
     def inverse(self, diagonal: Floats) -> Callable[[Floats], Floats]:
         """Return what turns a pull into Newton's step, with `diagonal` added. Uses up `matrix`."""

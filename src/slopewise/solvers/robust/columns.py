@@ -1,0 +1,70 @@
+"""Solve on other columns: whitened ones where Gram matrices would lose the faint directions,
+and a working set where an L1 penalty leaves most coefficients at zero."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.matrix import dense_matrix
+from slopewise.data.source import MappedSource
+from slopewise.numeric import Floats
+from slopewise.problem.duality import Slopes
+from slopewise.problem.objective import Problem
+from slopewise.problem.preconditioners import Preconditioner
+from slopewise.solvers.robust.rounded import Progress, Steps
+
+# Weights that differ by many orders of magnitude multiply the Gram matrix's own condition.
+_MOST_AMPLIFICATION = 1e3
+_MOST_AMPLIFICATION_IF_SPARSE = 1e5
+
+
+class _Through(NamedTuple):
+    change: Callable[[Block], Block]
+    slopes: Slopes
+
+    def __call__(self, block: Block) -> Floats:
+        return self.slopes(self.change(block))
+
+
+def needs_whitening(problem: Problem, gram: Preconditioner) -> bool:
+    """Tell whether to whiten. That fills sparse rows in, and a penalty would not survive it."""
+    source = problem.source
+    is_dense = source.cells == source.rows * source.width
+    most = _MOST_AMPLIFICATION if is_dense else _MOST_AMPLIFICATION_IF_SPARSE
+    return not problem.alpha and gram.amplification > most
+
+
+class Whitened:
+    """An unpenalised problem on uncorrelated combinations of its columns."""
+
+    def __init__(self, problem: Problem, gram: Preconditioner) -> None:
+        assert gram.whitening is not None
+        self._original, self._basis = problem, gram.least_norm(gram.whitening)
+        self._change = partial(_whiten, self._basis, problem.centre)
+        source = MappedSource(problem.source, self._change)
+        source.width, source.names, source.indicators = len(self._basis), None, ()
+        source.cells = source.rows * source.width
+        source.moments()
+        self.problem = problem.on(source)
+
+    def restored(self, params: Floats) -> Floats:
+        """Return the same predictions as parameters of the original columns."""
+        step = np.column_stack([params[:, :-1] @ self._basis, params[:, -1]])
+        return self._original.move(0 * step, step)
+
+    def restored_steps(self, steps: Steps) -> Steps:
+        for params, title, _, slopes in steps:
+            yield Progress(
+                self.restored(params),
+                f"{title}, on whitened columns",
+                slopes=slopes and _Through(self._change, slopes),
+            )
+
+
+def _whiten(basis: Floats, centre: Floats, block: Block) -> Block:
+    return block._replace(features=dense_matrix(block.features.times(basis, centre).T))
