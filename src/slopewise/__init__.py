@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from slopewise.history import History
     from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
+    from slopewise.model.paths import RegularisationPath, ValidationCurve
     from slopewise.model.storage import load
+    from slopewise.regularisation import path
     from slopewise.synthetic import make_data
+    from slopewise.views.page import report
 
 __version__ = "0.1.0"
 
@@ -30,10 +33,14 @@ _HOMES = {
     "GDRegressor": "estimator",
     "History": "history",
     "Model": "model.model",
+    "RegularisationPath": "model.paths",
+    "ValidationCurve": "model.paths",
+    "path": "regularisation",
     "compare": "comparing",
     "fit": "fitting",
     "load": "model.storage",
     "make_data": "synthetic",
+    "report": "views.page",
 }
 
 __all__ = [
@@ -45,12 +52,16 @@ __all__ = [
     "History",
     "InputError",
     "Model",
+    "RegularisationPath",
+    "ValidationCurve",
     "compare",
     "descend",
     "fit",
     "load",
     "make_data",
+    "path",
     "plot",
+    "report",
     "stability",
 ]
 

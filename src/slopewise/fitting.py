@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,12 +73,18 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:
 def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
     """Fit data that is already loaded. The history's clock starts at `began`."""
     source, held_out = validation.split(dataset, options)
-    problem = pose(source, options)
+    settled, curve = options, None
+    if options.alpha == "cv":
+        from slopewise.cross_validation import choose_alpha
+
+        settled, curve = choose_alpha(dataset, source, options, pose)
+    problem = pose(source, settled)
     observer = Observer(problem, began, held_out and validation.mean_loss(held_out, problem.loss))
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
-        solver = choose_solver(problem, starting_point(problem, options), options)
+        solver = choose_solver(problem, starting_point(problem, settled), settled)
         solution = run(solver, observer, options)
-    return _model(dataset, problem, solution, options)
+    model = _model(dataset, problem, solution, options)
+    return model if curve is None else replace(model, validation_curve=curve)
 
 
 def pose(source: Source, options: Options) -> Problem:
@@ -93,7 +100,7 @@ def pose(source: Source, options: Options) -> Problem:
         options.l1_ratio,
         options.standardize_penalty is True,
     )
-    if options.loss == "huber" and options.delta is None:
+    if options.finds_delta:
         from slopewise.solvers.robust.delta import with_default_delta
 
         return with_default_delta(problem)

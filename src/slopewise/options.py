@@ -291,6 +291,10 @@ class Options(OptionFields):
     def asks_for_errors(self) -> bool:
         return self.errors not in ("auto", None) or self.cluster is not None
 
+    @property
+    def finds_delta(self) -> bool:
+        return self.loss == "huber" and self.delta is None
+
     def generator(self) -> np.random.Generator:
         """Return a fresh stream of random numbers for `random_state`."""
         if isinstance(self.random_state, np.random.RandomState):

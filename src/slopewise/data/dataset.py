@@ -26,8 +26,9 @@ class Omissions(NamedTuple):
 
 
 class Dataset(NamedTuple):
-    """The data of one fit."""
+    """The data of one fit. `is_sparse` says that it came as a sparse matrix, however small."""
 
     source: Source
     schema: Schema
     omissions: Omissions = Omissions(0, {}, {})
+    is_sparse: bool = False

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from slopewise.data.arrays import as_block
+from slopewise.data.arrays import as_block, is_sparse
 from slopewise.data.dataset import Dataset, Omissions
 from slopewise.data.remote import is_dask, is_dask_frame, is_remote
 from slopewise.data.schema import ArraySchema, Schema, refuse_table_options
-from slopewise.data.source import MemorySource
+from slopewise.data.source import source_of
 from slopewise.data.tables import TABLE_OPTIONS, is_table, target_names
 from slopewise.errors import InputError
 from slopewise.options import Options
@@ -19,6 +19,8 @@ __all__ = ["TABLE_OPTIONS", "Dataset", "Omissions", "load", "schema_from_dict"]
 
 def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: Options) -> Dataset:
     """Check the user's data and wrap it. `table` holds any of `TABLE_OPTIONS`."""
+    if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
+        return X
     if is_remote(X):
         return _load_remote(X, y, sample_weight, table, options)
     if is_table(X):
@@ -31,8 +33,9 @@ def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: 
         from slopewise.data.tables.beside import cluster_numbers
 
         block = block._replace(clusters=cluster_numbers(options.cluster, block.rows))
-    source = MemorySource(block)
-    return Dataset(source, ArraySchema(source.width, source.n_targets, target_names(y)))
+    source = source_of(block)
+    schema = ArraySchema(source.width, source.n_targets, target_names(y))
+    return Dataset(source, schema, is_sparse=is_sparse(X))
 
 
 def _load_remote(

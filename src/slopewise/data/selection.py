@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.data.moments import Moments
 from slopewise.data.source import MappedSource, Source
 from slopewise.numeric import Integers
 
@@ -24,15 +23,10 @@ class Selection(MappedSource):
         elif wider is not None and wider.covers(columns):
             self.known_moments = wider.moments().select(np.searchsorted(wider.columns, columns))
         else:
-            self.known_moments = self._gather()
+            self.known_moments = self.sum(Block.moments, base.rows_for_copied_gram(self.width))
 
     def covers(self, columns: Integers) -> bool:
         return bool(np.isin(columns, self.columns, kind="table").all())
-
-    def _gather(self) -> Moments:
-        # Each block's columns are copied, so it is only as long as merging its moments calls for.
-        cells_per_row = min(self.cells / self.rows, self.width)
-        return self.sum(Block.moments, int(8 * self.width**2 / max(cells_per_row, 1)) + 1)
 
 
 def _take_columns(columns: Integers, block: Block) -> Block:

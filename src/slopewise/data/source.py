@@ -48,6 +48,7 @@ class Source(ABC):
         names: The names of the features and then the targets, for messages, if they have any.
         indicators: For each category of a table, the range of features that mark its levels.
         known_moments: The moments, once some pass has gathered them.
+        is_compilable: Whether kernels can read its blocks. On a GPU they cannot.
     """
 
     rows: int
@@ -58,6 +59,7 @@ class Source(ABC):
     names: list[str] | None = None
     indicators: tuple[range, ...] = ()
     known_moments: Moments | None = None
+    is_compilable = True
     _marginals: Marginals | None = None
 
     @abstractmethod
@@ -107,6 +109,10 @@ class Source(ABC):
             merging_is_cheap = 64 * self.width * self.width * self.rows // max(self.cells, 1)
             self.known_moments = self.checked(self.sum(Block.moments, merging_is_cheap))
         return self.known_moments
+
+    def rows_for_copied_gram(self, width: int) -> int:
+        """Return the fewest rows worth copying for a Gram matrix this wide, which must be merged."""
+        return int(8 * width * width / max(min(self.cells / self.rows, width), 1)) + 1
 
     def marginals(self) -> Moments | Marginals:
         """Return at least each column's mean and variance. The first call may be a pass."""
@@ -188,6 +194,8 @@ def first_bad_value(block: Block) -> list[tuple[int, int, float]]:
 class MemorySource(Source):
     """Rows that are all in memory. Its blocks are views of them."""
 
+    block_cells = BLOCK_CELLS
+
     def __init__(self, whole: Block) -> None:
         self._whole = whole
         self.rows, self.width = whole.features.shape
@@ -197,15 +205,24 @@ class MemorySource(Source):
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         # A row costs something however few its cells, and a result is as long as a full row.
         work = self.cells + 8 * self.rows
-        count = min(-(-work // max(BLOCK_CELLS, 16 * self.width)), self.rows)
+        count = min(-(-work // max(self.block_cells, 16 * self.width)), self.rows)
         count = min(count, max(self.rows // min_rows, 2))
         if count == 1:
             return [self._whole.take(slice(None))]
         edges = [self.rows * part // count for part in range(count + 1)]
         return map(self._whole.take, map(slice, edges, edges[1:]))
 
-    def in_memory(self) -> Block:
+    def in_memory(self) -> Block | None:
         return self._whole
+
+
+def source_of(whole: Block) -> Source:
+    """Wrap all the rows of a fit, in the host's memory or a device's."""
+    if whole.features.is_compilable:
+        return MemorySource(whole)
+    from slopewise.data.device.source import DeviceSource
+
+    return DeviceSource(whole)
 
 
 class MappedSource(Source):
@@ -215,6 +232,7 @@ class MappedSource(Source):
         self._base, self._change = base, change
         self.rows, self.width, self.cells = base.rows, base.width, base.cells
         self.n_targets, self.names, self.indicators = base.n_targets, base.names, base.indicators
+        self.is_compilable = base.is_compilable
 
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         return map(self._change, self._base.blocks(min_rows))

@@ -12,6 +12,7 @@ import numpy as np
 
 from slopewise import threads
 from slopewise.data.block import Block
+from slopewise.data.device import like
 from slopewise.data.loading import Omissions
 from slopewise.data.moments import Moments
 from slopewise.data.remote import is_dask
@@ -22,6 +23,7 @@ from slopewise.formulas.losses import Loss, Squared
 from slopewise.history import History
 from slopewise.model import display
 from slopewise.model.inference import Inference, checked_level
+from slopewise.model.paths import ValidationCurve
 from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summarise
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
@@ -71,6 +73,7 @@ class Model:
         moments: The means and covariances of the training rows, where they were gathered.
         inference: The standard errors, adjusted R² and the F test, if there are any.
         why_no_errors: Otherwise, the reason.
+        validation_curve: The held-out loss of each alpha tried, if cross-validation chose it.
     """
 
     params: Floats
@@ -95,6 +98,7 @@ class Model:
     moments: Moments | None = None
     inference: Inference | None = None
     why_no_errors: str = "none were worked out"
+    validation_curve: ValidationCurve | None = None
 
     @property
     def coef(self) -> Floats:
@@ -161,14 +165,15 @@ class Model:
 
         Args:
             data: An array, a sparse matrix, a dataframe or files, with the model's columns. A
-                Dask collection gets a lazy one back.
+                Dask collection gets a lazy one back, and a tensor one on its own device.
             **reading: How to read a file, as in `fit`.
         """
         if is_dask(data):
             from slopewise.data.remote.predictions import lazily
 
             return lazily(partial(self.predict, **reading), data, self.target_names)
-        return self._joined([predictions for _, predictions in self.predict_parts(data, **reading)])
+        parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
+        return like(data, self._joined(parts))
 
     def _joined(self, parts: list[Floats]) -> Floats:
         whole = parts[0] if len(parts) == 1 else np.hstack([self.params[:, :0], *parts])
@@ -204,7 +209,8 @@ class Model:
             lower, upper = (lazily(end, data, self.target_names) for end in ends)
             return lower, upper
         parts = [part[2:] for part in self.interval_parts(data, level, weight=weight, **reading)]
-        return self._joined([end for end, _ in parts]), self._joined([end for _, end in parts])
+        lower, upper = (self._joined([part[side] for part in parts]) for side in (0, 1))
+        return like(data, lower), like(data, upper)
 
     def interval_parts(
         self, data: Any, level: float, *, weight: float = 1.0, **reading: Any
@@ -270,6 +276,10 @@ def _end(interval: Callable[[Any], tuple[Floats, Floats]], side: int, data: Any)
 
 
 def _predict(params: Floats, part: Encoded) -> Floats:
+    if not part.features.is_compilable:
+        from slopewise.data.device.source import predict_on_device
+
+        return predict_on_device(params, part.features)
     rows = part.features.shape[0]
     predictions = np.empty((len(params), rows))
     if rows:

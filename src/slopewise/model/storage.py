@@ -101,6 +101,9 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "options", type(n_threads) is int and n_threads > 0
     columns = [column for column in vars(model.history).values() if column is not None]
     yield "history", len(model.history) and len({len(column) for column in columns}) == 1
+    if (curve := model.validation_curve) is not None:
+        shape = curve.alphas.shape + curve.fold_weights.shape
+        yield "validation_curve", curve.fold_losses.shape == shape and len(shape) == 2 and all(shape)
     if (moments := model.moments) is not None:
         size = width + targets
         arrays = moments.shift, moments.offset, moments.products

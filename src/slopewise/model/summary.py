@@ -56,6 +56,7 @@ def summarise(model: Model, max_coefficients: int | None = MAX_COEFFICIENTS) -> 
         ("Method", _method(model)),
         ("Loss", _loss(model)),
         ("Penalty", _penalty(model)),
+        *_cross_validation(model),
         ("Rows", _rows(model)),
         ("Errors", _errors(model)),
     ]
@@ -123,6 +124,13 @@ def _penalty(model: Model) -> str:
     origin = " (chosen by cross-validation)" if model.options.get("alpha") == "cv" else ""
     units = "standardised" if model.standardize_penalty else "raw"
     return f"{kind}, alpha {model.alpha:.6g}{origin}, on the {units} coefficients"
+
+
+def _cross_validation(model: Model) -> Iterator[tuple[str, str]]:
+    if (curve := model.validation_curve) is not None:
+        score = f"{curve.loss[curve.best]:.6g} ± {curve.stderr[curve.best]:.2g}"
+        tried = f"the least of {_count(len(curve.alphas), 'alpha')}"
+        yield "Held out", f"{curve.measure} {score} over {_count(curve.folds, 'fold')}, {tried}"
 
 
 def _rows(model: Model) -> str:

@@ -8,15 +8,15 @@ from slopewise.problem.objective import Problem
 from slopewise.solvers.automatic import automatic, direct
 from slopewise.solvers.loop import Solver, budget
 
-_AUTOMATIC_STEPS = 10_000
+AUTOMATIC_STEPS = 10_000
 
 
 def choose_solver(problem: Problem, start: Floats, options: Options) -> Solver:
     """Set up the method that the options name."""
     if options.method == "auto":
-        return Solver(automatic(problem, start), budget(options, _AUTOMATIC_STEPS))
+        return Solver(automatic(problem, start), budget(options, AUTOMATIC_STEPS))
     if options.method == "exact":
-        return Solver(direct(problem, problem.evaluate(start)), budget(options, _AUTOMATIC_STEPS))
+        return Solver(direct(problem, problem.evaluate(start)), budget(options, AUTOMATIC_STEPS))
     from slopewise.solvers.classic.named import named_solver
 
     return named_solver(problem, start, options)

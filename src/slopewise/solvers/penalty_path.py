@@ -1,0 +1,126 @@
+"""Solve one problem at many strengths of penalty, each from where the last one ended."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.data.source import NARROW_WIDTH, Source
+from slopewise.formulas.losses import Huber
+from slopewise.numeric import Floats, ratio
+from slopewise.options import Options
+from slopewise.problem.certificates import ridge_bound
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.automatic import has_few_rows, is_dense, is_narrow
+from slopewise.solvers.choice import AUTOMATIC_STEPS, choose_solver
+from slopewise.solvers.lasso import Lasso
+from slopewise.solvers.loop import Iterate, Observer, Solver, budget, is_converged, run
+from slopewise.solvers.proximal import with_best_intercept
+from slopewise.solvers.ridge_path import MAX_SPECTRUM, ridge_solutions
+from slopewise.solvers.robust.delta import with_default_delta
+
+# A column matters if it explains this share of what the best one does. Then the grid reaches
+# below the strength that holds it back, however small its units.
+_MATTERS = 0.01
+_MAX_DECADES = 40
+_MAX_DOUBLINGS = 10
+
+
+class Grid(NamedTuple):
+    """Strengths that fall from `top` by equal factors. A path has the first `length` of them."""
+
+    top: float
+    per_decade: int
+    length: int
+
+    def alphas(self, start: int, stop: int) -> Floats:
+        return self.top * 10 ** (-np.arange(start, stop) / self.per_decade)
+
+
+def repays_moments(source: Source) -> bool:
+    """Tell whether a whole path of squared-loss fits is cheapest on the Gram matrix."""
+    if source.width <= NARROW_WIDTH or is_narrow(source):
+        return True
+    return not has_few_rows(source) and source.width <= MAX_SPECTRUM / (2 - is_dense(source))
+
+
+def automatically(options: Options, **stopping: float) -> Options:
+    """Return options that have `follow` solve the same loss by the automatic method."""
+    return Options({"loss": options.loss, "delta": options.delta, **stopping})
+
+
+def plan_grid(problem: Problem, options: Options) -> Grid:
+    """Span the strengths from one that leaves nothing of the fit to one that hardly touches it."""
+    penalty, scale = problem.with_alpha(1).penalty, problem.scale[:-1]
+    flat = _best_constant(problem, options)
+    slopes = np.abs(flat.data_gradient[:, :-1]).max(axis=0) * (scale > 0)
+    gains = ratio(slopes, scale) ** 2
+    matters = (gains > 0) & (gains >= _MATTERS * gains.max())
+    if not matters.any():
+        return Grid(1.0, 1, 1)
+    if problem.l1_ratio:
+        entries = slopes / penalty.l1[:-1]
+        top = _zeroing_strength(problem, entries.max(), options)
+        bottom = min(entries.max() / 1e3, entries[matters].min() / 10)
+        per_decade = 33 if problem.is_squared else 8
+    else:
+        curvatures = scale**2 / penalty.l2[:-1]
+        if not (problem.is_squared or isinstance(problem.loss, Huber)):
+            curvatures /= flat.data_loss.max() or 1  # These losses bend over a residual's length.
+        top, bottom = 1e3 * curvatures.max(), 1e-6 * curvatures[matters].min()
+        per_decade = 11 if problem.is_squared and repays_moments(problem.source) else 4
+    decades = min(math.log10(top / bottom), _MAX_DECADES)
+    return Grid(float(top), per_decade, round(decades * per_decade) + 1)
+
+
+def _best_constant(problem: Problem, options: Options) -> Evaluation:
+    """Evaluate zero coefficients, with the intercept that suits the loss."""
+    if problem.is_squared:
+        return problem.evaluate(problem.constant_model())
+    # No loss is steeper than this, so no coefficient can overcome this much L1 penalty.
+    size = np.sqrt(problem.target_variance) + np.abs(problem.target_mean) * (
+        not problem.fit_intercept
+    )
+    steepest = 4 * float(size.max() or 1) if isinstance(problem.loss, Huber) else 2.0
+    stiff = Problem(problem.source, problem.loss, problem.fit_intercept, steepest, 1.0, True)
+    return next(follow(stiff, [steepest], stiff.constant_model(), automatically(options))).point
+
+
+def _zeroing_strength(problem: Problem, estimate: float, options: Options) -> float:
+    """Raise the estimate until it zeroes everything: a loss with a kink has no single slope."""
+    if problem.is_squared:
+        return estimate
+    alphas = (1.001 * estimate * 2.0 ** np.arange(_MAX_DOUBLINGS)).tolist()
+    fits = follow(problem, alphas, problem.constant_model(), automatically(options))
+    zeroing = (a for a, fit in zip(alphas, fits, strict=True) if not fit.point.params[:, :-1].any())
+    return next(zeroing, alphas[0])
+
+
+def follow(
+    problem: Problem, alphas: Iterable[float], start: Floats, options: Options
+) -> Iterator[Iterate]:
+    """Yield the last iterate of the fit at each strength in turn."""
+    is_plain = problem.is_squared and options.method == "auto"
+    solutions = ridge_solutions(problem) if is_plain and not problem.l1_ratio else None
+    lasso = Lasso()
+    for alpha in alphas:
+        problem = problem.with_alpha(float(alpha))
+        if options.finds_delta:
+            problem = with_default_delta(problem)
+        if solutions and alpha:
+            point = problem.evaluate(with_best_intercept(problem, solutions(alpha)))
+            last = Iterate(point, ridge_bound(problem)(point))
+            if is_converged(last.bound, options.tol):
+                yield last
+                continue
+        if is_plain and problem.has_l1:  # One solver serves them all, to keep its working set.
+            iterates = lasso.iterates(problem, problem.evaluate(start))
+            solver = Solver(iterates, budget(options, AUTOMATIC_STEPS))
+        else:
+            solver = choose_solver(problem, start, options)
+        last = run(solver, Observer(problem, 0.0), options).last
+        start = last.point.params
+        yield last

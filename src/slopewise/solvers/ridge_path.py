@@ -1,0 +1,47 @@
+"""Ridge fits for any number of strengths from one eigendecomposition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.numeric import EPSILON, Floats, ratio
+from slopewise.problem.objective import Problem
+from slopewise.solvers.automatic import has_few_rows
+
+# An eigendecomposition of this size takes some seconds.
+MAX_SPECTRUM = 4096
+
+
+def ridge_solutions(problem: Problem) -> Callable[[float], Floats] | None:
+    """Return a function from alpha to the coefficients, if a Gram matrix is at hand or small.
+
+    Columns in very different units can cost it digits, so its answers still need certifying.
+    """
+    source = problem.source
+    unit = ratio(1.0 * (problem.scale[:-1] > 0), np.sqrt(problem.with_alpha(1).penalty.l2[:-1]))
+    if source.known_moments is not None and source.width <= MAX_SPECTRUM:
+        pull = problem.evaluate(problem.constant_model()).data_gradient[:, :-1] / -2
+        solve = _shifted_solver(problem.covariance * unit * unit[:, None], pull * unit)
+        return lambda alpha: solve(alpha) * unit
+    whole = source.in_memory() if has_few_rows(source) and source.rows <= MAX_SPECTRUM else None
+    return None if whole is None else _from_the_rows(problem, whole.take(slice(None)), unit**2)
+
+
+def _from_the_rows(problem: Problem, block: Block, units: Floats) -> Callable[[float], Floats]:
+    """With more columns than rows, solve for the rows' multipliers."""
+    roots = np.sqrt(block.weigh(np.ones(block.rows)) / problem.weight)
+    gram = block.features.row_gram(units, problem.centre) * roots * roots[:, None]
+    solve = _shifted_solver(gram, (block.targets.T - problem.constant_model()[:, -1:]) * roots)
+    return lambda alpha: (
+        block.features.transpose_times(solve(alpha) * roots, problem.centre) * units
+    )
+
+
+def _shifted_solver(gram: Floats, right: Floats) -> Callable[[float], Floats]:
+    """Return the function `alpha -> right @ inverse(gram + alpha * I)`."""
+    values, vectors = np.linalg.eigh(gram)
+    along = (right @ vectors) * (values > EPSILON * values[-1])
+    return lambda alpha: (along / (np.maximum(values, 0) + alpha)) @ vectors.T
