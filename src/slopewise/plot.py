@@ -12,9 +12,10 @@ new figure, and returns the Matplotlib axes. They share these arguments:
   default the intercept is taken to be at whichever end fits the data better.
 """
 
+from slopewise.views.animation import animate
 from slopewise.views.coefficients import coefficients
 from slopewise.views.loss import loss
 from slopewise.views.path import path
 from slopewise.views.rows import fit, residuals
 
-__all__ = ["coefficients", "fit", "loss", "path", "residuals"]
+__all__ = ["animate", "coefficients", "fit", "loss", "path", "residuals"]

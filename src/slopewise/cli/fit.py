@@ -1,5 +1,6 @@
 """`slopewise fit`."""
 
+import os
 from contextlib import nullcontext
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ import typer
 
 import slopewise as sw
 from slopewise.cli.options import AsJson, Files, fit_options, reading_options, table_options, taking
+from slopewise.cli.reporting import Report, read_once
 from slopewise.cli.show import print_model
 from slopewise.cli.terminal import check_output
 from slopewise.data.remote.scheduler import on_cluster
@@ -19,6 +21,7 @@ def fit(
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model as JSON.")
     ] = None,
+    report: Report = None,
     as_json: AsJson = False,
     scheduler: Annotated[
         str | None,
@@ -35,8 +38,14 @@ def fit(
     if output == "-":
         raise InputError("-o must name a file. --json prints the result on standard output.")
     check_output(output, files)
+    check_output(report, files)
+    if output and report and os.path.realpath(output) == os.path.realpath(report):
+        raise InputError("-o and --report name the same file. Give each its own.")
     with nullcontext(files) if scheduler is None else on_cluster(scheduler, files) as data:
-        model = sw.fit(data, **options)
-    if output is not None:
-        model.save(output)
+        loaded = data if report is None else read_once(data, options)
+        model = sw.fit(loaded, **options)
+        if output is not None:
+            model.save(output)
+        if report is not None:
+            sw.report(model, loaded, path=report)
     print_model(model, as_json)

@@ -88,7 +88,7 @@ class Comparison:
             footer.append("The exact solution itself did not converge: see its gap.")
         return Summary(
             exact.title,
-            [fact for fact in exact.facts if fact[0] not in ("Status", "Method")],
+            [fact for fact in exact.facts if fact[0] in ("Loss", "Penalty", "Rows")],
             [Section("method", table, footer)],
             [f"{name}: {error}" for name, error in self.diverged.items()] + exact.notes,
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.errors import InputError
+from slopewise.formulas.losses import Huber, Loss
 from slopewise.numeric import Floats, ratio
 from slopewise.problem.objective import Problem
 from slopewise.views import style
@@ -109,16 +110,17 @@ class Surface:
     def __init__(self, scene: Scene, plane: Plane) -> None:
         problem = self._problem = scene.problem
         self._plane, self.sampled_rows = plane, None
+        loss = self._loss = _for_one_target(problem.loss, scene.output)
         stack = np.vstack([plane.origin, plane.directions])
         columns = partial(_plane_columns, problem, problem.centred(stack), scene.output)
-        sums = problem.source.sum(partial(_plane_sums, problem, columns))
+        sums = problem.source.sum(partial(_plane_sums, loss, columns))
         self._products, self._tangent = (part / problem.weight for part in sums)
         self.curvature = self._products[1:, 1:]
         if not problem.is_squared:
             sample = scene.fitted_sample(SURFACE_ROWS)
             self._rows = np.hstack([columns(block) for block in sample.blocks])
             self._shares = sample.weights / sample.weights.sum()
-            self._tangent -= _tangent(problem, self._rows, self._shares)
+            self._tangent -= _tangent(loss, self._rows, self._shares)
             self.sampled_rows = None if sample.is_whole else sample.rows
 
     def at(self, offsets: Floats) -> Floats:
@@ -128,7 +130,7 @@ class Surface:
             values = np.vecdot(mix @ self._products, mix)
         else:
             parts = np.array_split(mix, len(mix) // 8 + 1)  # Each part's residuals stay in cache.
-            means = [problem.loss.value(part @ self._rows) @ self._shares for part in parts]
+            means = [self._loss.value(part @ self._rows) @ self._shares for part in parts]
             values = np.concatenate(means) + mix @ self._tangent
         return values + self._penalty(offsets) if problem.alpha else values
 
@@ -142,6 +144,12 @@ class Surface:
         return fixed + np.concatenate([penalty.value(origin + part @ directions) for part in parts])
 
 
+def _for_one_target(loss: Loss, output: int) -> Loss:
+    if isinstance(loss, Huber) and np.ndim(loss.delta):
+        return Huber(np.ravel(loss.delta)[output])
+    return loss
+
+
 def _plane_columns(problem: Problem, stack: Floats, output: int, block: Block) -> Floats:
     """Return the residuals at the optimum, then the change in the predictions along each axis."""
     columns = block.features.times(stack[:, :-1], problem.centre) + stack[:, -1:]
@@ -149,13 +157,13 @@ def _plane_columns(problem: Problem, stack: Floats, output: int, block: Block) -
     return columns
 
 
-def _plane_sums(problem: Problem, columns: Any, block: Block) -> tuple[Floats, Floats]:
+def _plane_sums(loss: Loss, columns: Any, block: Block) -> tuple[Floats, Floats]:
     values = columns(block)
     weights = block.weigh(np.ones(block.rows))
-    return (values * weights) @ values.T, _tangent(problem, values, weights)
+    return (values * weights) @ values.T, _tangent(loss, values, weights)
 
 
-def _tangent(problem: Problem, columns: Floats, weights: Floats) -> Floats:
+def _tangent(loss: Loss, columns: Floats, weights: Floats) -> Floats:
     """Return the total loss at the optimum, then minus its slope along each axis."""
-    value, slope = problem.loss.value(columns[0]), problem.loss.slope(columns[0])
+    value, slope = loss.value(columns[0]), loss.slope(columns[0])
     return np.append(value @ weights, columns[1:] @ (slope * weights))

@@ -34,7 +34,7 @@ def loss(
     X: Any = None,
     y: Any = None,
     *,
-    measure: str = "loss",
+    measure: str | None = None,
     by: str | None = None,
     log: bool | None = None,
     ax: Axes | None = None,
@@ -47,7 +47,8 @@ def loss(
         X: The data. It is needed only to find an optimum that `model` cannot tell.
         y: The target.
         measure: "loss"; "excess", the loss less the optimum's; "distance" of the parameters from
-            the optimum; the certified "gap"; or the length of the "gradient".
+            the optimum; the certified "gap"; or the length of the "gradient". By default the loss,
+            if it is known.
         by: "step", "epoch", "passes" or "seconds". By default steps, or epochs for runs that
             differ in batch size.
         log: Use a log scale. By default, a loss has one if it spans a factor of 100, and the other
@@ -56,7 +57,7 @@ def loss(
         **data: `target`, `sample_weight` and the other arguments that all plots share.
     """
     scene = Scene(model, X, y, data)
-    by = choose_clock(scene, by)
+    by, measure = choose_clock(scene, by), measure or default_measure(scene)
     curves = measure_runs(scene, measure)
     ax = style.prepare(ax)
     draw_loss(ax, scene, curves, measure, by, log)
@@ -72,6 +73,11 @@ def choose_clock(scene: Scene, by: str | None) -> str:
     return "epoch" if len(sizes) > 1 else "step"
 
 
+def default_measure(scene: Scene) -> str:
+    """`descend` records a loss only if it was given one."""
+    return "gradient" if np.isnan(scene.runs[0].history.loss[0]) and not scene.has_data else "loss"
+
+
 def _chosen(argument: str, given: str, choices: dict[str, str]) -> str:
     if given not in list(choices):
         hint, listed = did_you_mean(given, choices), ", ".join(map(repr, choices))
@@ -84,6 +90,8 @@ def measure_runs(scene: Scene, measure: str) -> list[Floats]:
     recorded = {"loss": "loss", "gap": "gap", "gradient": "gradient_norm"}
     if _chosen("measure", measure, _MEASURES) in recorded:
         curves = [getattr(run.history, recorded[measure]) for run in scene.runs]
+        if measure == "loss" and scene.has_data and np.isnan(curves[0][0]):
+            curves = [_objective(scene, run) for run in scene.runs]
     elif (optimum := scene.optimum) is None:
         raise InputError(
             f"measure={measure!r} needs the optimum. Pass the data, or use measure='gap'."
@@ -93,10 +101,13 @@ def measure_runs(scene: Scene, measure: str) -> list[Floats]:
             find = _distance if measure == "distance" else _excess
             curves = [find(scene, run, optimum) for run in scene.runs]
     if np.isnan(np.concatenate(curves)).all():
-        raise InputError(
-            f"This descent recorded no {measure}. Give descend a loss, or use measure='gradient'."
-        )
+        raise InputError(f"This descent recorded no {measure}. Use measure='gradient'.")
     return curves
+
+
+def _objective(scene: Scene, run: Run) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.array([scene.problem.evaluate(row).loss.mean() for row in scene.trails_of(run)])
 
 
 def _distance(scene: Scene, run: Run, optimum: Floats) -> Floats:
@@ -106,8 +117,8 @@ def _distance(scene: Scene, run: Run, optimum: Floats) -> Floats:
 
 def _excess(scene: Scene, run: Run, optimum: Floats) -> Floats:
     """Rounding leaves no meaning below about 1e-16 of the loss, so the curve levels off there."""
-    best = scene.best_loss
-    return np.maximum(run.history.loss - best, EPSILON * max(best, EPSILON * run.history.loss[0]))
+    best, losses = scene.best_loss, _objective(scene, run) if run.is_custom else run.history.loss
+    return np.maximum(losses - best, EPSILON * max(best, EPSILON * losses[0]))
 
 
 def draw_loss(

@@ -15,6 +15,7 @@ from slopewise.views.scene import Scene, loss_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.contour import ContourSet
 
 _ANGLES, _RINGS = 120, 30
 # Each contour's share of the way from the optimum to the highest corner of the view.
@@ -75,28 +76,43 @@ def draw_path(
         x = np.linspace(*limits[0], 200)
         ax.plot(x, surface.at(x[:, None] - plane.centre), color=_VALLEY, lw=4, alpha=0.4)
     else:
-        _draw_contours(ax, surface, plane.centre, limits)
+        _draw_contours(ax, surface, plane.centre, limits, np.vstack([marks, *paths]))
 
     trails = []
     for index, (run, spots) in enumerate(zip(scene.runs, paths, strict=True)):
-        spots, is_alone = _within_reach(spots, limits), len(paths) == 1
-        look = style.series(1 if is_alone else index) | {"markersize": 3.2, "zorder": 3}
-        look |= {"linestyle": "-"} if is_alone else {}
-        look["marker"] = style.MARKERS[index % len(style.MARKERS)] if len(spots) <= 130 else ""
-        (line,) = ax.plot(*spots.T, label=run.label, linewidth=1.3 if is_alone else 1.6, **look)
+        spots = _within_reach(spots, limits)
+        (line,) = ax.plot(*spots.T, label=run.label, **_look(scene, index, len(spots)))
         trails.append(Trail(index, line, rows[index][: len(spots)]))
     mark = {"linestyle": "none", "zorder": 5, "color": style.INK}
     ax.plot(*paths[0][0], "o", label="start", markersize=7, markerfacecolor="white", **mark)
     ax.plot(*marks[0], "*", label="optimum", markersize=13, mec="white", mew=0.7, **mark)
     if truth is not None:
-        ax.plot(*marks[1], "x", label="true", markersize=8, markeredgewidth=1.6, **mark)
+        ax.plot(*marks[1], "D", label="true", markersize=10, markerfacecolor="none", **mark)
 
     ax.set(xlim=limits[0], ylim=limits[1])
     ax.grid(is_line)
     title = f"Path (contours from {count:,} rows)" if (count := surface.sampled_rows) else "Path"
+    if scene.runs[0].is_custom and not count:  # The caller's own objective is not known.
+        title = f"Path over the {scene.options.loss.replace('_', '-')} loss"
     style.label(ax, *[*plane.names, loss_name(scene.model)][:2], title)
     style.legend(ax)
     return trails
+
+
+def _look(scene: Scene, index: int, points: int) -> dict[str, Any]:
+    """Tell the runs apart by their markers, since dashes would blur a zigzag."""
+    is_alone = len(scene.runs) == 1
+    is_faint = scene.runs[index].diverged and not is_alone
+    return {
+        "color": style.VERMILION if is_alone else style.series(index)["color"],
+        "linewidth": 0.8 if is_faint else 1.3,
+        "alpha": 0.6 if is_faint else 1,
+        "marker": "" if is_alone and points > 130 else style.MARKERS[index % len(style.MARKERS)],
+        "markevery": 1 if points <= 130 else points // 25,
+        "markersize": 3.4,
+        "markeredgewidth": 0,
+        "zorder": 2.5 if is_faint else 3,
+    }
 
 
 def _limits(
@@ -131,7 +147,9 @@ def _within_reach(spots: Floats, limits: Floats) -> Floats:
     return np.vstack([spots[:last], spots[last - 1] + step])
 
 
-def _draw_contours(ax: Axes, surface: Surface, centre: Floats, limits: Floats) -> None:
+def _draw_contours(
+    ax: Axes, surface: Surface, centre: Floats, limits: Floats, busy: Floats
+) -> None:
     """Trace the contours on rings around the optimum that are stretched along the valley.
 
     A square grid would break a narrow valley into a chain of islands.
@@ -148,18 +166,32 @@ def _draw_contours(ax: Axes, surface: Surface, centre: Floats, limits: Floats) -
     heights = surface.at(grid.reshape(-1, 2)).reshape(grid.shape[:2])
 
     corner = corners[surface.at(corners).argmax()]
-    levels, first = np.unique(surface.at(_CONTOURS[:, None] * corner), return_index=True)
-    is_above = levels > heights.min()
-    levels, spots = levels[is_above], (centre + _CONTOURS[first, None] * corner)[is_above]
+    levels = np.unique(surface.at(_CONTOURS[:, None] * corner))
+    levels = levels[levels > heights.min()]
     if len(levels) < 2:  # The loss is flat here.
         return
     x, y = np.moveaxis(centre + grid, -1, 0)
     shades = [to_rgba(_VALLEY, alpha) for alpha in np.linspace(0.5, 0.03, len(levels))]
     floor = heights.min() - (levels[1] - levels[0])
     ax.contourf(x, y, heights, [floor, *levels], colors=shades, zorder=0.1)
-    ax.contour(x, y, heights, levels, colors=_VALLEY, linewidths=0.5, alpha=0.7, zorder=0.2)
-    digits = int(np.clip(3 + np.log10(abs(levels[-1]) / (levels[-1] - levels[0])), 3, 12))
-    for level, spot in list(zip(levels, spots, strict=True))[-2:3:-2]:
-        text = f"{float(f'{level:.{digits}g}'):,.{digits if level > 1e7 else 12}g}"
-        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
-        ax.text(*spot, text, size=7, color="#3F6480", ha="center", va="center", bbox=box, zorder=2)
+    lines = ax.contour(x, y, heights, levels, colors=_VALLEY, linewidths=0.5, alpha=0.7, zorder=0.2)
+    _label_contours(ax, lines, limits, busy)
+
+
+def _label_contours(ax: Axes, lines: ContourSet, limits: Floats, busy: Floats) -> None:
+    """Write the loss on a few contours, clear of the `busy` points."""
+    levels, corner, spans = np.asarray(lines.levels), limits[:, 0], np.ptp(limits, axis=1)
+    digits = int(np.clip(3 + np.log10(levels[-1] / (levels[-1] - levels[0])), 3, 12))
+    busy = busy[(np.abs(busy) < 1e100).all(axis=1)]
+    taken = (busy[style.thinned(len(busy), 400)] - corner) / spans
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.6, "linewidth": 0}
+    for level, line in list(zip(levels, lines.get_paths(), strict=True))[-2:3:-2]:
+        spots = (line.interpolated(4).vertices - corner) / spans
+        spots = spots[(np.abs(spots - 0.5) < [0.4, 0.45]).all(axis=1)]
+        if len(spots):
+            room = np.linalg.norm(spots[:, None] - taken, axis=2).min(axis=1)
+            spot = spots[np.argmax(np.minimum(room, 0.15) - 0.05 * np.abs(spots[:, 0] - 0.5))]
+            taken = np.vstack([taken, spot])
+            text = f"{float(f'{level:.{digits}g}'):,.{digits if level > 1e7 else 12}g}"
+            look = {"size": 7, "color": "#3F6480", "ha": "center", "va": "center", "zorder": 2}
+            ax.text(*(corner + spot * spans), text, bbox=box, **look)

@@ -24,13 +24,16 @@ class Run(NamedTuple):
         name: Its name in a legend.
         history: Its record.
         diverged: Whether it is known to have blown up.
-        is_custom: Whether it followed the caller's own gradient, so `coef` holds every parameter.
     """
 
     name: str
     history: History
     diverged: bool = False
-    is_custom: bool = False
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether it is from `descend`, which has no gap and keeps every parameter in `coef`."""
+        return bool(np.isnan(self.history.gap).all() and not self.history.intercept.any())
 
     @property
     def label(self) -> str:
@@ -74,8 +77,7 @@ def as_subject(given: Any) -> Subject:
     if isinstance(given, History):
         return Subject([Run("descent", given)])
     if isinstance(getattr(given, "history", None), History):
-        diverged = isinstance(given, DivergenceError)
-        return Subject([Run("descent", given.history, diverged, is_custom=not diverged)])
+        return Subject([Run("descent", given.history, isinstance(given, DivergenceError))])
     for holder in ("model_", "model"):  # The estimator, and an online learner.
         if isinstance(model := getattr(given, holder, None), Model):
             return as_subject(model)

@@ -58,7 +58,7 @@ def _chosen_rows(chosen: Integers, block: Block) -> list[Block]:
     first, last = np.searchsorted(chosen, [block.start, block.start + block.rows])
     rows = chosen[first:last] - block.start
     if block.weights is not None:
-        rows = rows[block.weights[rows] > 0]
+        rows = rows[np.flatnonzero(block.weights[rows])]
     return [block.take(rows)] if len(rows) else []
 
 

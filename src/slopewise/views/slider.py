@@ -1,0 +1,90 @@
+"""What the report's slider needs to re-run plain descent: the loss as a few independent parabolas.
+
+Along each eigenvector of its Hessian, a squared loss is a parabola of its own. Descent on them all,
+one number each, is the same descent as on the data.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.loading import Dataset
+from slopewise.data.schema import ArraySchema
+from slopewise.data.source import NARROW_WIDTH
+from slopewise.fitting import fit_dataset, pose
+from slopewise.numeric import Floats
+from slopewise.problem.objective import Problem
+from slopewise.solvers.classic.coordinates import coordinates
+from slopewise.solvers.classic.curvature import Curvature
+from slopewise.views.scene import Scene
+
+# Each is a pass over wide data, and gives one more exact step.
+LANCZOS_STEPS = 30
+
+
+def slider_data(scene: Scene) -> dict[str, Any] | None:
+    """Describe the squared loss and any ridge term from the runs' start, unless it is flat."""
+    problem, output, best = scene.problem, scene.output, scene.optimum
+    source, is_own = problem.source, problem.is_squared and not problem.has_l1
+    if not is_own:
+        ridge = {"alpha": problem.alpha * (1 - problem.l1_ratio), "l1_ratio": 0.0}
+        unset = dict.fromkeys(["delta", "quantile", "epsilon", "errors"])
+        options = scene.options.changed(loss="squared", **ridge, **unset)
+        dataset = Dataset(source, ArraySchema(source.width, source.n_targets))
+        problem, best = (
+            pose(source, options),
+            fit_dataset(dataset, options, time.perf_counter()).params,
+        )
+    assert best is not None
+    start = problem.evaluate(scene.trails_of(scene.runs[0])[0])
+    systems = {
+        name: _parabolas(problem, name, start.gradient[[output]]) for name in ("none", "scale")
+    }
+    if not all(curvatures.max(initial=0) > 0 for curvatures, _ in systems.values()):
+        return None
+    is_narrow = source.width <= NARROW_WIDTH
+    return {
+        "isOwnLoss": is_own,
+        "startLoss": start.loss[output],
+        "bestLoss": problem.evaluate(best).loss[output],
+        "stepChoices": [30, 100, 1000, 10_000] if is_narrow else [LANCZOS_STEPS],
+        "systems": {
+            name: {"curvatures": curvatures.tolist(), "slopes": slopes.tolist()}
+            for name, (curvatures, slopes) in systems.items()
+        },
+    }
+
+
+def _parabolas(problem: Problem, precondition: str, gradient: Floats) -> tuple[Floats, Floats]:
+    """Return the curvature of each parabola, in rising order, and its slope at the start."""
+    system = coordinates(problem, precondition)
+    curvature, slope = (
+        Curvature(problem, system),
+        system.pull(system.gradient(problem, gradient))[0],
+    )
+    if problem.source.width <= NARROW_WIDTH:
+        problem.source.moments()
+        basis = np.eye(len(slope))
+        bent = curvature.times(basis)
+    else:
+        basis, bent = _krylov_basis(curvature, slope)
+    values, vectors = np.linalg.eigh(bent @ basis.T)
+    return np.maximum(values, 0), vectors.T @ (basis @ slope)
+
+
+def _krylov_basis(curvature: Curvature, slope: Floats) -> tuple[Floats, Floats]:
+    """Lanczos's method: an orthonormal basis of all the places that the first steps can reach."""
+    basis, bent, vector = np.empty((0, len(slope))), np.empty((0, len(slope))), slope
+    for _ in range(LANCZOS_STEPS):
+        size = np.linalg.norm(vector)
+        for _ in range(2):  # Once leaves rounding errors that grow.
+            vector = vector - (basis @ vector) @ basis
+        if not np.linalg.norm(vector) > 1e-14 * size:
+            break
+        basis = np.vstack([basis, vector / np.linalg.norm(vector)])
+        bent = np.vstack([bent, curvature.times(basis[-1:])])
+        vector = bent[-1]
+    return basis, bent
