@@ -11,6 +11,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slopewise.data.arrays import is_sparse
+from slopewise.data.device import is_tensor
+from slopewise.data.remote import is_dask
 from slopewise.data.tables import is_table
 from slopewise.errors import InputError
 from slopewise.fitting import fit
@@ -57,6 +59,12 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
         """Predict each row of `X`."""
         return self._fitted().predict(self._checked(X, reset=False))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R². Rows on a cluster or a device are scored where they are."""
+        if is_dask(X) or is_tensor(X):
+            return self._fitted().score(self._checked(X, reset=False), y, sample_weight)
+        return super().score(X, y, sample_weight)
+
     @property
     def coef_(self) -> Floats:
         """The coefficients, in the data's own units."""
@@ -100,7 +108,7 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
             if X.shape[1] == self.n_features_in_:
                 return X
         is_elsewhere = not isinstance(X, np.ndarray) and hasattr(X, "dtype") and hasattr(X, "ndim")
-        as_it_is = is_table(X) or is_sparse(X) or (is_elsewhere and X.ndim == 2)
+        as_it_is = is_table(X) or is_dask(X) or is_sparse(X) or (is_elsewhere and X.ndim == 2)
         try:
             return validate_data(
                 self, X, reset=reset, skip_check_array=as_it_is, ensure_all_finite=False

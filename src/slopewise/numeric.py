@@ -20,3 +20,8 @@ def row_dots(left: Floats, right: Floats) -> Floats:
 def ratio(numerator: Floats, denominator: Floats) -> Floats:
     """Divide, giving zero where the denominator is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+def on_host(values: Any) -> Any:
+    """Return a few rows' values as a NumPy array, fetching them if they are on a device."""
+    return values.to_host() if hasattr(values, "to_host") else values

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.data.block import Block, spread_rows
+from slopewise.data.device import host_view, is_on_device, is_tensor
 from slopewise.data.matrix import SMALL_CELLS, ArrayMatrix, Matrix, dense_matrix, median_row
 from slopewise.data.remote import is_dask
 from slopewise.errors import InputError
@@ -30,6 +31,10 @@ def as_numbers(values: Any, name: str) -> Numbers:
                 "This needs the rows in one place, but X is a Dask collection. Use fit and "
                 "predict, or pass a sample that fits in memory."
             )
+        if is_tensor(values):
+            values = _from_tensor(values, name)
+        if is_on_device(values):
+            return values
         if is_sparse(values):
             values = values.toarray()
         elif hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
@@ -48,6 +53,14 @@ def as_numbers(values: Any, name: str) -> Numbers:
     return array
 
 
+def _from_tensor(tensor: Any, name: str) -> Any:
+    if (view := host_view(tensor)) is not None:
+        return view
+    from slopewise.data.device.source import from_device
+
+    return from_device(tensor, name)
+
+
 def as_matrix(X: Any, weights: Floats | None = None) -> Matrix:
     """Wrap an array, a list or a sparse matrix. One dimension means one column."""
     if is_sparse(X):
@@ -55,7 +68,12 @@ def as_matrix(X: Any, weights: Floats | None = None) -> Matrix:
     values = as_numbers(X, "X")
     if values.ndim not in (1, 2):
         raise InputError(f"X must have one or two dimensions, but its shape is {values.shape}.")
-    return dense_matrix(values[:, None] if values.ndim == 1 else values)
+    columns: Any = values[:, None] if values.ndim == 1 else values
+    if not is_on_device(columns):
+        return dense_matrix(columns)
+    from slopewise.data.device.matrix import DeviceMatrix
+
+    return DeviceMatrix(columns)
 
 
 def as_targets(y: Any, rows: int) -> Numbers:
@@ -79,9 +97,9 @@ def as_weights(sample_weight: Any, rows: int) -> Floats | None:
         weights = np.full(rows, weights)
     if weights.shape not in ((rows,), (rows, 1)):
         raise InputError(f"X has {rows:,} rows, but sample_weight has shape {weights.shape}.")
-    weights = weights.reshape(rows)
+    weights = weights[:, 0] if weights.ndim == 2 else weights
     if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < np.inf):
-        row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+        row = int(np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[0])
         raise InputError(
             f"Weights must be finite and not negative, but sample_weight is {weights[row]} at row "
             f"{row} (counting from 0)."
@@ -93,6 +111,10 @@ def as_block(X: Any, y: Any, sample_weight: Any = None) -> Block:
     """Check that the three arguments of a fit belong together, and wrap them."""
     X = X if is_sparse(X) else as_numbers(X, "X")
     rows = X.shape[0] if X.ndim else 0
+    if is_on_device(X):
+        from slopewise.data.device.source import beside
+
+        y, sample_weight = beside(X, y, "y"), beside(X, sample_weight, "sample_weight")
     weights = as_weights(sample_weight, rows)
     features = as_matrix(X, weights)
     if not rows:

@@ -52,8 +52,8 @@ class Block(NamedTuple):
         """Return some of the rows, with targets and weights in float64."""
         return Block(
             self.features.take(rows),
-            np.asarray(self.targets[rows], np.float64),
-            None if self.weights is None else np.asarray(self.weights[rows], np.float64),
+            self.targets[rows].astype(np.float64, copy=False),
+            None if self.weights is None else self.weights[rows].astype(np.float64, copy=False),
             self.start + (rows.start or 0) if isinstance(rows, slice) else self.start,
             None if self.clusters is None else self.clusters[rows],
             None if self.scattered is None else self.scattered[rows],

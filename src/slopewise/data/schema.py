@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from slopewise.data.arrays import as_block, as_matrix
+from slopewise.data.arrays import as_block, as_matrix, as_numbers
 from slopewise.data.matrix import Matrix
 from slopewise.data.remote import is_dask, is_dask_frame
-from slopewise.data.source import MemorySource, Source
+from slopewise.data.source import Source, source_of
 from slopewise.data.tables import is_series, is_table
 from slopewise.errors import InputError
 from slopewise.numeric import Numbers
@@ -80,7 +80,7 @@ class ArraySchema(Schema):
         refuse_table_options({"keep": keep or None, **reading})
         features = as_matrix(data)
         if features.shape == (self.width, 1) and self.width > 1 and _is_flat(data):
-            features = as_matrix(features.to_array().T)
+            features = as_matrix(as_numbers(data, "X")[None])
         self._check_width(features.shape[1])
         return [Encoded(features)]
 
@@ -100,7 +100,7 @@ class ArraySchema(Schema):
 
             source = array_source(data, y, sample_weight)
         else:
-            source = MemorySource(as_block(data, y, sample_weight))
+            source = source_of(as_block(data, y, sample_weight))
         self._check_width(source.width)
         if source.n_targets != self.n_targets:
             raise InputError(

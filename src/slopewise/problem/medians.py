@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.numeric import Floats
+from slopewise.numeric import Floats, on_host
 
 # Up to this many rows, every size is kept. Beyond, they are counted in bins.
 _MOST_EXACT = 2**14
@@ -30,6 +30,7 @@ class Sizes:
         self._rows = len(sizes)
         self._bins: Any = 0
         self._count_if_many()
+        self._exact = [(on_host(sizes), on_host(weights)) for sizes, weights in self._exact]
 
     def __add__(self, other: Sizes) -> Sizes:
         self._exact += other._exact

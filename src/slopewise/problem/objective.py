@@ -249,9 +249,11 @@ def _side_sums(loss: Any, constant: Floats, block: Block) -> tuple[Floats, Float
     """Sum the sizes of the slopes and the loss, apart for the rows above and below a constant."""
     residuals = block.targets.T - constant[:, None]
     slopes = loss.slope(residuals)
-    sides = np.stack([slopes > 0, slopes < 0], axis=1)
-    pulls, gains = block.weigh(np.abs(slopes)), block.weigh(loss.value(residuals))
-    return np.einsum("ksn,kn->ks", sides, pulls), np.einsum("ksn,kn->ks", sides, gains)
+    pulls, gains = (
+        np.column_stack([row_dots(side, terms) for side in (slopes > 0, slopes < 0)])
+        for terms in (block.weigh(np.abs(slopes)), block.weigh(loss.value(residuals)))
+    )
+    return pulls, gains
 
 
 def _bend_sums(steps: Floats, shift: Floats, block: Block) -> Floats:

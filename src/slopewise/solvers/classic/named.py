@@ -116,9 +116,10 @@ def _stepping_solver(
     else:
         rule, check = update_rule(options), None
         rate = automatic_rate(curvature, rule, size, batches.per_epoch)
-        memory = epoch_memory(curvature, rule, batches.per_epoch)
         halves = options.schedule == "auto" and not _settles(options, batches)
-        pace = AutomaticPace(rate, schedule, (point, certify(point)), memory if halves else None)
+        memory = epoch_memory(curvature, rule, batches.per_epoch) if halves else None
+        is_adaptive = METHODS[options.method].adaptive and size is not None
+        pace = AutomaticPace(rate, schedule, (point, certify(point)), memory, is_adaptive)
     iterates = descent(stepper, pace, certify, point, max_steps, options.method == "svrg")
     return Solver(iterates, max_steps, batches.per_epoch, exact, check)
 
@@ -143,7 +144,7 @@ def _stepper_and_coordinates(
     is_watched = (
         options.record == "step" and budget(options, MAX_ROWS, batches.per_epoch) < MAX_ROWS
     )
-    if usual.mixing is not None or is_watched or (whole and not whole.features.is_compilable):
+    if usual.mixing is not None or is_watched or not source.is_compilable:
         return ArrayBatches, usual
     is_plain = options.method in ("minibatch", "sgd") and not (options.average and problem.has_l1)
     if whole and is_plain and source.width > _LAZY_FROM * batches.size * source.cells / source.rows:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.numeric import Floats, Integers
+from slopewise.numeric import Floats, Integers, on_host
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.solvers.robust.held import HeldRows, HeldSlopes, find, picked
 from slopewise.solvers.robust.interior import InteriorPoint
@@ -93,8 +93,8 @@ def _wronged_rows(
     is_wronged[find(block, free)[0]] = False
     rows = np.flatnonzero(is_wronged)
     soonest: Floats = held.rounded.distance(before[rows]) / np.abs(r - before)[rows]
-    rows = np.sort(rows[np.argsort(soonest)[: int(share * block.rows) + 64]])
+    rows = np.sort(rows[np.argsort(on_host(soonest))[: int(share * block.rows) + 64]])
     slopes = np.zeros(block.rows)
-    slopes[rows] = u[rows]
+    slopes[rows] = on_host(u[rows])
     pull = block.features.weighted_sums(block.weigh(slopes)[None], held.residuals.centre)[0]
     return *picked(block, rows), pull

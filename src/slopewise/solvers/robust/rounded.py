@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -72,7 +73,7 @@ class Rounded(NamedTuple):
 
     def distance(self, r: Floats) -> Floats:
         """How far each residual is from the nearest kink."""
-        return np.minimum.reduce([np.abs(r - hinge.kink) for hinge in self.hinges])
+        return reduce(np.minimum, (np.abs(r - hinge.kink) for hinge in self.hinges))
 
 
 class Residuals(NamedTuple):

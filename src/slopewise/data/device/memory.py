@@ -1,0 +1,48 @@
+"""A device, and the only two ways across to it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.device import compat
+from slopewise.errors import InputError
+from slopewise.numeric import Numbers
+
+
+class Device(NamedTuple):
+    """Where an array lives: its library's namespace `xp`, and that library's name for the place."""
+
+    xp: Any
+    place: Any
+
+    @classmethod
+    def of(cls, tensor: Any) -> Device:
+        return cls(compat().array_namespace(tensor), compat().device(tensor))
+
+    def require_float64(self) -> None:
+        try:
+            self.xp.zeros(1, dtype=self.xp.float64, device=self.place)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The device {self.place} has no float64, which the sums behind a certified fit "
+                "need. Move the data to the CPU."
+            ) from error
+
+    def upload(self, values: Any) -> Any:
+        """Copy numbers from the host, as truth values, 64-bit integers or float64."""
+        values = np.asarray(values)
+        dtype = {"b": bool, "f": np.float64}.get(values.dtype.kind, np.int64)
+        return self.xp.asarray(np.array(values, dtype, order="C"), device=self.place)
+
+    def floats(self, values: Any) -> Any:
+        """Return values that are on the device in float64."""
+        return self.xp.astype(values, self.xp.float64, copy=False)
+
+
+def download(values: Any) -> Numbers:
+    """Copy an array to the host."""
+    if compat().is_cupy_array(values) or compat().is_torch_array(values):
+        return np.asarray(compat().to_device(values, "cpu")).copy()
+    return np.array(np.from_dlpack(values, device="cpu"))
