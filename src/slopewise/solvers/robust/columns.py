@@ -16,7 +16,6 @@ from slopewise.numeric import Floats
 from slopewise.problem.duality import Slopes
 from slopewise.problem.objective import Problem
 from slopewise.problem.preconditioners import Preconditioner
-from slopewise.solvers.robust.rounded import Progress, Steps
 
 # Weights that differ by many orders of magnitude multiply the Gram matrix's own condition.
 _MOST_AMPLIFICATION = 1e3
@@ -56,14 +55,6 @@ class Whitened:
         """Return the same predictions as parameters of the original columns."""
         step = np.column_stack([params[:, :-1] @ self._basis, params[:, -1]])
         return self._original.move(0 * step, step)
-
-    def restored_steps(self, steps: Steps) -> Steps:
-        for params, title, _, slopes in steps:
-            yield Progress(
-                self.restored(params),
-                f"{title}, on whitened columns",
-                slopes=slopes and _Through(self._change, slopes),
-            )
 
 
 def _whiten(basis: Floats, centre: Floats, block: Block) -> Block:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.numeric import Floats
+from slopewise.numeric import Floats, ratio
 from slopewise.problem.objective import Problem
 from slopewise.solvers.robust.held import HeldRows
 from slopewise.solvers.robust.sides import Side, choose_side
@@ -98,6 +98,7 @@ class InteriorPoint:
         self._deviation = _typical_deviation(rows.targets)
         self._side: Side = choose_side(problem, freedom, rows)
         self._state = self._centred_start(hinges[0].reach, float(problem.blur(start)[0]))
+        self._imbalance, self._best_dual = self._measure_imbalance(), self._state
 
     def _centred_start(self, reach: float, blur: float) -> State:
         """Choose the slopes that make every product the same."""
@@ -120,7 +121,7 @@ class InteriorPoint:
     @property
     def slopes(self) -> Floats:
         """Each row's slope."""
-        state = self._state
+        state = self._best_dual
         inside = state.below / (state.below + state.above) * self._width
         return self._by_row(self._low + inside) / self._share
 
@@ -150,7 +151,10 @@ class InteriorPoint:
         steepness = self._width[rows].sum()
         far = _MOST_DEVIATIONS * self._deviation + abs(self._first_kink)
         most = (problem.loss.value(far) + problem.loss.value(-far)) * self._share.sum()
-        unbalanced, stalls = 1.0, 0
+        # The imbalance in each column that would cost the certificate all of its worth.
+        ruinous = 0.1 * steepness * problem.scale
+        ruinous[self._sparse] = np.minimum(ruinous, problem.penalty.l1)[self._sparse]
+        unbalanced, stalls, least_flaw = 1.0, 0, np.inf
         for _ in range(_MAX_STEPS):
             before = self._state
             length = self._advance()
@@ -163,6 +167,10 @@ class InteriorPoint:
             params, r = self.params, self._t[: self._shape[1]] + self._first_kink
             objective = problem.loss.value(r) @ self._share + problem.penalty.value(params)[0]
             objective = min(max(self._objective, objective), most)
+            # The last steps can lose a flat direction to rounding, and its balance with it.
+            flaw = state.gap + objective * ratio(np.abs(self._imbalance), ruinous).max()
+            if flaw <= least_flaw or unbalanced > 1e-6:
+                self._best_dual, least_flaw = state, flaw
             blur = problem.blur(params)[0]
             floor = 1e-3 * (blur**2 if self._is_soft else steepness * blur) + 1e-28 * most
             is_done = state.gap <= max(_PRECISION * objective, floor) and unbalanced < 1e-6
@@ -179,8 +187,7 @@ class InteriorPoint:
         yielding = 1 / (down + up + self._softness)
         row_yielding = self._by_row(yielding)
         solve = self._side(row_yielding, (2 * l2 + self._by_coefficient(yielding, 2))[:-1])
-        imbalance = self._rows.sums(self._by_row(u)) + self._by_coefficient(u) + self._pull
-        imbalance -= 2 * l2 * (self._start[0] + state.step)
+        imbalance = self._imbalance
         stretch = t - self._softness * u if self._is_soft else t
 
         def direction(lift: Any, drop: Any) -> tuple[State, Floats]:
@@ -216,7 +223,13 @@ class InteriorPoint:
             if min(lengths) > min(primal, dual):
                 change, moves, (primal, dual) = plain, plain_moves, lengths
         self._state, self._t = state.moved(change, primal, dual), t - primal * moves
+        self._imbalance = self._measure_imbalance()
         return dual
+
+    def _measure_imbalance(self) -> Floats:
+        u, coef = self._low + self._state.below, self._start[0] + self._state.step
+        pull = self._rows.sums(self._by_row(u)) + self._by_coefficient(u) + self._pull
+        return pull - 2 * self._problem.penalty.l2 * coef
 
     def _lengths(self, change: State, share: float) -> tuple[float, float]:
         """Return how far the primal and the dual unknowns can go and stay positive."""

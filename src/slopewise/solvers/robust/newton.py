@@ -61,7 +61,15 @@ class Newton:
             return curvature.inverse(2 * l2)(pull)[None]
         coef = survey.point.params[0, :-1]
         best = minimise_quadratic_l1(curvature.matrix / 2, -curvature.reduced(pull), coef, l1, l2)
-        return curvature.completed(best - coef, pull)[None]
+        step, signs = best - coef, np.sign(coef)
+        if (np.sign(best) == signs).all():
+            # The penalty is linear here. Solving for the step itself keeps its small digits.
+            slope = l1 * signs - curvature.reduced(pull)
+            small = minimise_quadratic_l1(
+                curvature.matrix / 2, slope, 0 * coef, l1 * (coef == 0), l2
+            )
+            step = small if (np.sign(coef + small) == signs).all() else step
+        return curvature.completed(step, pull)[None]
 
     def size(self, step: Floats) -> float:
         """Return the root mean square of the change in the predictions."""
