@@ -100,7 +100,7 @@ def animate(
     first, *rest = _render(figure, film)
     durations, gif = [1000 / fps] * len(rest) + [_LAST_FRAME_MILLISECONDS], io.BytesIO()
     timing = {"duration": durations if rest else durations[0], "loop": 0}
-    first.save(gif, "GIF", save_all=True, append_images=rest, optimize=False, **timing)
+    first.save(gif, "GIF", save_all=True, append_images=rest, **timing)
     animation = Animation(gif.getvalue())
     if destination is not None:
         animation.save(destination)
@@ -119,7 +119,7 @@ def _render(figure: Figure, film: Film) -> Iterator[Image.Image]:
     caption = figure.supxlabel(film.captions[-1], fontsize=10)
     poses = dict(_poses(film))
     canvas.draw()
-    palette = _picture(canvas).quantize(255, Image.Quantize.FASTOCTREE)
+    palette = _picture(canvas).quantize(255, Image.Quantize.MEDIANCUT)
     figure.set_layout_engine("none")
     for artist in (*poses, caption):
         artist.set_visible(False)

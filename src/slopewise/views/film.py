@@ -66,6 +66,8 @@ def make_film(
 ) -> Film:
     """Draw the panels on `new_axes(count)`, and choose at most `frames` moments of the descent."""
     by, measure, true_params = choose_clock(scene, by), default_measure(scene), None
+    if len(scene.runs) > 1:  # Near the optimum, only this tells the runs apart.
+        measure = "excess"
     curves, painters = measure_runs(scene, measure), list[Callable[[Any], Any]]()
     if scene.has_objective:
         plane, true_params = choose_plane(scene, pair), scene.true_params(truth)

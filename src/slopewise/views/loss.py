@@ -51,7 +51,7 @@ def loss(
             if it is known.
         by: "step", "epoch", "passes" or "seconds". By default steps, or epochs for runs that
             differ in batch size.
-        log: Use a log scale. By default, a loss has one if it spans a factor of 100, and the other
+        log: Use a log scale. By default, a loss has one if it spans a factor of 20, and the other
             measures always do.
         ax: The axes to draw on. By default those of a new figure.
         **data: `target`, `sample_weight` and the other arguments that all plots share.
@@ -166,7 +166,7 @@ def _frame(ax: Axes, scene: Scene, curves: list[Floats], log: bool | None) -> No
     if not len(positive):
         return
     low, high = positive.min(), positive.max()
-    if (high > 100 * low and shown.min() >= 0) if log is None else log:
+    if (high > 20 * low and shown.min() >= 0) if log is None else log:
         ax.set_yscale("log", nonpositive="mask")
         if not follows_all:
             ax.set_ylim(low / 2, high * 5)

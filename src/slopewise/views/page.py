@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
@@ -18,10 +18,13 @@ from slopewise.model.summary import Summary, summarise
 from slopewise.views import pictures
 from slopewise.views.coefficients import draw_coefficients, figure_size
 from slopewise.views.film import make_film
-from slopewise.views.loss import choose_clock, draw_loss, measure_runs
+from slopewise.views.loss import draw_loss, measure_runs
 from slopewise.views.rows import draw_residuals
 from slopewise.views.scene import Scene
 from slopewise.views.slider import slider_data
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_ROWS = 1_000
 # With these limits the file stays under 3 MB.
@@ -79,7 +82,8 @@ def report(
             scene, lambda n: [pictures.new_axes() for _ in range(n)], frames, max_rows, truth, pair
         )
         backdrops, panels = zip(*(pictures.stage(film, one) for one in film.panels), strict=True)
-        plots = [pictures.picture(ax) for ax in _plots(scene, max_rows if rows else 0, truth)]
+        plots = [pictures.picture(ax) for ax in _checks(scene, max_rows if rows else 0)]
+        coefficients = pictures.picture(_coefficients(scene, truth))
     slider = slider_data(scene) if scene.has_objective else None
     page = _TEMPLATES.get_template("report.html").render(
         summary=_summary(model, scene),
@@ -87,6 +91,7 @@ def report(
         target=scene.target_name if len(scene.target_names) > 1 else None,
         backdrops=backdrops,
         plots=plots,
+        coefficients=coefficients,
         rows=rows,
         version=slopewise.__version__,
         data={"captions": film.captions, "panels": panels, "slider": slider},
@@ -96,20 +101,24 @@ def report(
     return Path(path).expanduser()
 
 
-def _plots(scene: Scene, max_rows: int, truth: Any) -> Iterator[Any]:
-    """Draw the plots that stand still, as far as the scene has the means."""
+def _checks(scene: Scene, max_rows: int) -> Iterator[Axes]:
+    """Draw how the runs closed in on the optimum, and the residuals if any rows may be shown."""
     has_gap = not scene.runs[0].is_custom
     measure = "excess" if scene.optimum is not None else "gap" if has_gap else "gradient"
-    curves = measure_runs(scene, measure)
-    for by in [choose_clock(scene, None), *(["seconds"] if len(scene.runs) > 1 else [])]:
-        draw_loss(ax := pictures.new_axes(_WIDE), scene, curves, measure, by, points=3_000)
-        yield ax
-    if max_rows:
-        draw_residuals(ax := pictures.new_axes(_WIDE), scene, scene.sample(max_rows))
-        yield ax
-    ax = pictures.new_axes((_WIDE[0], float(np.clip(figure_size(scene)[1], _WIDE[1], 8))))
-    draw_coefficients(ax, scene, {}, scene.true_params(truth), standardize=scene.has_objective)
+    by = "seconds" if len(scene.runs) > 1 else "step"  # The player has the runs by step.
+    ax = pictures.new_axes(_WIDE)
+    draw_loss(ax, scene, measure_runs(scene, measure), measure, by, points=3_000)
     yield ax
+    if max_rows:
+        ax = pictures.new_axes(_WIDE)
+        draw_residuals(ax, scene, scene.sample(max_rows))
+        yield ax
+
+
+def _coefficients(scene: Scene, truth: Any) -> Axes:
+    ax = pictures.new_axes((5.6, min(figure_size(scene)[1], 8)))
+    draw_coefficients(ax, scene, {}, scene.true_params(truth), standardize=scene.has_objective)
+    return ax
 
 
 def _summary(given: Any, scene: Scene) -> Summary:

@@ -13,6 +13,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from slopewise.numeric import Floats
 from slopewise.views import style
@@ -35,9 +36,9 @@ def report_look() -> Iterator[None]:
         yield
 
 
-def new_axes(size: tuple[float, float] = (4.3, 3.7)) -> Axes:
+def new_axes(size: tuple[float, float] = (4.3, 3.9)) -> Axes:
     """Return the axes of a figure that pyplot knows nothing of."""
-    return style.prepare(Figure(figsize=size, layout="tight").add_subplot())
+    return style.prepare(Figure(figsize=size, layout=TightLayoutEngine(pad=0.5)).add_subplot())
 
 
 def picture(ax: Axes) -> dict[str, Any]:

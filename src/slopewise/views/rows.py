@@ -159,7 +159,8 @@ def draw_residuals(ax: Axes, scene: Scene, sample: Sample) -> None:
     ax.axhline(0, color=style.INK, linewidth=1, dashes=(4, 3))
     name = style.shown(scene.target_name)
     style.label(ax, f"predicted {name}", "residual: observed less predicted", "Residuals")
-    ax.margins(y=0.12)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.1 * (high - low))  # Room for the legend.
     style.legend(ax, "upper left", ncols=3, columnspacing=1)
 
 

@@ -78,7 +78,8 @@ def entry(name: object) -> str:
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Put one name on each whole number of the y axis, the first at the top."""
     ax.set_yticks(range(len(names)), [shown(name) for name in names], **PLAIN)
-    ax.set_ylim(len(names) - 0.5, -0.5)
+    spare = 0.5 + max(4 - len(names), 0) / 2
+    ax.set_ylim(len(names) - 1 + spare, -spare)
 
 
 def padded(values: Floats, margin: float) -> tuple[float, float]:

@@ -76,7 +76,9 @@ function verdict(share, left, steps) {
   if (share === 1) return "On the edge: it bounces across the steepest direction for ever.";
   const way = share > 0.5 ? "Stable, but it zigzags" : "Stable";
   if (!(left > 1e-9)) return `${way}: it reaches the optimum within ${steps} steps.`;
-  return `${way}: after ${steps} steps, ${format(100 * left, 3)}% of the excess loss is left.`;
+  if (left > 0.01) return `${way}: after ${steps} steps, ${format(100 * left, 3)}% of the excess loss is left.`;
+  const factor = Number((1 / left).toPrecision(2)).toLocaleString("en");
+  return `${way}: ${steps} steps make the excess loss ${factor} times smaller.`;
 }
 
 function startSlider({ systems, startLoss, bestLoss }) {
