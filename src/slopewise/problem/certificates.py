@@ -48,9 +48,14 @@ def bound(
     problem: Problem, loss: Floats, excess: Floats, certified: bool = True, settled: bool = False
 ) -> Bound:
     """Relate an excess to the objective, which is itself a bound since no loss is negative."""
-    excess = np.minimum(excess, loss)
-    gap = ratio(excess, loss + _BASELINE_SHARE * problem.baseline).max()
-    return Bound(excess, float(gap), certified, settled)
+    return _relative(problem, loss, np.minimum(excess, loss), certified, settled)
+
+
+def _relative(
+    problem: Problem, loss: Floats, excess: Floats, certified: bool, settled: bool
+) -> Bound:
+    objective = loss + _BASELINE_SHARE * problem.baseline
+    return Bound(excess, min(float(ratio(excess, objective).max()), 1.0), certified, settled)
 
 
 def distance_bound(
@@ -58,10 +63,9 @@ def distance_bound(
 ) -> Bound:
     """Bound the excess from its computed root, allowing for the rounding in that."""
     blur = problem.blur(point.params)
-    distance = distance + noise
-    excess = (_MARGIN * distance + blur) ** 2
-    settled = (np.minimum(distance * distance, point.loss) <= blur * blur).all()
-    return bound(problem, point.loss, excess, certified, bool(settled))
+    distance = np.minimum(_MARGIN * (distance + noise), np.sqrt(point.loss))
+    settled = bool((distance <= blur).all())
+    return _relative(problem, point.loss, (distance + blur) ** 2, certified, settled)
 
 
 def curvature_bound(
@@ -71,7 +75,9 @@ def curvature_bound(
     squared = below.squared_norm(point.gradient) / below.share + point.gradient[:, -1] ** 2
     if problem.alpha:  # Constant columns are not in the matrix, but they are penalised.
         squared += 4 * point.params**2 @ (problem.penalty.l2 * (problem.scale == 0))
-    noise = point.reach * (ROUNDING * below.amplification / below.share**0.5)
+    noise = point.reach * (
+        (ROUNDING + problem.source.rounding) * below.amplification / below.share**0.5
+    )
     return distance_bound(problem, point, np.sqrt(squared) / 2, noise, certified)
 
 

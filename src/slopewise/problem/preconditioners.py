@@ -126,6 +126,8 @@ def whole_gram(problem: Problem) -> Preconditioner:
 def remeasure(problem: Problem, directions: Floats) -> tuple[Floats, Floats]:
     """Return `V H V'` and `V H` from a pass over the data."""
     curvature, bent = curvature_along(problem, np.pad(directions, ((0, 0), (0, 1))), problem.centre)
+    if problem.fit_intercept:  # The rounding of the means would pass for a faint direction.
+        curvature -= np.outer(bent[:, -1], bent[:, -1])
     return curvature, bent[:, :-1]
 
 

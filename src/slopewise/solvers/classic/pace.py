@@ -43,11 +43,17 @@ class AutomaticPace(Pace):
     """A rate that halves when the loss stalls, and retreats if it passes its starting value."""
 
     def __init__(
-        self, rate: float, schedule: Schedule, start: tuple[Evaluation, Bound], memory: float | None
+        self,
+        rate: float,
+        schedule: Schedule,
+        start: tuple[Evaluation, Bound],
+        memory: float | None,
+        is_adaptive: bool,
     ) -> None:
         """`memory / rate` epochs cure the slowest error. With no `memory`, stalls are ignored."""
         super().__init__(rate, schedule)
-        self._start, self._best, self._memory = start[0], start, memory
+        self._start, self._best = start[0], start
+        self._memory, self._is_adaptive = memory, is_adaptive
         self._to_beat, self._stalled, self._halvings = start[0].loss, 0, 0
 
     def rates(self, done: int, steps: int, last_share: float = 1.0) -> Floats:
@@ -68,7 +74,10 @@ class AutomaticPace(Pace):
             else:
                 self._stalled += 1
             # Progress slows with the rate, so it is given longer to show.
-            if self._stalled >= min(2.0**self._halvings, self._memory / self.rate):
+            patience = self._memory / self.rate
+            if self._is_adaptive:  # Dividing by a gradient that has shrunk speeds the rule up.
+                patience *= np.sqrt(point.loss[worst] / self._start.loss[worst])
+            if self._stalled >= min(2.0**self._halvings, patience):
                 self._halve()
                 self._to_beat = point.loss
         return None

@@ -1,0 +1,129 @@
+"""Hard but ordinary inputs, at sizes that reach every plan of `method="auto"`."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import slopewise as sw
+from tests.hard_cases import CASES, MUST_REJECT
+from tests.oracles import least_squares, true_gap
+
+VALID = [name for name in CASES if name not in MUST_REJECT]
+
+
+def grown(case, rows, extra_columns, density=1.0):
+    """Repeat a case's rows, and put ordinary columns beside its own, in the same storage."""
+    X, rng = case["X"], np.random.default_rng(0)
+    picks = np.arange(rows) * X.shape[0] // rows
+    extra = rng.normal(size=(rows, extra_columns)) * (rng.random((rows, extra_columns)) < density)
+    y = case["y"][picks] + np.std(case["y"][:50]) * (0.1 * extra[:, :20].sum(axis=1))
+    if sparse.issparse(X) or density < 1:
+        X = sparse.hstack([sparse.csr_array(X[picks] * 1.0), sparse.csr_array(extra)], format="csr")
+    else:
+        extra = extra if X.dtype.kind == "f" else extra > 0
+        X = np.asarray(np.c_[X[picks], extra], X.dtype, order="F" if np.isfortran(X) else "C")
+    weights = None if case["sample_weight"] is None else case["sample_weight"][picks]
+    return case | {"X": X, "y": y, "sample_weight": weights}
+
+
+def check(case, **options):
+    model = sw.fit(**case, **options)
+    gap = true_gap(model, **case, alpha=options.get("alpha", 0))
+    assert np.isfinite(model.params).all()
+    assert (model.status, model.certified) == ("converged", True)
+    assert gap <= model.gap + 1e-12
+    # An intercept near a billion cannot meet the targets more closely than its last digit.
+    assert gap <= 1e-6 or model.mse <= np.spacing(model.intercept) ** 2
+    return model
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+@pytest.mark.parametrize("name", VALID)
+def test_as_given(name, alpha):
+    check(CASES[name](), alpha=alpha)
+
+
+@pytest.mark.parametrize("name", VALID)
+def test_tall_enough_for_kernels(name):
+    check(grown(CASES[name](), 30_000, 9))
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+@pytest.mark.parametrize("name", VALID)
+def test_more_columns_than_rows(name, alpha):
+    assert "rows" in check(grown(CASES[name](), 80, 200), alpha=alpha).description
+
+
+@pytest.fixture
+def early_switches(monkeypatch):
+    """Move the switches between plans down, to sizes at which the oracle is quick."""
+    monkeypatch.setattr("slopewise.solvers.automatic.NARROW_WIDTH", 8)
+    monkeypatch.setattr("slopewise.solvers.automatic._LITTLE_WORK", 0)
+    return monkeypatch
+
+
+@pytest.mark.parametrize("name", VALID)
+def test_wide_enough_to_sample(name, early_switches):
+    check(grown(CASES[name](), 10_000, 30))
+
+
+def test_a_sample_that_misses_the_steepest_rows_still_certifies(early_switches):
+    case = grown(CASES["well_scaled"](), 20_000, 30)
+    assert "sampled" in check(case).description
+    case["X"][7, :3] *= 1e4
+    case["X"][:, 4] *= np.arange(20_000) == 11
+    check(case)
+
+
+@pytest.mark.parametrize("name", VALID)
+def test_too_wide_to_factor(name, early_switches):
+    early_switches.setattr("slopewise.solvers.automatic.MAX_FACTOR_WIDTH", 8)
+    case = grown(CASES[name](), 4000, 70, density=0.05)
+    assert "scaling" in check(case, alpha=1e-3).description
+    estimated = sw.fit(**case)
+    assert (estimated.status, estimated.certified) == ("converged", False)
+    assert true_gap(estimated, **case) <= 1e-8
+
+
+@pytest.mark.parametrize("closeness", [1e-2, 1e-4, 1e-6])
+def test_an_estimate_is_not_fooled_by_nearly_equal_columns(closeness):
+    rng = np.random.default_rng(0)
+    pairs = sparse.random_array((3000, 40), density=0.05, format="csr", rng=rng)
+    differences = pairs.copy()
+    differences.data = rng.normal(size=pairs.nnz)
+    used = sparse.hstack([pairs, pairs + closeness * differences], format="csr")
+    y = (pairs + differences) @ rng.normal(size=40) + 0.1 * rng.normal(size=3000)
+    X = sparse.hstack([used, sparse.csr_array((3000, 9000))], format="csr")
+    X = sparse.vstack([X] * 4, format="csr")
+    model = sw.fit(X, np.tile(y, 4))
+    assert (model.status, model.certified) == ("converged", False)
+    assert model.mse <= least_squares(used, y)[1] * (1 + 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::slopewise.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["gd", "minibatch", "sgd"])
+@pytest.mark.parametrize("name", VALID)
+def test_classic_methods_never_lose_ground_or_understate_their_gap(name, method):
+    case = CASES[name]()
+    for budget in {"max_steps": 3}, {"max_epochs": 20}:
+        model = sw.fit(**case, method=method, **budget)
+        assert model.history.loss[-1] <= model.history.loss[0]
+        assert model.certified
+        assert true_gap(model, **case) <= model.gap + 1e-12
+
+
+@pytest.mark.parametrize("rows", [None, 30_000])
+@pytest.mark.parametrize("name", sorted(MUST_REJECT))
+def test_inputs_with_no_fit_are_refused(name, rows):
+    case = grown(CASES[name](), rows, 9) if rows else CASES[name]()
+    with pytest.raises(sw.InputError, match=r"at row \d+|Every weight is zero"):
+        sw.fit(**case)
+
+
+def test_collinear_and_constant_columns_are_named_and_share_evenly():
+    case = CASES["duplicated_columns"]()
+    case["X"] = np.c_[case["X"], np.full(len(case["y"]), 7.0)]
+    model = check(case)
+    np.testing.assert_allclose(model.coef, least_squares(**case)[0], atol=1e-9)
+    assert (model.collinear, model.constant) == ((0, 1, 5, 6), (7,))
+    assert "collinear" in model.summary().lower()
