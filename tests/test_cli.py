@@ -235,5 +235,5 @@ def test_an_interruption_ends_quietly_and_leaves_no_file(folder, stop):
         process.stdin.write(b"1\n" * 200_000)  # More than a pipe holds, so it has begun to read.
         process.stdin.flush()
         process.send_signal(stop)
-        assert (process.stderr.read(), process.wait()) == (b"", 128 + stop)
+        assert (process.wait(timeout=30), process.stderr.read()) == (128 + stop, b"")
     assert set(folder.iterdir()) == before

@@ -85,7 +85,8 @@ class CommandWithPanels(TyperCommand):
             if record := parameter.get_help_record(ctx):
                 default = f"{parameter.param_type_name.capitalize()}s"
                 title = getattr(parameter, "rich_help_panel", None) or default
-                panels.setdefault(title, []).append(record)
+                name = parameter.metavar if title == "Arguments" else record[0]  # Without its type.
+                panels.setdefault(title, []).append((name or record[0], record[1]))
         for title, records in panels.items():
             with formatter.section(title):
                 formatter.write_dl(records, col_max=24)

@@ -30,8 +30,8 @@ def kind_of(dtype: pl.DataType) -> str | None:
 
 
 def tidied(cells: pl.Series, reading: Reading) -> pl.Series:
-    """Take off spaces, give accents one spelling, and turn missing values into nulls."""
-    cell = pl.first().str.strip_chars().str.normalize("NFC")
+    """Take off spaces, give accents and spaces one spelling, and turn missing values into nulls."""
+    cell = pl.first().str.strip_chars().str.normalize("NFC").str.replace_all("\u00a0", " ")
     present = pl.when(~cell.is_in([*MISSING, *reading.na_values])).then(cell)
     if cells.head(1000).n_unique() < 100:  # A category: its few levels show if there is any work.
         levels = cells.unique().to_frame()

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from slopewise.data.files.kinds import is_value
-from slopewise.data.files.reading import MISSING
+from slopewise.data.files.reading import MISSING, name_key
 from slopewise.data.files.records import Record, character, commonest_width
 
 _MOST_DETAILS = 30
@@ -25,11 +25,11 @@ def split_heading(
         known: Names that its columns may have.
     """
     judge = _Judge(records)
-    names = {name.casefold() for name in known}
+    names = set(map(name_key, known))
     for index, record in enumerate(records):
         # Lower down, numbers that are also names are just data.
         may_name = index == 0 or not all(map(is_value, record.filled))
-        if may_name and judge.is_wide(record) and names >= set(map(str.casefold, record.filled)):
+        if may_name and judge.is_wide(record) and names >= set(map(name_key, record.filled)):
             return judge.heading_from(index)
     if not judge.value_columns:
         first = next((index for index, record in enumerate(records) if judge.is_wide(record)), 0)

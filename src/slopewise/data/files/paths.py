@@ -8,16 +8,16 @@ import gzip
 import lzma
 import os
 import re
-import shutil
 import sys
 import tempfile
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
+from slopewise import progress
 from slopewise.errors import InputError, did_you_mean
 
 _SIGNATURES = {
@@ -78,14 +78,15 @@ class Origin:
         return status.st_size, status.st_mtime_ns
 
     def _spool(self, given: str) -> Path:
-        handle, path = tempfile.mkstemp(prefix="slopewise-")
-        weakref.finalize(self, Path(path).unlink, missing_ok=True)
-        with open(handle, "wb") as copy:
-            if given == "-":
-                shutil.copyfileobj(sys.stdin.buffer, copy)
-            else:
-                with open(given, "rb") as pipe:
-                    shutil.copyfileobj(pipe, copy)
+        opened: Any = nullcontext(sys.stdin.buffer) if given == "-" else open(given, "rb")  # noqa: SIM115
+        with opened as pipe, temporary_copy_errors(self.name):
+            handle, path = tempfile.mkstemp(prefix="slopewise-")
+            weakref.finalize(self, Path(path).unlink, missing_ok=True)
+            with open(handle, "wb") as copy:
+                # Unlike `read`, `read1` never waits twice, which could sleep through a Ctrl-C.
+                while data := pipe.read1(1 << 20):
+                    copy.write(data)
+                    progress.report(f"Reading {self.name}")
         return Path(path)
 
     @contextmanager
@@ -96,6 +97,18 @@ class Origin:
             raise InputError(f"{self.name} is cut short or damaged: {error}.") from error
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def temporary_copy_errors(subject: str) -> Iterator[None]:
+    """Explain a failure to write a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"A temporary copy of {subject} is needed, and could not be written: {error.strerror}. "
+            "Set TMPDIR to a folder with more room."
+        ) from error
 
 
 def expand(paths: Any) -> list[str]:

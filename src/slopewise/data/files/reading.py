@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -13,6 +14,11 @@ MISSING = ("", "NA", "N/A", "n/a", "N/a", "?", "NaN", "nan", "NULL", "null", "#N
 # The separators of aligned columns: any run of spaces, or only two or more, as cells hold one.
 SPACES, GAPS = "spaces", "gaps"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def name_key(name: object) -> str:
+    """Return what the spellings of a name share, whatever their case, spaces and accents' form."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
 
 
 def _option(kind: type, help: str, default: Any = None) -> Any:

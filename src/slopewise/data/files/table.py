@@ -16,7 +16,7 @@ from slopewise.data.files.numbers import without_units
 from slopewise.data.files.parquet import ParquetFile
 from slopewise.data.files.part import Cells, Part
 from slopewise.data.files.paths import Origin, expand
-from slopewise.data.files.reading import check_reading, hint
+from slopewise.data.files.reading import check_reading, hint, name_key
 from slopewise.data.files.text import TextFile
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 
@@ -113,10 +113,10 @@ class FileTable:
     def own_names(self, part: Part, columns: Sequence[str]) -> dict[str, str]:
         """Find what `part` calls each of `columns`: it may differ in case or outer spaces."""
         exact, theirs = set(part.names), set(self.names)
-        alike = {name.strip().casefold(): name for name in part.names if name not in theirs}
+        alike = {name_key(name): name for name in part.names if name not in theirs}
         found = {}
         for name in columns:
-            own = name if name in exact else alike.get(name.strip().casefold())
+            own = name if name in exact else alike.get(name_key(name))
             if own is None:
                 raise InputError(
                     f"{part.origin.name} has no column {name!r}, which {self.parts[0].origin.name} "

@@ -20,6 +20,7 @@ from slopewise.data.tables import is_series, is_table, series_name
 from slopewise.data.tables.beside import find_targets, find_weights
 from slopewise.data.tables.columns import (
     CATEGORY,
+    EMPTY,
     NUMBER,
     Labels,
     Part,
@@ -168,6 +169,7 @@ class TableSchema(Schema):
         columns = self._find_inputs(opened)
         recipe = recipe.without(set(recipe.inputs) - set(columns))
         kinds = {name: self.survey.kinds[name] for name in columns}
+        kinds = recipe.fixed_kinds | {name: kind for name, kind in kinds.items() if kind != EMPTY}
         columns |= {name: name for name in recipe.responses if name not in opened.beside}
         for own, name in zip(self.target_names, recipe.targets, strict=True):
             kinds.setdefault(name, self.survey.kinds[own])
@@ -176,7 +178,7 @@ class TableSchema(Schema):
 
         def parts() -> Iterator[Part]:
             for part in opened.parts(columns, kinds):
-                self._match_levels(part, usable_rows(part, recipe, kinds), unseen)
+                self._match_levels(part, usable_rows(part, recipe, self.survey.kinds), unseen)
                 yield part
 
         return recipe, kinds, parts
@@ -284,7 +286,7 @@ class TableSchema(Schema):
 
 def _meaning(level: str | None) -> object:
     """Return what a level's spellings share, whether it came from a frame or a file of text."""
-    text = unicodedata.normalize("NFC", level or "").strip()
+    text = unicodedata.normalize("NFC", level or "").strip().replace("\u00a0", " ")
     if text in MISSING:
         return None
     return text if (number := level_value(text)) is None else number

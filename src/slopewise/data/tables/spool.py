@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise import progress
-from slopewise.errors import InputError
+from slopewise.data.files.paths import temporary_copy_errors
 from slopewise.numeric import Floats, Integers
 
 _BLOCK_BYTES = 2**23
@@ -36,7 +36,7 @@ class Spool:
 
     def __init__(self, runs: Iterable[Cells], rows: int) -> None:
         self._rows, self._lock = rows, threading.Lock()
-        try:
+        with temporary_copy_errors("the rows"):
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, _discard, self._file)
             written = 0
@@ -47,11 +47,6 @@ class Spool:
                 written += len(records)
                 progress.report("Preparing the rows for more passes", written / rows)
             self._file.flush()
-        except OSError as error:
-            raise InputError(
-                "This fit needs a temporary copy of the rows, which could not be written: "
-                f"{error.strerror}. Set TMPDIR to a folder with more room."
-            ) from error
         self._block_rows = max(_BLOCK_BYTES // self._record.itemsize, 1)
 
     def in_order(self, min_rows: int = 1) -> Iterator[Cells]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from slopewise import progress
 from slopewise.data.files import READING_OPTIONS, is_file_input, open_files
+from slopewise.data.files.reading import name_key
 from slopewise.data.tables import is_series, library_of, series_name
 from slopewise.data.tables.columns import CATEGORY, Column, Labels, Part, Values
 from slopewise.data.tables.frames import (
@@ -97,12 +98,12 @@ class Table(ABC):
     def _by_spelling(self) -> dict[str, list[str]]:
         alike: dict[str, list[str]] = {}
         for name in self.names:
-            alike.setdefault(name.strip().casefold(), []).append(name)
+            alike.setdefault(name_key(name), []).append(name)
         return alike
 
     def matches(self, name: object) -> list[str]:
         """Return the column of exactly this name, else those that differ in case or spaces."""
-        alike = self._by_spelling.get(str(name).strip().casefold(), [])
+        alike = self._by_spelling.get(name_key(name), [])
         return [str(name)] if str(name) in alike else alike
 
     def find(self, name: object, purpose: str) -> str:
