@@ -47,6 +47,7 @@ class Source(ABC):
         passes: How often the rows have been read.
         names: The names of the features and then the targets, for messages, if they have any.
         indicators: For each category of a table, the range of features that mark its levels.
+        rounding: The error that the rows already carry, as a share of each column's spread.
         known_moments: The moments, once some pass has gathered them.
         is_compilable: Whether kernels can read its blocks. On a GPU they cannot.
     """
@@ -58,6 +59,7 @@ class Source(ABC):
     passes: int = 0
     names: list[str] | None = None
     indicators: tuple[range, ...] = ()
+    rounding: float = 0.0
     known_moments: Moments | None = None
     is_compilable = True
     _marginals: Marginals | None = None

@@ -24,6 +24,7 @@ from slopewise.history import History
 from slopewise.model import display
 from slopewise.model.inference import Inference, checked_level
 from slopewise.model.paths import ValidationCurve
+from slopewise.model.stream import Stream
 from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summarise
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
@@ -71,6 +72,8 @@ class Model:
         collinear: The positions of features that are combinations of each other.
         constant: The positions of features that never vary, and so have no coefficient.
         moments: The means and covariances of the training rows, where they were gathered.
+        root: Where `moments` are too ill-conditioned to go on from, a root of their products.
+        stream: The state of the `Online` that made this model, if one did.
         inference: The standard errors, adjusted R² and the F test, if there are any.
         why_no_errors: Otherwise, the reason.
         validation_curve: The held-out loss of each alpha tried, if cross-validation chose it.
@@ -96,6 +99,8 @@ class Model:
     collinear: tuple[int, ...] = ()
     constant: tuple[int, ...] = ()
     moments: Moments | None = None
+    root: Floats | None = None
+    stream: Stream | None = None
     inference: Inference | None = None
     why_no_errors: str = "none were worked out"
     validation_curve: ValidationCurve | None = None

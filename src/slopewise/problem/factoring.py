@@ -74,17 +74,18 @@ def factor_gram(gram: Floats, scale: Floats, magnitude: Floats, remeasure: Remea
     root = inverse_root(scaled)
     if root is not None and np.vdot(root, root) * _TRUSTED < 1:
         return Factor(in_data_units(root), np.empty((0, len(scale))))
-    clear, faint = map(in_data_units, _split(scaled))
+    clear, faint = map(in_data_units, split_faint(scaled, 100 * _TRUSTED))
     return _settle(clear, faint, magnitude, remeasure)
 
 
-def _split(scaled: Floats) -> tuple[Floats, Floats]:
+def split_faint(scaled: Floats, least: float) -> tuple[Floats, Floats]:
     """Whiten the clear directions by pivoted Cholesky, and return the faint ones beside them."""
     from scipy.linalg import lapack
 
     size = len(scaled)
     with threads.limit():
-        upper, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=100 * _TRUSTED, overwrite_a=True)
+        upper, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=least, overwrite_a=True)
+        rank *= upper[0, 0] ** 2 > least  # LAPACK takes any positive first pivot.
         rows = np.eye(size)
         if rank:
             rows[:rank, :rank] = lapack.dtrtri(np.triu(upper[:rank, :rank]))[0].T

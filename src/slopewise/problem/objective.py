@@ -103,7 +103,7 @@ class Problem:
     @cached_property
     def magnitude(self) -> Floats:
         """How large each raw column is, the intercept's ones included."""
-        magnitude = self.scale.copy()
+        magnitude = self.scale * (1 + self.source.rounding / (16 * EPSILON))
         magnitude[:-1] += np.abs(self.centre)
         return magnitude
 

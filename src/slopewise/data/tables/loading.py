@@ -26,13 +26,15 @@ from slopewise.data.tables.columns import (
 )
 from slopewise.data.tables.layout import Effect, Layout
 from slopewise.data.tables.recipe import Recipe, make_recipe
-from slopewise.data.tables.rows import check_dropped, incomplete_rows, needed_columns
+from slopewise.data.tables.rows import check_dropped, incomplete_rows
 from slopewise.data.tables.schema import TableSchema
 from slopewise.data.tables.sources import StreamSource, memory_source
 from slopewise.data.tables.survey import Survey
 from slopewise.data.tables.table import Table, listed, open_table
 from slopewise.errors import DataWarning, InputError, warn
 from slopewise.options import Options
+
+MOSTLY_DISTINCT = "its text is mostly distinct; categorical keeps it"
 
 
 def load_table(
@@ -143,31 +145,43 @@ def settle(
     survey: Survey, options: Options, table: Table, left_out: Mapping[str, str]
 ) -> tuple[TableSchema, Omissions]:
     """Check a finished survey, and decide which columns and levels become features."""
-    recipe = survey.recipe
-    needed = needed_columns(recipe, survey.kinds)
-    gaps = {name: survey.gaps[name] for name in needed if name in survey.gaps}
+    recipe, gaps = survey.recipe, survey.costly_gaps
     check_dropped(survey.rows, survey.used, gaps, is_fit=True, responses=recipe.responses)
     if not survey.weight:
         raise InputError("Every weight is zero, so there is nothing to fit.")
-    reasons = dict(left_out)
+    weights = None if recipe.weights in table.beside else recipe.weights
+    own = replace(survey, recipe=replace(recipe, weights=weights, cluster=None))
+    flags = not options.is_penalised, options.fit_intercept
+    schema, omissions = choose_features(own, *flags, table.formats, left_out)
+    for name, levels in schema.levels.items():
+        if name not in recipe.categorical and name not in survey.declared:
+            _warn_if_numbers(name, levels)
+    return schema, omissions._replace(missing=gaps, notes=tuple(table.notes))
+
+
+def choose_features(
+    survey: Survey,
+    has_baselines: bool,
+    has_intercept: bool,
+    formats: Mapping[str, Any],
+    left_out: Mapping[str, str],
+) -> tuple[TableSchema, Omissions]:
+    """Decide which columns and levels become features."""
+    recipe, reasons = survey.recipe, dict(left_out)
     for name in recipe.inputs:
         if survey.kinds[name] == EMPTY:
             reasons[name] = "it is empty"
         elif survey.kinds[name] == IDENTIFIER or survey.is_mostly_distinct(name):
-            reasons[name] = "its text is mostly distinct; categorical keeps it"
-    weights = None if recipe.weights in table.beside else recipe.weights
-    kept = survey.for_recipe(replace(recipe.without(reasons), weights=weights, cluster=None))
-    schema = TableSchema(kept, not options.is_penalised, options.fit_intercept, table.formats)
-    for name, levels in schema.levels.items():
-        if name not in recipe.categorical and name not in survey.declared:
-            _warn_if_numbers(name, levels)
+            reasons[name] = MOSTLY_DISTINCT
+    kept = survey.for_recipe(recipe.without(reasons))
+    schema = TableSchema(kept, has_baselines, has_intercept, formats)
     reasons |= dict.fromkeys(schema.idle_columns, "it has a single level")
     if not schema.layout.width:
         causes = "".join(
             f" Column {name!r} is left out, as {why}." for name, why in reasons.items()
         )
         raise InputError(f"The table has no columns to predict from.{causes:.1000}")
-    return schema, Omissions(survey.rows - survey.used, gaps, reasons, tuple(table.notes))
+    return schema, Omissions(survey.rows - survey.used, survey.costly_gaps, reasons)
 
 
 def _warn_if_numbers(name: str, levels: list[str | None]) -> None:

@@ -55,10 +55,10 @@ def _levels_to_list(weights: Mapping[Level, float]) -> list[list[Any]]:
     return [[*level, weight] for level, weight in weights.items()]
 
 
-def survey_from_dict(stored: Mapping[str, Any]) -> Survey:
+def survey_from_dict(stored: Mapping[str, Any], *more_kinds: str) -> Survey:
     """Read `survey_to_dict`'s result. Damage raises `KeyError`, `TypeError` or `ValueError`."""
     columns = {name: _typed(one, dict) for name, one in _typed(stored["columns"], dict).items()}
-    choices = NUMBER, BOOLEAN, DATE, CATEGORY
+    choices = NUMBER, BOOLEAN, DATE, CATEGORY, *more_kinds
     kinds = {name: _one_of(column["kind"], choices) for name, column in columns.items()}
     recipe = Recipe(
         targets=tuple(_typed(name, str) for name in _typed(stored["targets"], list)),

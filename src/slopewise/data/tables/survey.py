@@ -20,6 +20,7 @@ from slopewise.data.tables.recipe import Recipe
 from slopewise.data.tables.rows import (
     count_rows,
     missing_value_error,
+    needed_columns,
     needed_inputs,
     row_weights,
     usable_rows,
@@ -184,6 +185,12 @@ class Survey:
         values = self.rows - self.gaps.get(name, 0)
         asked_for = name in self.declared or _is_asked_for(name, self.recipe)
         return not asked_for and values >= 20 and 2 * self.distinct(name) > values
+
+    @property
+    def costly_gaps(self) -> dict[str, int]:
+        """The number of missing values in each column where one costs its row."""
+        needed = needed_columns(self.recipe, self.kinds)
+        return {name: self.gaps[name] for name in needed if name in self.gaps}
 
     @property
     def indicator_terms(self) -> list[Term]:

@@ -1,0 +1,80 @@
+"""A root R of the centred Gram matrix `R' R`, which keeps the digits that the matrix loses."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.moments import Moments
+from slopewise.data.source import BLOCK_CELLS, Source
+from slopewise.numeric import EPSILON, Floats
+from slopewise.problem.factoring import split_faint
+
+# A direction is taken from a Gram matrix if it keeps this share of its square, once the
+# earlier ones are taken out. The others are measured again.
+_CLEAR = 1e-4
+_MAX_ROUNDS = 8
+
+
+def measured_root(source: Source, moments: Moments) -> Floats:
+    """Return a root of `moments.products`, as accurate as a QR factorisation of the rows.
+
+    Well-conditioned columns cost no pass. Each pass resolves a further eight digits or so.
+    """
+    sizes = np.sqrt(np.maximum(moments.squares, 0) + moments.weight * moments.offset**2)
+    live = sizes > 0
+    faint, bent, lengths = np.eye(len(sizes))[live], moments.products[live], sizes[live]
+    curvature = bent[:, live]
+    root = white = faint[:0]
+    for _ in range(_MAX_ROUNDS):
+        if not len(faint):
+            break
+        scaled = curvature / lengths / lengths[:, None]
+        clear, rest = (rows / lengths for rows in split_faint(scaled, _CLEAR))
+        root, white = np.vstack([root, clear @ bent]), np.vstack([white, clear @ faint])
+        if not len(faint := rest @ faint):
+            break
+        faint /= np.linalg.norm(faint * sizes, axis=1, keepdims=True)
+        curvature, bent = source.sum(partial(_direction_sums, faint, moments))
+        lengths, overlap = np.sqrt(curvature.diagonal()), bent @ white.T
+        curvature = curvature - overlap @ overlap.T
+        is_there = curvature.diagonal() + 100 * EPSILON * lengths**2 > (16 * EPSILON) ** 2
+        faint, bent = (faint - overlap @ white)[is_there], (bent - overlap @ root)[is_there]
+        curvature, lengths = curvature[np.ix_(is_there, is_there)], lengths[is_there]
+    root[:, np.linalg.norm(root, axis=0) < 64 * EPSILON * sizes] = (
+        0  # A constant, but for rounding.
+    )
+    return root
+
+
+def _direction_sums(directions: Floats, moments: Moments, block: Block) -> tuple[Floats, Floats]:
+    """Return `V G V'` and `V G` for the features and the targets together."""
+    width, shift = moments.width, moments.shift
+    curvature, bent = np.zeros((len(directions),) * 2), np.zeros(directions.shape)
+    rows = max(BLOCK_CELLS // len(directions), 1)
+    for start in range(0, block.rows, rows):
+        part = block.take(slice(start, start + rows))
+        targets = part.targets - shift[width:]
+        along = part.features.times(directions[:, :width], shift[:width])
+        along += directions[:, width:] @ targets.T - (directions @ moments.offset)[:, None]
+        weighted = part.weigh(along)
+        curvature += weighted @ along.T
+        bent[:, :width] += part.features.transpose_times(weighted, shift[:width])
+        bent[:, width:] += weighted @ targets
+        bent -= np.outer(weighted.sum(axis=1), moments.offset)
+    return curvature, bent
+
+
+def plain_root(products: Floats) -> tuple[Floats, Floats]:
+    """Return a root from the matrix alone, and the standardised curvatures that it holds.
+
+    A direction that rounding swamps is taken to be missing.
+    """
+    sizes = np.sqrt(np.maximum(products.diagonal(), 0))
+    units = np.where(sizes > 0, sizes, np.inf)
+    curvatures, directions = np.linalg.eigh(products / units / units[:, None])
+    is_there = curvatures > 64 * EPSILON * max(curvatures[-1], 1)
+    curvatures = curvatures[is_there]
+    return np.sqrt(curvatures)[:, None] * directions.T[is_there] * sizes, curvatures
