@@ -133,6 +133,8 @@ def _decode(stored: Any, kind: Any, place: str) -> Any:
         return get_origin(kind)(_decode(item, one, place) for item, one in items)
     if kind is float and (type(stored) is int or stored in _NOT_FINITE):
         return float(stored)
+    if kind is int and not -(2**63) <= _expect(stored, int) < 2**63:
+        raise ValueError("the number is too large")
     return _expect(stored, kind)
 
 

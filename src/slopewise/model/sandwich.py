@@ -22,6 +22,7 @@ from slopewise.problem.objective import Evaluation, Problem
 
 # The most sums that are kept for all the clusters together: 0.5 GB.
 MAX_CLUSTER_SUMS = 2**26
+_LEAST_MERGE = 2**11
 
 
 class Gathered(NamedTuple):
@@ -74,9 +75,9 @@ class Scoring(NamedTuple):
         params = problem.centred(point.params)
         return cls(whitening, whitening.basis(), params, baseline, unit, problem.weight, **rest)
 
-    def chunks(self, block: Block) -> Iterator[_Chunk]:
+    def chunks(self, block: Block, order: Integers | None = None) -> Iterator[_Chunk]:
         for rows in self.whitening.chunks(block.rows):
-            part = block.take(rows)
+            part = block.take(rows if order is None else order[rows])
             if part.weights is not None and not part.weights.all():
                 part = part.take(np.flatnonzero(part.weights))
             shares = part.weigh(np.full(part.rows, 1 / self.weight))
@@ -155,17 +156,20 @@ def clustered(problem: Problem, scoring: Scoring) -> Gathered:
 
 
 def _cluster_sums(scoring: Scoring, block: Block) -> tuple[Any, ...]:
-    return reduce(add, (_cluster_chunk(scoring, chunk) for chunk in scoring.chunks(block)))
+    chunks = scoring.chunks(block, np.argsort(np.asarray(block.clusters), kind="stable"))
+    return reduce(add, (_cluster_chunk(scoring, chunk) for chunk in chunks))
 
 
 def _cluster_chunk(scoring: Scoring, chunk: _Chunk) -> tuple[Any, ...]:
     block, _, coordinates, residuals, effects = chunk
     labels = np.asarray(block.clusters, np.int64)
-    by_cluster = _GroupSums.of(labels, np.concatenate(coordinates * residuals[:, None]))
+    starts = np.flatnonzero(np.diff(labels, prepend=labels[:1] - 1))
+    sums = np.add.reduceat(coordinates * residuals[:, None], starts, axis=-1)
+    by_cluster = _GroupSums(((labels[starts], np.concatenate(sums)),))
     if scoring.whitening.diagonal is None:
         return by_cluster, 0, effects
     pairs = labels * (block.features.shape[1] + 1) + scoring.levels(block)
-    return by_cluster, _GroupSums.of(pairs, residuals), effects
+    return by_cluster, _GroupSums(((pairs, residuals),)), effects
 
 
 def _squares(scores: Floats) -> Floats:
@@ -191,27 +195,24 @@ def _sum_by(groups: Integers, rows: Iterable[Floats], count: int) -> Floats:
 
 @dataclass(frozen=True)
 class _GroupSums:
-    """Sums by label, in pieces. Merging only when their size has doubled keeps adding cheap."""
+    """Labelled columns to be summed. Merging them only as their number doubles keeps it cheap."""
 
     pieces: tuple[tuple[Integers, Floats], ...]
-
-    @classmethod
-    def of(cls, labels: Integers, values: Iterable[Floats]) -> _GroupSums:
-        distinct, groups = np.unique(labels, return_inverse=True)
-        return cls(((distinct, _sum_by(groups, values, len(distinct))),))
 
     def __add__(self, other: _GroupSums) -> _GroupSums:
         both = _GroupSums(self.pieces + other.pieces)
         sizes = [len(labels) for labels, _ in both.pieces]
-        return both if sum(sizes) < 2 * max(sizes) else _GroupSums((both.merged(),))
+        is_due = sum(sizes) > 2 * max(sizes) + _LEAST_MERGE
+        return _GroupSums((both.merged(),)) if is_due else both
 
     def merged(self) -> tuple[Integers, Floats]:
         """Return the labels in order, and a column of sums for each."""
         labels, sums = zip(*self.pieces, strict=True)
-        if max(piece.size for piece in sums) > MAX_CLUSTER_SUMS:
+        distinct, groups = np.unique(np.concatenate(labels), return_inverse=True)
+        if len(distinct) * len(sums[0]) > MAX_CLUSTER_SUMS:
             raise InputError(
                 f"cluster has over {MAX_CLUSTER_SUMS // len(sums[0]):,} labels, the limit for this "
                 "many columns. Cluster by a coarser column, or use errors='robust'."
             )
         rows = map(np.concatenate, zip(*sums, strict=True))
-        return self.of(np.concatenate(labels), rows).pieces[0]
+        return distinct, _sum_by(groups, rows, len(distinct))

@@ -16,6 +16,7 @@ import numpy as np
 
 import slopewise
 from slopewise.atomic import atomic_write
+from slopewise.data.schema import ArraySchema
 from slopewise.errors import InputError
 from slopewise.model.encoding import Damaged, decode, decode_fields, encode, field_types, spell_out
 from slopewise.model.inference import Inference
@@ -78,9 +79,10 @@ def model_from_dict(stored: dict[str, Any]) -> Model:
     targets = decode(stored.get("target_names"), list[str], "target_names")
     if coef.shape != (len(targets), len(features)) or intercept.shape != (len(targets),):
         raise Damaged("coef and intercept do not have one value for each feature and target")
-    # An array schema is asked for its width first, as it would make up that many names.
-    if getattr(schema, "width", len(features)) != len(features) or schema.feature_names != features:
-        raise Damaged("the schema does not give the features that feature_names lists")
+    # An array schema's sizes are checked first, as it would make up that many names.
+    is_sized = not isinstance(schema, ArraySchema) or (schema.n_targets, schema.width) == coef.shape
+    if not (is_sized and (schema.feature_names, schema.target_names) == (features, targets)):
+        raise Damaged("the schema does not agree with feature_names and target_names")
     fields["params"] = np.column_stack([coef, intercept])
     model = Model(**fields)
     for name, is_sound in _checks(model):
@@ -103,7 +105,10 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "history", len(model.history) and len({len(column) for column in columns}) == 1
     if (curve := model.validation_curve) is not None:
         shape = curve.alphas.shape + curve.fold_weights.shape
-        yield "validation_curve", curve.fold_losses.shape == shape and len(shape) == 2 and all(shape)
+        yield (
+            "validation_curve",
+            curve.fold_losses.shape == shape and len(shape) == 2 and all(shape),
+        )
     if (moments := model.moments) is not None:
         size = width + targets
         arrays = moments.shift, moments.offset, moments.products

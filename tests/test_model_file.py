@@ -1,0 +1,192 @@
+"""The model file: exact on a round trip, and clear about damage."""
+
+import json
+import pickle
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import slopewise as sw
+from slopewise.data.schema import Schema
+from slopewise.model import encoding, storage
+from slopewise.numeric import Floats, Integers
+
+FIXTURES = Path(__file__).parent / "fixtures"
+TERMS = ["flipper_length_mm^2", "log(bill_length_mm)", "bill_depth_mm:sex"]
+
+
+def line(rows=40, width=3):
+    X = np.sin(np.arange(rows * width).reshape(rows, width) ** 2.0)
+    return X, X.sum(axis=1) + np.cos(np.arange(rows) ** 2.0)
+
+
+def assert_identical(left, right):
+    """Compare every field of two records, to the bit."""
+    if isinstance(left, Schema):
+        assert left.to_dict() == right.to_dict()
+    elif isinstance(left, np.ndarray):
+        assert_array_equal(left, right, strict=True)
+    elif is_dataclass(left) or hasattr(left, "_fields"):
+        assert type(left) is type(right)
+        for name in encoding.field_types(type(left)):
+            assert_identical(getattr(left, name), getattr(right, name))
+    else:
+        assert left == right or (left != left and right != right)
+
+
+def strict_json(path):
+    return json.loads(path.read_text(encoding="utf-8"), parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"errors": "robust", "fit_intercept": False},
+        {"cluster": np.arange(40) % 5},
+        {"alpha": 0.1, "l1_ratio": 0.5, "standardize_penalty": True},
+        {"alpha": "cv"},
+        {"loss": "huber"},
+        {"loss": "quantile", "quantile": 0.9},
+        {"method": "gd", "max_steps": 5000, "tol": None, "learning_rate": 1e-3},
+        {"method": "gd", "validation": 0.25, "callback": lambda row: row.step > 2},
+    ],
+    ids=lambda options: "-".join(options),
+)
+@pytest.mark.parametrize("targets", [1, 2])
+def test_a_round_trip_is_exact(options, targets, path):
+    X, y = line()
+    model = sw.fit(np.c_[X, X[:, 0], np.zeros(40)], np.c_[y, y**2][:, :targets], **options)
+    model.save(path)
+    assert strict_json(path)["coef"] == model.params[:, :-1].tolist()
+    for again in (sw.load(path), pickle.loads(pickle.dumps(model))):
+        assert_identical(model, again)
+        assert again.summary() == model.summary()
+    written = path.read_bytes()
+    sw.load(path).save(path)
+    assert path.read_bytes() == written
+
+
+def test_a_table_model_predicts_the_same_after_a_round_trip(penguins, path):
+    model = sw.fit(penguins, target="body_mass_g", terms=TERMS, missing="mean", errors="robust")
+    model.save(path)
+    for again in (sw.load(path), pickle.loads(pickle.dumps(model))):
+        assert_identical(model, again)
+        assert_array_equal(again.predict_interval(penguins), model.predict_interval(penguins))
+
+
+def test_a_wide_model_keeps_its_coefficients_readable(path):
+    model = sw.fit(*line(10, 5000), alpha=1)
+    model.save(path)
+    assert strict_json(path)["coef"] == [model.coef.tolist()]
+    assert "base64" in strict_json(path)["history"]["coef"]
+    assert_identical(model, sw.load(path))
+
+
+@dataclass
+class Record:
+    values: Floats
+    counts: Integers
+    pair: tuple[float, str]
+    added_later: int | None = None
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 2000])
+def test_any_annotated_record_can_be_stored(repeats):
+    values = np.tile([np.nan, np.inf, -np.inf, -0.0, 5e-324, 0.1], (repeats, 1))
+    record = Record(values, np.full(repeats, 2**62 + 1), (-np.inf, "\udc80"))
+    stored = json.loads(json.dumps(encoding.encode(record, Record), allow_nan=False))
+    del stored["added_later"]
+    again = encoding.decode(stored, Record, "record")
+    assert_identical(record, again)
+    assert again.values.tobytes() == values.tobytes()
+
+
+def test_files_of_version_one_still_open(penguins):
+    X, y = line()
+    table = sw.fit(penguins, target="body_mass_g", terms=TERMS, errors="robust")
+    for name, fresh, data in [("array", sw.fit(X, y), X), ("table", table, penguins)]:
+        kept = sw.load(FIXTURES / f"{name}_model_v1.json")
+        assert kept.feature_names == fresh.feature_names
+        assert_allclose(kept.stderr, fresh.stderr, rtol=1e-8)
+        assert_allclose(kept.predict_interval(data), fresh.predict_interval(data), rtol=1e-8)
+        assert_allclose(kept.moments.products, fresh.moments.products, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "not a Slopewise model"),
+        (b"x,y\n1,2\n", "not a Slopewise model"),
+        (b'{"coef": [1]}', "not a Slopewise model"),
+        (pickle.dumps({"format": storage.FORMAT}), "not a Slopewise model"),
+        (b'{"format": "slopewise-model", "version": 1, "coef": [[1.0', "not valid JSON"),
+        (b'{"format": "\xff"}', "not valid JSON"),
+        (b'{"a": ' + b"[" * 100_000, "not valid JSON"),
+        (b'{"format": "slopewise-model", "version": 2}', "newer Slopewise"),
+        (b'{"format": "slopewise-model", "version": "1"}', "not a version"),
+        (b'{"format": "slopewise-model", "version": 1}', "damaged"),
+    ],
+    ids=range(10),
+)
+def test_a_file_that_cannot_be_used_is_named(content, message, path):
+    path.write_bytes(content)
+    with pytest.raises(sw.InputError, match=message) as caught:
+        sw.load(path)
+    assert str(path) in str(caught.value)
+
+
+def places(value, route=()):
+    """Yield the route to every value of an object, and to the first item of every list."""
+    items = value.items() if isinstance(value, dict) else []
+    for key, item in enumerate(value[:1]) if isinstance(value, list) else items:
+        yield (*route, key)
+        yield from places(item, (*route, key))
+
+
+@pytest.mark.parametrize("name", ["array", "table"])
+def test_damage_anywhere_is_refused_or_harmless(name, penguins):
+    original = strict_json(FIXTURES / f"{name}_model_v1.json")
+    data = line()[0] if name == "array" else penguins
+    expected = storage.model_from_dict(original).predict(data)
+    for *route, key in places(original):
+        for damage in (..., None, "text", [], {}, 10**400):
+            parent = stored = json.loads(json.dumps(original))
+            for step in route:
+                parent = parent[step]
+            parent[key] = damage
+            if damage is ...:
+                del parent[key]
+            try:
+                model = storage.model_from_dict(stored)
+            except encoding.Damaged:
+                continue
+            assert "Status" in model.summary(), (route, key, damage)
+            assert_allclose(model.predict(data), expected, err_msg=str((route, key, damage)))
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    def cut_short(stored):
+        yield "{"
+        raise OSError(28, "No space left on device")
+
+    model = sw.fit(*line())
+    path.write_text("old")
+    monkeypatch.setattr(storage, "_pieces", cut_short)
+    with pytest.raises(sw.InputError, match="No space left"):
+        model.save(path)
+    assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+
+
+def test_a_path_that_is_no_file_is_refused(path):
+    for bad in (path, path.parent, None):
+        with pytest.raises(sw.InputError, match="model file"):
+            sw.load(bad)
