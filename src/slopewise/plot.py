@@ -10,12 +10,25 @@ new figure, and returns the Matplotlib axes. They share these arguments:
   other options of `fit` that state it, and those that choose a table's columns;
 - `intercept_first`, for a `descend` result with one more parameter than `X` has columns. By
   default the intercept is taken to be at whichever end fits the data better.
+
+`regularisation_path` and `validation_curve` need no data. They take the result of `slopewise.path`
+and a fit with `alpha="cv"`.
 """
 
 from slopewise.views.animation import animate
 from slopewise.views.coefficients import coefficients
 from slopewise.views.loss import loss
 from slopewise.views.path import path
+from slopewise.views.penalties import regularisation_path, validation_curve
 from slopewise.views.rows import fit, residuals
 
-__all__ = ["animate", "coefficients", "fit", "loss", "path", "residuals"]
+__all__ = [
+    "animate",
+    "coefficients",
+    "fit",
+    "loss",
+    "path",
+    "regularisation_path",
+    "residuals",
+    "validation_curve",
+]

@@ -19,6 +19,7 @@ from slopewise.views import pictures
 from slopewise.views.coefficients import draw_coefficients, figure_size
 from slopewise.views.film import make_film
 from slopewise.views.loss import draw_loss, measure_runs
+from slopewise.views.penalties import draw_validation_curve
 from slopewise.views.rows import draw_residuals
 from slopewise.views.scene import Scene
 from slopewise.views.slider import slider_data
@@ -109,6 +110,10 @@ def _checks(scene: Scene, max_rows: int) -> Iterator[Axes]:
     ax = pictures.new_axes(_WIDE)
     draw_loss(ax, scene, measure_runs(scene, measure), measure, by, points=3_000)
     yield ax
+    if scene.model is not None and scene.model.validation_curve is not None:
+        ax = pictures.new_axes(_WIDE)
+        draw_validation_curve(ax, scene.model.validation_curve)
+        yield ax
     if max_rows:
         ax = pictures.new_axes(_WIDE)
         draw_residuals(ax, scene, scene.sample(max_rows))

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.colors import to_rgba
 
+from slopewise.model.paths import RegularisationPath
 from slopewise.numeric import Floats
 from slopewise.views import style
 from slopewise.views.landscape import Plane, Surface, choose_plane
 from slopewise.views.motion import Trail
+from slopewise.views.penalties import regularisation_path
 from slopewise.views.scene import Scene, loss_name
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ def path(
     """Plot the path of the parameters over the contours of the loss, from start to optimum.
 
     With more than two parameters, the contours are those of a plane through the optimum, and the
-    path is projected onto it.
+    path is projected onto it. The result of `slopewise.path` goes to `regularisation_path`.
 
     Args:
         model: A model, a comparison, a `History` or the result of `descend`.
@@ -50,6 +52,8 @@ def path(
         ax: The axes to draw on. By default those of a new figure.
         **data: `target`, `sample_weight` and the other arguments that all plots share.
     """
+    if isinstance(model, RegularisationPath):
+        return regularisation_path(model, ax=ax, **data)
     scene = Scene(model, X, y, data)
     plane, true_params = choose_plane(scene, pair), scene.true_params(truth)
     ax = style.prepare(ax)
@@ -71,9 +75,9 @@ def draw_path(
     rows = [style.thinned(len(t), max(points // len(scene.runs), 100)) for t in scene.trails]
     paths = [place(trail[own]) for trail, own in zip(scene.trails, rows, strict=True)]
     marks = place(np.vstack([plane.origin, *([] if truth is None else [truth])]))
-    limits = _limits(scene, paths, rows, marks, is_line)
+    limits = _limits(scene, paths, rows, marks, plane)
     if is_line:
-        x = np.linspace(*limits[0], 200)
+        x = np.linspace(limits[0, 0], limits[0, 1], 200)
         ax.plot(x, surface.at(x[:, None] - plane.centre), color=_VALLEY, lw=4, alpha=0.4)
     else:
         _draw_contours(ax, surface, plane.centre, limits, np.vstack([marks, *paths]))
@@ -83,7 +87,7 @@ def draw_path(
         spots = _within_reach(spots, limits)
         (line,) = ax.plot(*spots.T, label=run.label, **_look(scene, index, len(spots)))
         trails.append(Trail(index, line, rows[index][: len(spots)]))
-    mark = {"linestyle": "none", "zorder": 5, "color": style.INK}
+    mark: style.Look = {"linestyle": "none", "zorder": 5, "color": style.INK}
     ax.plot(*paths[0][0], "o", label="start", markersize=7, markerfacecolor="white", **mark)
     ax.plot(*marks[0], "*", label="optimum", markersize=13, mec="white", mew=0.7, **mark)
     if truth is not None:
@@ -94,12 +98,12 @@ def draw_path(
     title = f"Path (contours from {count:,} rows)" if (count := surface.sampled_rows) else "Path"
     if scene.runs[0].is_custom and not count:  # The caller's own objective is not known.
         title = f"Path over the {scene.options.loss.replace('_', '-')} loss"
-    style.label(ax, *[*plane.names, loss_name(scene.model)][:2], title)
+    style.label(ax, plane.names[0], loss_name(scene.model) if is_line else plane.names[1], title)
     style.legend(ax)
     return trails
 
 
-def _look(scene: Scene, index: int, points: int) -> dict[str, Any]:
+def _look(scene: Scene, index: int, points: int) -> style.Look:
     """Tell the runs apart by their markers, since dashes would blur a zigzag."""
     is_alone = len(scene.runs) == 1
     is_faint = scene.runs[index].diverged and not is_alone
@@ -116,7 +120,7 @@ def _look(scene: Scene, index: int, points: int) -> dict[str, Any]:
 
 
 def _limits(
-    scene: Scene, paths: list[Floats], rows: list[Any], marks: Floats, is_line: bool
+    scene: Scene, paths: list[Floats], rows: list[Any], marks: Floats, plane: Plane
 ) -> Floats:
     """Make room for the marks and the paths, but follow a run that blows up only a little way."""
     near = [run.near_rows[own] for run, own in zip(scene.runs, rows, strict=True)]
@@ -128,9 +132,10 @@ def _limits(
     spots = spots[(np.abs(spots) < 1e100).all(axis=1)]
     centre, reach = marks[0], np.abs(spots - marks[0]).max(axis=0)
     # An axis along which nothing moves still needs a length, and the valley needs its far side.
-    least = 0.6 * reach.max() if not centre.any() and reach.min() < 1e-3 * reach.max() else 0
-    side = np.where(reach > 1e-9 * np.abs(centre), reach, np.abs(centre) + (not centre.any()))
-    side = np.maximum(np.where(side > 0, side, 1), least) * [0.35, 0 if is_line else 0.35]
+    if plane.is_standardised:
+        reach = np.maximum(reach, 0.6 * reach.max())
+    reach = np.where(reach > 1e-9 * np.abs(centre), reach, np.abs(centre))
+    side = np.where(reach > 0, reach, 1) * [0.35, 0.35 * (len(plane.names) - 1)]
     spots = np.vstack([spots, centre - side, centre + side])
     return np.array([style.padded(values, 0.1) for values in spots.T])
 
@@ -186,12 +191,14 @@ def _label_contours(ax: Axes, lines: ContourSet, limits: Floats, busy: Floats) -
     taken = (busy[style.thinned(len(busy), 400)] - corner) / spans
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.6, "linewidth": 0}
     for level, line in list(zip(levels, lines.get_paths(), strict=True))[-2:3:-2]:
-        spots = (line.interpolated(4).vertices - corner) / spans
+        spots = (np.asarray(line.interpolated(4).vertices) - corner) / spans
         spots = spots[(np.abs(spots - 0.5) < [0.4, 0.45]).all(axis=1)]
         if len(spots):
             room = np.linalg.norm(spots[:, None] - taken, axis=2).min(axis=1)
             spot = spots[np.argmax(np.minimum(room, 0.15) - 0.05 * np.abs(spots[:, 0] - 0.5))]
             taken = np.vstack([taken, spot])
             text = f"{float(f'{level:.{digits}g}'):,.{digits if level > 1e7 else 12}g}"
-            look = {"size": 7, "color": "#3F6480", "ha": "center", "va": "center", "zorder": 2}
-            ax.text(*(corner + spot * spans), text, bbox=box, **look)
+            x, y = corner + spot * spans
+            ax.text(
+                x, y, text, size=7, color="#3F6480", ha="center", va="center", bbox=box, zorder=2
+            )
