@@ -21,6 +21,8 @@ MAX_WORKING_SET = 4096
 # The Gram matrix of this many more columns costs about as much as the pass that gathers it.
 _SPARE_COLUMNS = 256
 _MAX_REFINEMENTS = 4
+# Each stage weakens the penalty by this factor.
+_STAGE, _MAX_STAGES = 3, 40
 # On sparse rows, a few rounds of working sets cost about this many plain passes.
 _PASSES_FOR_WORKING_SETS = 80
 
@@ -34,6 +36,10 @@ class Lasso:
     def iterates(self, problem: Problem, point: Evaluation) -> Iterates:
         """Descend from `point` until nothing but rounding is left."""
         yield Iterate(point, duality_gap(problem, point), steps=0, title=_title(problem))
+        if problem.source.rows < problem.source.width and not _is_sparse(problem):
+            for iterate in self._by_stages(problem, point):
+                point = iterate.point
+                yield iterate
         refinements = 0
         while refinements < _MAX_REFINEMENTS:
             if self._prefers_plain_steps(problem, point, 0):
@@ -54,6 +60,24 @@ class Lasso:
             refinements += is_complete
             yield Iterate(point, bound, title=_title(problem))
 
+    def _by_stages(self, problem: Problem, point: Evaluation) -> Iterates:
+        """Lower the penalty to its strength gradually.
+
+        With more columns than rows, a weak penalty lets the first columns to arrive fit the
+        target exactly, and the right ones then have to displace them one by one.
+        """
+        for _ in range(_MAX_STAGES):
+            factor = (np.abs(point.gradient[:, :-1]) / problem.penalty.l1[:-1]).max() / _STAGE
+            if not factor > 1.5 or _support_size(point) >= MAX_WORKING_SET:
+                return
+            stage = problem.with_alpha(factor * problem.alpha)
+            reached = self._solve_on_working_set(stage, stage.evaluation(*point[:4]), False)
+            reached = problem.evaluation(*reached[:4])
+            if not (reached.loss <= point.loss).all():
+                return
+            point = reached
+            yield Iterate(point, duality_gap(problem, point), title=_title(problem))
+
     def _prefers_plain_steps(self, problem: Problem, point: Evaluation, spent: int) -> bool:
         """Sparse rows make passes cheap, so they get as many as a Gram matrix would have cost."""
         if _has_moments(problem):
@@ -61,7 +85,7 @@ class Lasso:
         source, size = problem.source, _support_size(point)
         if size >= MAX_WORKING_SET:
             return True
-        if self._selection is not None or 4 * source.cells > source.rows * source.width:
+        if self._selection is not None or not _is_sparse(problem):
             return False
         return spent < _PASSES_FOR_WORKING_SETS + size**3 / (10 * (source.cells + 8 * source.width))
 
@@ -97,6 +121,11 @@ def _has_moments(problem: Problem) -> bool:
     return problem.source.known_moments is not None
 
 
+def _is_sparse(problem: Problem) -> bool:
+    source = problem.source
+    return 4 * source.cells <= source.rows * source.width and not _has_moments(problem)
+
+
 def _title(problem: Problem) -> str:
     columns = "the whole Gram matrix" if _has_moments(problem) else "working sets of columns"
     return f"active-set Newton steps on {columns}"
@@ -118,5 +147,6 @@ def _working_set(problem: Problem, point: Evaluation) -> Integers:
     """Return the non-zero columns, and enough of the most eager others to make quick progress."""
     eagerness, support = _eagerness(problem, point), _support_size(point)
     eager = np.count_nonzero(eagerness > 0) - support
-    size = min(support + max(min(support, 2 * eager), _SPARE_COLUMNS), MAX_WORKING_SET)
+    spare = max(min(support, 2 * eager, problem.source.rows // 2), _SPARE_COLUMNS)
+    size = min(support + spare, MAX_WORKING_SET)
     return np.sort(np.argsort(-eagerness, kind="stable")[:size])

@@ -14,6 +14,8 @@ from slopewise.numeric import EPSILON, Floats, Integers, Numbers, ratio
 from slopewise.problem.factoring import inverse_root
 
 _FEWEST_ADMITTED = 16
+# The share by which a round enlarges the free set: less, if the last one mostly swapped members.
+_BOLD, _WARY = 0.5, 0.1
 _MAX_ROUNDS = 2000
 # Rounds that change no sign only correct rounding.
 _MAX_REFINEMENTS = 4
@@ -37,7 +39,7 @@ def minimise_quadratic_l1(
     scale = np.sqrt(np.maximum(curvature.diagonal() + l2, 0))
     unit = ratio(np.ones(1), scale)
     coef = np.where((scale == 0) & (np.abs(gradient) < l1), 0.0, start)
-    slope, refinements = gradient, 0
+    slope, refinements, growth = gradient, 0, _BOLD
     for _ in range(_MAX_ROUNDS):
         threads.stop_if_cancelled()
         signs = np.where(coef == 0, -np.sign(slope), np.sign(coef))
@@ -47,7 +49,7 @@ def minimise_quadratic_l1(
         urge = np.where(is_free, np.abs(pull), -signs * pull) - noise
         if not urge.max(initial=0) > 0:
             break
-        face = _admit(is_free, urge)
+        face = _admit(is_free, urge, growth)
         matrix = curvature.take(face, axis=0).take(face, axis=1)
         matrix.flat[:: len(face) + 1] += l2[face]
         matrix *= unit[face]
@@ -61,15 +63,16 @@ def minimise_quadratic_l1(
         refinements = refinements + 1 if ((before == 0) == pinned).all() else 0
         if refinements == _MAX_REFINEMENTS:
             break
+        growth = _WARY if 2 * pinned.sum() > (before == 0).sum() else _BOLD
         moved = coef - start
         slope = gradient + 2 * (curvature @ moved + l2 * moved)
     return coef
 
 
-def _admit(is_free: Numbers, urge: Floats) -> Integers:
+def _admit(is_free: Numbers, urge: Floats, growth: float) -> Integers:
     """Return the coefficients that are free to move, and the most eager of the zeros."""
     free, eager = np.flatnonzero(is_free), np.flatnonzero(~is_free & (urge > 0))
-    room = max(len(free) // 2, _FEWEST_ADMITTED)
+    room = max(int(growth * len(free)), _FEWEST_ADMITTED)
     return np.concatenate([free, eager[np.argsort(-urge[eager], kind="stable")[:room]]])
 
 
@@ -82,7 +85,7 @@ def _descend(matrix: Floats, pull: Floats, coef: Floats, signs: Floats) -> tuple
     root = _damped_inverse_root(matrix)
     size = len(coef)
     step, pinned = np.zeros(size), np.zeros(size, bool)
-    blocked = np.empty((size, size))
+    blocked = np.empty((_FEWEST_ADMITTED, size))
     white = root @ pull / -2
     for count in range(size):
         ahead = white @ root
@@ -96,6 +99,8 @@ def _descend(matrix: Floats, pull: Floats, coef: Floats, signs: Floats) -> tuple
         first, length = falling[nearest], max(lengths[nearest], 0)
         step += length * ahead
         step[first], pinned[first] = -coef[first], True
+        if count == len(blocked):
+            blocked = np.vstack([blocked, blocked])
         normal, others = root[:, first], blocked[:count]
         for _ in range(2):  # Gram and Schmidt's second sweep undoes the rounding of the first.
             normal = normal - (others @ normal) @ others
