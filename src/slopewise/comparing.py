@@ -110,8 +110,8 @@ def _plan(
     runs = {}
     for method in methods:
         taken = [name for name in settings if name in METHODS[method].options]
-        for values in product(*(settings[name] for name in taken)):
-            own = dict(zip(taken, values, strict=True))
+        for choice in product(*(settings[name] for name in taken)):
+            own = dict(zip(taken, choice, strict=True))
             options = shared.for_method(method, **own)
             varied = [_describe(name, own[name]) for name in taken if len(settings[name]) > 1]
             runs[f"{method} ({', '.join(varied)})" if varied else method] = options
@@ -156,8 +156,7 @@ def _settled(exact: Model, shared: Options) -> dict[str, Any]:
 
 def _run(dataset: Dataset, options: Options) -> Model:
     """Fit, with the run's seconds and passes unaffected by the runs before it."""
-    source = dataset.source
-    if options.method not in ("auto", "exact") and source.cells <= _WARM_UP_CELLS:
+    if options.method not in ("auto", "exact") and dataset.source.cells <= _WARM_UP_CELLS:
         with suppress(DivergenceError):
             _fit_apart(dataset, options.changed(max_steps=1, callback=None))
     return _fit_apart(dataset, options)

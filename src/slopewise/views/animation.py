@@ -148,8 +148,10 @@ def _poses(film: Film) -> Iterator[tuple[Line2D, list[tuple[Floats, Floats]]]]:
             x, y = np.asarray(part.line.get_xydata()).T
             if isinstance(part, Trail):
                 lengths = film.lengths(part)
-                look = {"color": part.line.get_color(), "mec": style.INK, "mew": 0.6, "ms": 7}
+                (head,) = ax.plot(
+                    [], "o", color=part.line.get_color(), mec=style.INK, mew=0.6, ms=7
+                )
                 yield part.line, [(x[:end], y[:end]) for end in lengths]
-                yield ax.plot([], "o", **look)[0], [(x[[end - 1]], y[[end - 1]]) for end in lengths]
+                yield head, [(x[[end - 1]], y[[end - 1]]) for end in lengths]
             else:
                 yield part.line, [(x, heights) for heights in film.heights(part)]

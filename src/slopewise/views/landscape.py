@@ -10,8 +10,8 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.errors import InputError
 from slopewise.formulas.losses import Huber, Loss
+from slopewise.formulas.penalties import Penalty
 from slopewise.numeric import Floats, ratio
-from slopewise.problem.objective import Problem
 from slopewise.views import style
 from slopewise.views.scene import Scene, position
 
@@ -28,6 +28,7 @@ class Plane(NamedTuple):
         readers: Rows that turn a change in the parameters into coordinates.
         centre: The coordinates of the optimum.
         names: The axes' labels.
+        is_standardised: Whether both axes are in the target's units.
     """
 
     origin: Floats
@@ -35,6 +36,7 @@ class Plane(NamedTuple):
     readers: Floats
     centre: Floats
     names: list[str]
+    is_standardised: bool = False
 
     def project(self, params: Floats) -> Floats:
         """Return the coordinates of each row of `params`."""
@@ -77,10 +79,14 @@ def _main_plane(scene: Scene, origin: Floats) -> Plane:
     # A straight path spans no plane. The way that plain descent would set off completes one.
     start = scene.trails_of(scene.runs[0])[0]
     downhill = ratio(problem.evaluate(start).gradient[scene.output], problem.scale)
-    spares = [downhill, 1.0 * (problem.scale > 0), np.arange(len(origin)) * (problem.scale > 0)]
+    spares: list[Any] = [
+        downhill,
+        1.0 * (problem.scale > 0),
+        np.arange(len(origin)) * (problem.scale > 0),
+    ]
     size = np.linalg.norm(moves) or 1.0
     spares = [
-        ratio(spare, np.linalg.norm(spare)) * size * weight
+        spare * size * weight / (np.linalg.norm(spare) or 1.0)
         for spare, weight in zip(spares, (1e-5, 1e-8, 1e-8), strict=True)
     ]
     _, lengths, axes = np.linalg.svd(np.vstack([moves, *spares]), full_matrices=False)
@@ -93,7 +99,7 @@ def _main_plane(scene: Scene, origin: Floats) -> Plane:
         f"{which} direction ({share:.0%} of the path)"
         for which, share in zip(("main", "second"), shares, strict=False)
     ]
-    return Plane(origin, directions, readers, np.zeros(2), names)
+    return Plane(origin, directions, readers, np.zeros(2), names, is_standardised=True)
 
 
 class Surface:
@@ -112,7 +118,7 @@ class Surface:
         self._plane, self.sampled_rows = plane, None
         loss = self._loss = _for_one_target(problem.loss, scene.output)
         stack = np.vstack([plane.origin, plane.directions])
-        columns = partial(_plane_columns, problem, problem.centred(stack), scene.output)
+        columns = partial(_plane_columns, problem.centre, problem.centred(stack), scene.output)
         sums = problem.source.sum(partial(_plane_sums, loss, columns))
         self._products, self._tangent = (part / problem.weight for part in sums)
         self.curvature = self._products[1:, 1:]
@@ -138,7 +144,7 @@ class Surface:
         penalty, (origin, directions, *_) = self._problem.penalty, self._plane
         moving = directions.any(axis=0)
         fixed = penalty.value(np.where(moving, 0, origin))
-        penalty = penalty._make(strength[moving] for strength in penalty)
+        penalty = Penalty(penalty.l1[moving], penalty.l2[moving])
         origin, directions = origin[moving], directions[:, moving]
         parts = np.array_split(offsets, len(offsets) * len(origin) // 2**16 + 1)
         return fixed + np.concatenate([penalty.value(origin + part @ directions) for part in parts])
@@ -150,9 +156,9 @@ def _for_one_target(loss: Loss, output: int) -> Loss:
     return loss
 
 
-def _plane_columns(problem: Problem, stack: Floats, output: int, block: Block) -> Floats:
+def _plane_columns(centre: Floats, stack: Floats, output: int, block: Block) -> Floats:
     """Return the residuals at the optimum, then the change in the predictions along each axis."""
-    columns = block.features.times(stack[:, :-1], problem.centre) + stack[:, -1:]
+    columns = block.features.times(stack[:, :-1], centre) + stack[:, -1:]
     columns[0] = block.targets[:, output] - columns[0]
     return columns
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from slopewise.errors import InputError, did_you_mean
 from slopewise.numeric import EPSILON, Floats
@@ -136,18 +136,19 @@ def draw_loss(
         rows = style.thinned(len(curve), max(points // len(curves), 100))
         rows = rows[np.abs(curve[rows]) < _LARGEST]
         clock, held_out = getattr(run.history, by)[rows], run.history.validation_loss
-        look = style.series(index) | {"linewidth": 1.8, "markersize": 3.5}
+        look = style.series(index)
+        look.update(linewidth=1.8, markersize=3.5)
         look["marker"] = style.MARKERS[index % len(style.MARKERS)] if len(rows) <= 30 else ""
         is_validated = held_out is not None and measure == "loss"
         name = "training" if alone and is_validated else run.label
         trails.append(Trail(index, ax.plot(clock, curve[rows], label=name, **look)[0], rows))
         if held_out is not None and is_validated:
-            own = style.series(1) if alone else look | {"linewidth": 0.9, "alpha": 0.6}
+            own: style.Look = style.series(1) if alone else {**look, "linewidth": 0.9, "alpha": 0.6}
             ax.plot(clock, held_out[rows], label="validation" if alone or not index else "", **own)
     _frame(ax, scene, curves, measure != "loss" or None if log is None else log)
     if by != "seconds":
-        ax.xaxis.set_major_locator(MaxNLocator(6, integer=ax.get_xlim()[1] >= 3))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5], integer=ax.get_xlim()[1] >= 1))
+        ax.xaxis.set_major_formatter("{x:,.10g}")
     title = "Loss" if measure == "loss" else "Convergence"
     style.label(ax, CLOCKS[by], _MEASURES[measure] or loss_name(scene.model), title)
     if len(ax.lines) > 1 or scene.runs[0].diverged:
@@ -168,6 +169,9 @@ def _frame(ax: Axes, scene: Scene, curves: list[Floats], log: bool | None) -> No
     low, high = positive.min(), positive.max()
     if (high > 20 * low and shown.min() >= 0) if log is None else log:
         ax.set_yscale("log", nonpositive="mask")
+        if 10 * low < high < 1000 * low and 1e-4 < low < 1e5:  # Powers of ten would be too few.
+            ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:,.10g}")
+            ax.yaxis.set_minor_formatter(NullFormatter())
         if not follows_all:
             ax.set_ylim(low / 2, high * 5)
     elif not follows_all:

@@ -74,7 +74,8 @@ def stage(film: Film, panel: Panel) -> tuple[dict[str, Any], dict[str, Any]]:
         return np.moveaxis(units.round().astype(int).reshape(points.shape), -1, 0)
 
     moving = []
-    for part, look in zip(parts, looks, strict=True):
+    for index, look in enumerate(looks):
+        part = parts[index]
         x, y = np.asarray(part.line.get_xydata()).T
         if isinstance(part, Trail):
             x, y = place(x, y)
@@ -92,7 +93,7 @@ def _look(part: Trail | Shape) -> dict[str, Any]:
     line = part.line
     is_cloud = line.get_linestyle() == "None"
     width = (line.get_markersize() if is_cloud else line.get_linewidth()) * _UNITS_PER_POINT
-    dashes = style.series(part.run)["linestyle"] if line.is_dashed() else "-"
+    dashes: Any = style.series(part.run)["linestyle"] if line.is_dashed() else "-"
     return {
         "isCloud": is_cloud,
         "color": to_hex(line.get_color()),

@@ -96,8 +96,11 @@ def draw_fit(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -> li
     for index, (run, trail) in enumerate(zip(scene.runs, scene.trails, strict=True)):
         heights = partial(_heights, sample, trail, along)
         name = "fitted" if len(scene.runs) == 1 and not run.diverged else run.label
-        look = style.series(index) | {"linewidth": 2.2, "scaley": bool(run.near_rows[-1])}
-        (line,) = ax.plot(x[along], heights(np.array([-1]))[0], label=name, **look)
+        look = style.series(index)
+        (line,) = ax.plot(x[along], heights(np.array([-1]))[0], label=name, linewidth=2.2, **look)
+        if run.diverged and len(scene.runs) == 1:  # Its last line is far out of sight.
+            first = heights(np.arange(min(len(trail), 5)))
+            ax.plot(x[along], first.T, linewidth=1, alpha=0.5, **look)[0].set_label("first steps")
         shapes.append(Shape(index, line, heights))
     if truth is not None:
         true_line = sample.predict(truth[None])[0, along]
@@ -131,7 +134,8 @@ def _draw_clouds(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -
     observed, shapes = sample.target(scene.output), []
     spans, runs = [observed], _runs_in_view(scene)
     if truth is not None:
-        look = _dots(sample.rows, style.INK) | {"marker": "+", "markeredgewidth": 0.6}
+        look = _dots(sample.rows, style.INK)
+        look.update(marker="+", markeredgewidth=0.6)
         ax.plot(observed, sample.predict(truth[None])[0], label="true model", **look)
     for index in runs:
         heights = partial(_heights, sample, scene.trails[index], slice(None))
@@ -180,10 +184,10 @@ def _runs_in_view(scene: Scene) -> list[int]:
 
 def _rows_drawn(scene: Scene, sample: Sample) -> str:
     total = "" if sample.is_whole else f" of {scene.dataset.source.rows:,}"
-    return f"{sample.rows:,}{total} rows"
+    return f"{sample.rows:,}{total} row{'' if sample.rows == 1 and not total else 's'}"
 
 
-def _cloud(scene: Scene, sample: Sample, index: int) -> dict[str, Any]:
+def _cloud(scene: Scene, sample: Sample, index: int) -> style.Look:
     run, is_alone = scene.runs[index], len(scene.runs) == 1
     return _dots(sample.rows * len(scene.runs), style.series(index)["color"]) | {
         "marker": style.MARKERS[index % len(style.MARKERS)],
@@ -191,7 +195,7 @@ def _cloud(scene: Scene, sample: Sample, index: int) -> dict[str, Any]:
     }
 
 
-def _dots(count: int, color: str) -> dict[str, Any]:
+def _dots(count: int, color: str) -> style.Look:
     """The more points there are, the smaller and fainter each is."""
     size, alpha = (np.interp(count, [50, 500, 5000], ends) for ends in ([6, 4, 3], [0.8, 0.5, 0.3]))
     look = {"marker": "o", "markersize": size, "markeredgewidth": 0, "alpha": alpha}

@@ -23,7 +23,7 @@ class Run(NamedTuple):
     Attributes:
         name: Its name in a legend.
         history: Its record.
-        diverged: Whether it is known to have blown up.
+        diverged: Whether it blew up.
     """
 
     name: str
@@ -75,7 +75,7 @@ def as_subject(given: Any) -> Subject:
         runs = [Run(name, given.histories[name], name in given.diverged) for name in names]
         return Subject(runs, given.exact)
     if isinstance(given, History):
-        return Subject([Run("descent", given)])
+        return Subject([Run("descent", given, given.loss[-1] > _RUNAWAY * abs(given.loss[0]))])
     if isinstance(getattr(given, "history", None), History):
         return Subject([Run("descent", given.history, isinstance(given, DivergenceError))])
     for holder in ("model_", "model"):  # The estimator, and an online learner.

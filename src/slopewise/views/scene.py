@@ -25,7 +25,12 @@ from slopewise.problem.objective import Problem
 from slopewise.views.runs import Run, as_subject
 from slopewise.views.sample import Sample, stand_in
 
-_LOSS_NAMES = {Huber: "huber", Quantile: "quantile", EpsilonInsensitive: "epsilon_insensitive"}
+_LOSSES: dict[type, tuple[str, str]] = {
+    Squared: ("squared", "mean squared error"),
+    Huber: ("huber", "Huber loss"),
+    Quantile: ("quantile", "quantile loss"),
+    EpsilonInsensitive: ("epsilon_insensitive", "epsilon-insensitive loss"),
+}
 _OBJECTIVE = ("alpha", "l1_ratio", "standardize_penalty", "fit_intercept")
 _OF_A_BARE_HISTORY = (*_OBJECTIVE, "loss", "delta", "quantile", "epsilon")
 # A fit with a gap this small is drawn as the optimum.
@@ -67,7 +72,7 @@ class Scene:
             has_intercept = not is_pinned or (self.runs[0].is_custom and self._has_spare_parameter)
             return self._stated if has_intercept else self._stated.changed(fit_intercept=False)
         stated = {name: getattr(model, name) for name in _OBJECTIVE} | model.loss._asdict()
-        return Options(stated | {"loss": _LOSS_NAMES.get(type(model.loss), "squared")})
+        return Options(stated | {"loss": _LOSSES[type(model.loss)][0]})
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -254,7 +259,4 @@ def loss_name(model: Model | None) -> str:
     """Say what a history's `loss` is."""
     if model is None:
         return "loss"
-    kind = _LOSS_NAMES.get(type(model.loss), "").replace("_", "-").replace("h", "H")
-    return (f"{kind} loss" if kind else "mean squared error") + (
-        " + penalty" if model.alpha else ""
-    )
+    return _LOSSES[type(model.loss)][1] + (" + penalty" if model.alpha else "")

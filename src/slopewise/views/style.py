@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -12,16 +12,25 @@ from slopewise.numeric import Floats, Integers
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Keyword arguments for one of Matplotlib's artists.
+Look: TypeAlias = dict[str, Any]
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less their faint yellow.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY = "#E69F00", "#56B4E9"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 INK, GREY, RULE = "#1F2933", "#7B8794", "#D9DEE3"
 # Colour is never the only difference between two series.
-DASHES = ("-", (0, (5, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.5, 1.2, 1.5)), (0, (2.5, 1.2)))
+DASHES: tuple[Any, ...] = (
+    "-",
+    (0, (5, 1.5)),
+    (0, (1.2, 1.2)),
+    (0, (5, 1.5, 1.2, 1.5)),
+    (0, (2.5, 1.2)),
+)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 # Give these to any text that holds the user's words, or `$a_$` would be typeset as a formula.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+PLAIN: Look = {"parse_math": False, "usetex": False}
 
 _LONGEST_NAME = 40
 
@@ -40,7 +49,7 @@ def prepare(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
     return ax
 
 
-def series(index: int) -> dict[str, Any]:
+def series(index: int) -> Look:
     """Return the colour and dashes of the `index`th line."""
     return {"color": PALETTE[index % len(PALETTE)], "linestyle": DASHES[index % len(DASHES)]}
 
