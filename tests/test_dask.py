@@ -4,6 +4,7 @@ import _thread
 import gc
 import json
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -12,6 +13,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 from typer.testing import CliRunner
 
@@ -22,6 +24,7 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
+Partitions = pytest.importorskip("slopewise.data.remote.partitions").Partitions
 
 pytestmark = pytest.mark.xdist_group("dask")
 
@@ -122,6 +125,9 @@ def test_unknown_sizes_and_empty_partitions(client):
         {"fit_intercept": False},
         {"method": "exact"},
         {"validation": 0.2},
+        {"method": "momentum"},
+        {"alpha": 0.1, "l1_ratio": 1.0},
+        {"alpha": "cv"},
     ],
     ids=str,
 )
@@ -129,6 +135,56 @@ def test_options_give_the_local_answer(client, options):
     X, y, _ = arrays()
     model = sw.fit(da.from_array(X, (250, -1)), y, **options)
     assert_same(model, sw.fit(X, y, **options))
+
+
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_other_losses_take_few_rounds_and_a_bounded_sample(client, loss, monkeypatch):
+    X, y, _ = arrays(100_000)
+    sizes, fold = [], Partitions.fold
+
+    def measured(*arguments):
+        sizes.append(len(pickle.dumps(result := fold(*arguments))))
+        return result
+
+    monkeypatch.setattr(Partitions, "fold", measured)
+    lazy = da.random.default_rng(0).standard_normal(X.shape, chunks=(20_000, -1))
+    assert_same(sw.fit(lazy, y, loss=loss), sw.fit(lazy.compute(), y, loss=loss), 1e-5)
+    assert len(sizes) <= 25
+    assert max(sizes) < X.nbytes / 10
+
+
+@pytest.mark.parametrize("options", [{}, {"errors": "robust"}, {"cluster": "town"}], ids=str)
+def test_standard_errors_and_intervals(client, options):
+    frame = table().dropna()
+    lazy = dd.from_pandas(frame, npartitions=3)
+    model, local = (sw.fit(data, target="price", **options) for data in (lazy, frame))
+    np.testing.assert_allclose(model.stderr, local.stderr, rtol=1e-6)
+    assert model.passes == 1 + len(options)
+    lower, _ = model.predict_interval(lazy)
+    np.testing.assert_allclose(lower.compute(), local.predict_interval(frame)[0], rtol=1e-6)
+
+
+def test_clusters_that_span_the_chunks_of_an_array():
+    X, y, _ = arrays()
+    labels = np.arange(600)[::-1] // 45
+    local = sw.fit(X, y, cluster=labels)
+    for given in (labels, da.from_array(labels, 70)):
+        model = sw.fit(da.from_array(X, 100), y, cluster=given)
+        np.testing.assert_allclose(model.stderr, local.stderr, rtol=1e-8)
+
+
+def test_estimator_and_plots(client):
+    frame = table().dropna()
+    lazy, columns = dd.from_pandas(frame, npartitions=3), ["size", "town"]
+    regressor = sw.GDRegressor().fit(lazy[columns], lazy.price)
+    local = sw.GDRegressor().fit(frame[columns], frame.price)
+    assert list(regressor.feature_names_in_) == columns
+    assert isinstance(regressor.predict(lazy[columns]), dd.Series)
+    assert regressor.score(lazy[columns], lazy.price) == pytest.approx(local.model_.r2)
+    X, y, _ = arrays()
+    lazy = da.from_array(X, 200)
+    model = sw.GDRegressor(method="gd").fit(lazy, y).model_
+    assert sw.plot.path(model, lazy, y, ax=Figure().add_subplot()).lines
 
 
 def test_wide_array_takes_few_rounds(client):
@@ -325,7 +381,7 @@ def test_a_killed_worker_does_not_change_the_answer(client):
         if victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
-    options = {"method": "exact", "validation": 0.2, "tol": None, "max_steps": 3}
+    options = {"method": "gd", "loss": "huber", "delta": 1.0, "tol": None, "max_steps": 4}
     model = sw.fit(*lazy, callback=kill, **options)
     assert not victims
     assert_same(model, sw.fit(X, y, **options))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import add
 from typing import Any, NoReturn
 
 import numpy as np
@@ -47,7 +49,7 @@ class DeviceMatrix(Matrix):
         return np.concatenate([coef @ strip.T for _, strip in self._strips(shift)], axis=1)
 
     def transpose_times(self, factors: Floats, shift: Floats) -> Floats:
-        return sum(factors[:, rows] @ strip for rows, strip in self._strips(shift))
+        return reduce(add, (factors[:, rows] @ strip for rows, strip in self._strips(shift)))
 
     def residual_sums(
         self, params: Floats, shift: Floats, targets: Floats, weights: Floats | None

@@ -68,9 +68,12 @@ class RowValues(NDArrayOperatorsMixin):
         operands = [self._operand(one, name.startswith("logical")) for one in inputs]
         values = getattr(self.device.xp, name)(*operands)
         result = self._result(values, _axis_after(name, inputs))
-        if out and not isinstance(out[0], RowValues):
+        if not out:
+            return result
+        if not (isinstance(out[0], RowValues) and isinstance(result, RowValues)):
             refuse_host_copy()
-        return result  # `x += y` binds this to x, so the caller's data is never written to.
+        out[0].values = result.values  # The array itself may be the user's, and is left alone.
+        return out[0]
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return _FUNCTIONS.get(function, refuse_host_copy)(*arguments, **options)
@@ -144,8 +147,10 @@ class RowValues(NDArrayOperatorsMixin):
         """Set places along the first axis. The standard cannot scatter, so this makes a copy."""
         shape = (len(self),) + (1,) * (self.ndim - 1)
         marks, spread = np.zeros(shape, bool), np.zeros(shape)
-        marks[key], spread[key] = True, on_host(values)
-        self.values = _where(marks, spread, self).values
+        marks[key] = True
+        if np.ndim(key):
+            spread[key], values = on_host(values), spread
+        self.values = _where(marks, values, self).values
 
     def _positions(self, index: Any) -> Any:
         xp = self.device.xp
@@ -219,7 +224,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.sort: partial(_along_axis, "sort"),
     np.cumsum: partial(_along_axis, "cumulative_sum"),
     np.count_nonzero: lambda rows: int((rows != 0).sum()),
-    np.nanmax: lambda rows, initial: np.where(np.isnan(rows), initial, rows).max(initial=initial),
+    np.nanmax: lambda rows, initial: rows.max(where=~np.isnan(rows), initial=initial),
     np.flatnonzero: _flatnonzero,
     np.searchsorted: _searchsorted,
     np.einsum: _einsum,

@@ -17,7 +17,10 @@ class RemoteFiles:
 
 def is_dask(data: object) -> bool:
     """Tell whether this is a Dask array, frame or series."""
-    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "ndim")
+    kind = type(data)
+    if not (hasattr(kind, "__dask_graph__") and hasattr(kind, "ndim")):
+        return False
+    return kind.__module__.startswith("dask")  # xarray's arrays have both, whatever they hold.
 
 
 def is_dask_frame(data: object) -> bool:

@@ -80,7 +80,13 @@ def refuse_batches() -> NoReturn:
 
 def block_sum(function: Callable[[Block], Sum], blocks: Iterable[Block], min_rows: int) -> Sum:
     """Add up a function over large blocks, cutting them up as rows in memory are."""
-    return reduce(add, (MemorySource(block).sum(function, min_rows) for block in blocks))
+
+    def total(block: Block) -> Sum:
+        if block.rows < 2 * min_rows:  # With one thread, halves would only add a large merge.
+            return function(block.take(slice(None)))
+        return MemorySource(block).sum(function, min_rows)
+
+    return reduce(add, map(total, blocks))
 
 
 def _partition_sum(
