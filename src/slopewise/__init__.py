@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from slopewise.history import History
     from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
+    from slopewise.online.stream import Online
     from slopewise.model.paths import RegularisationPath, ValidationCurve
     from slopewise.model.storage import load
     from slopewise.regularisation import path
@@ -33,6 +34,7 @@ _HOMES = {
     "GDRegressor": "estimator",
     "History": "history",
     "Model": "model.model",
+    "Online": "online.stream",
     "RegularisationPath": "model.paths",
     "ValidationCurve": "model.paths",
     "path": "regularisation",
@@ -52,6 +54,7 @@ __all__ = [
     "History",
     "InputError",
     "Model",
+    "Online",
     "RegularisationPath",
     "ValidationCurve",
     "compare",

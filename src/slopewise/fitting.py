@@ -19,6 +19,7 @@ from slopewise.model import estimation
 from slopewise.model.model import Model, Quality
 from slopewise.options import FIELDS, Options
 from slopewise.problem.objective import Problem
+from slopewise.problem.roots import root_if_ill_conditioned
 from slopewise.solvers.automatic import NARROW_WIDTH, is_narrow
 from slopewise.solvers.choice import choose_solver
 from slopewise.solvers.loop import Observer, Solution, run
@@ -94,7 +95,7 @@ def pose(source: Source, options: Options) -> Problem:
         source.moments()  # The one pass gives the marginals too.
     problem = Problem(
         source,
-        _loss(options, source.n_targets),
+        loss_of(options, source.n_targets),
         options.fit_intercept,
         float(options.alpha),
         options.l1_ratio,
@@ -107,7 +108,8 @@ def pose(source: Source, options: Options) -> Problem:
     return problem
 
 
-def _loss(options: Options, n_targets: int) -> Loss:
+def loss_of(options: Options, n_targets: int) -> Loss:
+    """Return the loss that the options name. Huber's delta is 1 until it has been found."""
     match options.loss:
         case "huber":
             deltas = np.array(1 if options.delta is None else options.delta, float).reshape(-1, 1)
@@ -129,6 +131,7 @@ def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Opti
     if preconditioner and options.method == "auto":
         description = f"descent preconditioned by {preconditioner.title}"
     inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
+    keeps_moments = problem.is_squared and source.width <= NARROW_WIDTH
     return Model(
         params=params.copy(),
         status=solution.status,
@@ -142,17 +145,14 @@ def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Opti
         l1_ratio=problem.l1_ratio,
         standardize_penalty=problem.standardize_penalty,
         fit_intercept=problem.fit_intercept,
-        options={
-            name: value
-            for name, value in options.given.items()
-            if isinstance(value, str | int | float | None)
-        },
+        options=options.storable,
         schema=dataset.schema,
         omissions=dataset.omissions,
         quality=Quality.of(problem, squares.data_loss),
         collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
         constant=tuple(np.flatnonzero(problem.scale[:-1] == 0).tolist()),
-        moments=source.moments() if problem.is_squared and source.width <= NARROW_WIDTH else None,
+        moments=source.moments() if keeps_moments else None,
+        root=root_if_ill_conditioned(source, preconditioner) if keeps_moments else None,
         inference=inference,
         why_no_errors=why_no_errors,
         passes=source.passes,

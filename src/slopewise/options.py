@@ -295,6 +295,12 @@ class Options(OptionFields):
     def finds_delta(self) -> bool:
         return self.loss == "huber" and self.delta is None
 
+    @property
+    def storable(self) -> dict[str, Any]:
+        """The options that were given, as far as a file can hold them."""
+        given = self.given.items()
+        return {name: value for name, value in given if isinstance(value, str | int | float | None)}
+
     def generator(self) -> np.random.Generator:
         """Return a fresh stream of random numbers for `random_state`."""
         if isinstance(self.random_state, np.random.RandomState):

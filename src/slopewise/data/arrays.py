@@ -135,25 +135,37 @@ def weight_unit(largest: float) -> float:
     return 1.0 if 1e-12 < largest < 1e12 else largest or 1.0
 
 
-def _sparse_matrix(X: Any, weights: Floats | None) -> Matrix:
+def check_sparse(X: Any) -> None:
+    """Refuse a sparse matrix that is malformed or does not hold real numbers."""
     if X.dtype.kind not in "fiub":
         raise InputError(f"X must hold real numbers, not {X.dtype}.")
     _check_structure(X)
-    if X.shape[0] * X.shape[1] <= SMALL_CELLS:
-        return ArrayMatrix(X.astype(np.float64).toarray())
 
+
+def as_csr(X: Any) -> Any:
+    """Return a checked sparse matrix as CSR floats with no repeated entry."""
     from slopewise.data.compiled import SparseMatrix
     from slopewise.kernels.products import repeats_a_column
 
     if X.dtype not in (np.float32, np.float64):
         X = X.astype(np.float64)
     X = X.tocsr()
-    matrix = SparseMatrix.from_csr(X)
-    if repeats_a_column(np.full(X.shape[1], -1), matrix.stored):
+    if repeats_a_column(np.full(X.shape[1], -1), SparseMatrix.from_csr(X).stored):
         X = X.astype(np.float64, copy=True)
         X.has_canonical_format = X.has_sorted_indices = False
         X.sum_duplicates()
-        matrix = SparseMatrix.from_csr(X)
+    return X
+
+
+def _sparse_matrix(X: Any, weights: Floats | None) -> Matrix:
+    check_sparse(X)
+    if X.shape[0] * X.shape[1] <= SMALL_CELLS:
+        return ArrayMatrix(X.astype(np.float64).toarray())
+
+    from slopewise.data.compiled import SparseMatrix
+
+    X = as_csr(X)
+    matrix = SparseMatrix.from_csr(X)
     base = _offsets(X, weights)
     if not base.any():
         return matrix

@@ -89,7 +89,7 @@ def _visit(examples: Examples, place: int) -> int:
 
 
 @inlined
-def _offset(params: Floats, rest: Floats) -> float:
+def offset_of(params: Floats, rest: Floats) -> float:
     """Return the prediction for a row of zeros."""
     offset = params[-1]
     for j in range(len(rest)):
@@ -119,8 +119,8 @@ def take_steps(
     A batch can span calls: `filled` of its rows are in `at.sums` already.
     """
     rest, count, step = examples.rest, len(examples.order), 0
-    offset = _offset(at.params, rest)
-    anchor_offset = _offset(at.anchor, rest) if len(at.anchor) else 0.0
+    offset = offset_of(at.params, rest)
+    anchor_offset = offset_of(at.anchor, rest) if len(at.anchor) else 0.0
     for place in range(count):
         i = _visit(examples, place)
         weight = weight_of(examples.weights, i)
@@ -132,21 +132,21 @@ def take_steps(
             at.sums[-1] += weight * factor
         filled += 1
         if filled == batch_size or (ends_batch and place == count - 1):
-            _subtract_rest(at.sums, rest)
+            subtract_rest(at.sums, rest)
             share = 1 / (filled * examples.mean_weight)
-            _step(at, rule, rates[step], steps_before + step + 1, share)
-            offset, filled, step = _offset(at.params, rest), 0, step + 1
+            apply_step(at, rule, rates[step], steps_before + step + 1, share)
+            offset, filled, step = offset_of(at.params, rest), 0, step + 1
 
 
 @inlined
-def _subtract_rest(sums: Floats, rest: Floats) -> None:
+def subtract_rest(sums: Floats, rest: Floats) -> None:
     total = sums[-1]
     for j in range(len(rest)):
         sums[j] -= total * rest[j]
 
 
 @inlined
-def _step(at: Position, rule: Rule, rate: float, step: int, share: float) -> None:
+def apply_step(at: Position, rule: Rule, rate: float, step: int, share: float) -> None:
     params, sums = at.params, at.sums
     for j in range(len(at.anchor)):
         sums[j] -= at.anchor_gradient[j] / share

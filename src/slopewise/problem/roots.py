@@ -11,11 +11,19 @@ from slopewise.data.moments import Moments
 from slopewise.data.source import BLOCK_CELLS, Source
 from slopewise.numeric import EPSILON, Floats
 from slopewise.problem.factoring import split_faint
+from slopewise.problem.preconditioners import Preconditioner
 
 # A direction is taken from a Gram matrix if it keeps this share of its square, once the
 # earlier ones are taken out. The others are measured again.
 _CLEAR = 1e-4
 _MAX_ROUNDS = 8
+
+
+def root_if_ill_conditioned(source: Source, exact: Preconditioner | None) -> Floats | None:
+    """Measure a root of the moments if they alone could not give ten digits of a later fit."""
+    if exact is None or source.rounding or EPSILON * exact.amplification**2 < 1e-10:
+        return None
+    return measured_root(source, source.moments())
 
 
 def measured_root(source: Source, moments: Moments) -> Floats:

@@ -20,22 +20,36 @@ def starting_point(problem: Problem, options: Options) -> Floats:
     makes the mean residual zero.
     """
     params = problem.constant_model()
-    coef_init, intercept_init = options.coef_init, options.intercept_init
-    if isinstance(coef_init, str):
-        params[:] = options.generator().standard_normal(params.shape)
-        params[:, -1] *= problem.fit_intercept
-    else:
-        if coef_init is not None:
-            params[:, :-1] = _shaped(coef_init, "coef_init", params[:, :-1].shape)
-            params[:, -1] -= params[:, :-1] @ problem.centre
+    coef_init = options.coef_init
+    _fill_in(params, options)
+    if options.intercept_init is None and not isinstance(coef_init, str):
         if options.precondition == "none":
             params[:, -1] = 0
-    if intercept_init is not None:
-        params[:, -1:] = _shaped(intercept_init, "intercept_init", (len(params), 1))
+        elif coef_init is not None:
+            params[:, -1] -= params[:, :-1] @ problem.centre
     if coef_init is not None and options.precondition != "none":
         # Centred, a constant column is zero and never moves, so the intercept takes its part.
         params = problem.move(params, -params * (problem.scale == 0))
     return params
+
+
+def given_start(options: Options, n_targets: int, width: int) -> Floats | None:
+    """Return the parameters that the user gave, if any, with zeros for the rest."""
+    if options.coef_init is None and options.intercept_init is None:
+        return None
+    params = np.zeros((n_targets, width + 1))
+    _fill_in(params, options)
+    return params
+
+
+def _fill_in(params: Floats, options: Options) -> None:
+    if isinstance(options.coef_init, str):
+        params[:] = options.generator().standard_normal(params.shape)
+        params[:, -1] *= options.fit_intercept
+    elif options.coef_init is not None:
+        params[:, :-1] = _shaped(options.coef_init, "coef_init", params[:, :-1].shape)
+    if options.intercept_init is not None:
+        params[:, -1:] = _shaped(options.intercept_init, "intercept_init", (len(params), 1))
 
 
 def _shaped(given: Any, name: str, shape: tuple[int, ...]) -> Floats:

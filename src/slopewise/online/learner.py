@@ -1,0 +1,108 @@
+"""A learner: the state of one algorithm, over columns that it knows only by position."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple, Self
+
+from slopewise.data.block import Block
+from slopewise.data.dataset import Omissions
+from slopewise.data.schema import Schema
+from slopewise.data.source import LARGEST_VALUE
+from slopewise.formulas.losses import Loss, Squared
+from slopewise.model.model import Model
+from slopewise.numeric import Floats, Integers
+from slopewise.online.settings import Settings
+
+VALUE_LIMIT = LARGEST_VALUE / 4
+
+
+class UnusableRow(Exception):
+    """A learner met a value that is not finite or is too large. Its caller finds the place."""
+
+
+class Port(NamedTuple):
+    """The quick way in for single rows with one target: fill the buffers, and call.
+
+    Both calls return 0, and change nothing, if the row is unusable.
+
+    Attributes:
+        predict: Fills `prediction`. None if only the model can predict.
+    """
+
+    features: Floats
+    target: Floats
+    weight: Floats
+    prediction: Floats
+    learn: Callable[[], int]
+    predict: Callable[[], int] | None
+
+
+class Levels(NamedTuple):
+    """What a table knows of the features that helps to predict as its model would.
+
+    Attributes:
+        indicators: For each category, the range of features that mark its levels.
+        settled: The features that the model uses for now, unless it uses all.
+    """
+
+    indicators: tuple[range, ...] = ()
+    settled: Integers | None = None
+
+
+class Learner(ABC):
+    """Takes rows, and gives a model.
+
+    Attributes:
+        name: Its name in a model file.
+        arrays: Its whole state, which kernels change in place.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, settings: Settings, width: int, n_targets: int) -> None:
+        self.settings, self.width, self.n_targets = settings, width, n_targets
+        self.arrays = self._blank()
+
+    @abstractmethod
+    def _blank(self) -> dict[str, Floats]:
+        """Return the state before any row."""
+
+    @abstractmethod
+    def learn(self, block: Block, levels: Levels, predictions: Floats | None = None) -> None:
+        """Take in rows, first filling in a row of `predictions` for each target if given.
+
+        If that fails, the state stays as it was.
+        """
+
+    @abstractmethod
+    def port(self, levels: Levels) -> Port:
+        """Return a way in for single rows, which holds for as long as this learner."""
+
+    @abstractmethod
+    def rearranged(self, sources: Integers) -> Self:
+        """Return a learner whose features are those at `sources`; -1 is one that was all zero."""
+
+    @abstractmethod
+    def model(self, schema: Schema, omissions: Omissions) -> Model:
+        """Return the model of the rows so far, which has the same features."""
+
+    def loss(self) -> Loss:
+        """Return the loss that it is minimising."""
+        return Squared()
+
+    def restore(self, arrays: Mapping[str, Floats]) -> None:
+        """Overwrite the state in place."""
+        for name, array in self.arrays.items():
+            array[...] = arrays[name]
+
+    def snapshot(self) -> dict[str, Floats]:
+        return {name: array.copy() for name, array in self.arrays.items()}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Arrays may come back from a pickle read-only, so they are copied into fresh ones.
+        return type(self), (self.settings, self.width, self.n_targets), self.arrays
+
+    def __setstate__(self, arrays: Mapping[str, Floats]) -> None:
+        self.restore(arrays)

@@ -1,0 +1,141 @@
+"""From a model back to the state of a stream."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.schema import ArraySchema
+from slopewise.data.source import NARROW_WIDTH
+from slopewise.data.tables.growing import GrowingTable
+from slopewise.data.tables.schema import TableSchema
+from slopewise.errors import InputError
+from slopewise.methods import METHOD_OPTIONS
+from slopewise.model.model import Model
+from slopewise.model.stream import Stream
+from slopewise.numeric import EPSILON
+from slopewise.online import curve
+from slopewise.online.exact import Exact
+from slopewise.online.reading import Columns
+from slopewise.online.settings import EXACT, EXPERTS, NLMS, Settings
+from slopewise.online.state import LEARNERS, State, max_width
+from slopewise.online.stochastic import Stochastic
+from slopewise.problem.roots import plain_root
+
+_OBJECTIVE_OPTIONS = ("loss", "delta", "quantile", "epsilon", "l1_ratio", "fit_intercept")
+
+
+def resumed_settings(
+    model: Model, method: str | None, forget: float | None, changes: Mapping[str, Any]
+) -> Settings:
+    """Keep the model's objective, and its stream's method and forgetting, unless told otherwise."""
+    stream, stored = model.stream, model.options
+    method = method or (model.method if stream else "auto")
+    kept = [*_OBJECTIVE_OPTIONS, "n_threads", "progress"]
+    kept += METHOD_OPTIONS if stream and method == model.method else ()
+    given = {name: stored[name] for name in kept if name in stored}
+    if model.alpha:
+        given |= {"alpha": model.alpha, "standardize_penalty": model.standardize_penalty or "auto"}
+    if given.get("loss") == "huber" and not (stream and "delta" not in stored):
+        given["delta"] = np.ravel(model.loss[0]).squeeze().tolist()  # type: ignore[misc]
+    if stored.get("errors", "auto") is None:
+        given["errors"] = None
+    if forget is None:
+        forget = stream.forget if stream else 1.0
+    return Settings.of(method, forget, given | dict(changes))
+
+
+def why_not_exact(model: Model) -> str | None:
+    """Say what keeps the batch fit of a model's rows and later ones out of reach, if anything."""
+    if model.stream is not None:
+        return None if model.stream.learner == EXACT else "it was learnt by a stochastic method"
+    if (loss := model.options.get("loss", "squared")) != "squared":
+        return f"the {loss} loss would need its rows again"
+    if model.moments is None:
+        return (
+            f"it has {len(model.feature_names):,} features, and a fit keeps the moments of its "
+            f"rows only up to {NARROW_WIDTH}"
+        )
+    return None
+
+
+def resumed_state(model: Model, settings: Settings) -> State:
+    """Return the state to go on from: the model's own if the learner is the same."""
+    stream, name = model.stream, settings.learner
+    if stream is not None and stream.learner == EXPERTS and settings.method == "auto":
+        name = EXPERTS
+    elif settings.method in ("auto", "exact"):
+        name, reason = EXACT, why_not_exact(model)
+        if reason is not None or settings.learner != EXACT:
+            raise InputError(
+                f"This model cannot be updated exactly, as {reason or 'the loss has changed'}. "
+                "Name a stochastic method, such as method='sgd' (--method sgd), to go on from its "
+                "coefficients; or fit all the rows again."
+            )
+    same_rule = name in (EXACT, EXPERTS, NLMS) or settings.method == model.method
+    if stream is not None and stream.learner == name and same_rule:
+        try:
+            return _restored(model, stream, settings)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"The model's stream is damaged: {error}.") from error
+    columns = _columns(model, name)
+    n_targets, width = model.params[:, :-1].shape
+    learner = LEARNERS[name](settings, width, n_targets)
+    if isinstance(learner, Stochastic):
+        learner.start_at(model.params, model.rows_used)
+        if isinstance(columns, GrowingTable):
+            places = {key: k for k, key in enumerate(model.schema.layout.keys)}  # type: ignore[attr-defined]
+            sources = np.array([places.get(key, -1) for key in columns.layout.keys])
+            learner = learner.rearranged(sources)
+        return State(columns, learner, 1.0, stream.curve if stream else curve.NO_RUNS)
+    assert isinstance(learner, Exact)
+    _take_moments(learner, model)
+    if isinstance(columns, GrowingTable):
+        keys = model.schema.layout.keys  # type: ignore[attr-defined]
+        return State(columns, learner.combined(columns.in_terms_of(keys)), 1.0, curve.NO_RUNS)
+    return State(columns, learner, 0.0, curve.NO_RUNS)
+
+
+def _columns(model: Model, learner: str) -> Columns:
+    schema = model.schema
+    if not isinstance(schema, TableSchema):
+        assert isinstance(schema, ArraySchema)
+        return schema
+    inputs = schema.survey.recipe.inputs
+    left_out = {name: why for name, why in model.omissions.columns.items() if name not in inputs}
+    return GrowingTable(schema.survey, schema.formats, left_out, max_width(learner))
+
+
+def _take_moments(learner: Exact, model: Model) -> None:
+    moments, root = model.moments, model.root
+    assert moments is not None
+    if root is not None:
+        if root.shape[1:] != moments.shift.shape or not np.isfinite(root).all():
+            raise InputError("The model's root is damaged.")
+        learner.merge(root, moments)
+        return
+    learner.merge(plain_root(moments.products)[0], moments)
+    width = moments.width
+    curvatures = plain_root(moments.products[:width, :width])[1]
+    varying = min(np.count_nonzero(moments.squares[:width] > 0), moments.rows - 1)
+    # Only a fit that looked at the rows can tell a missing direction from a faint one.
+    is_proved = len(curvatures) >= varying or bool(model.collinear or model.alpha)
+    learner.distrust(16 * EPSILON / curvatures.min(initial=1) ** 0.5, not is_proved)
+
+
+def _restored(model: Model, stream: Stream, settings: Settings) -> State:
+    columns = _columns(model, stream.learner)
+    n_targets, width = model.params[:, :-1].shape
+    if isinstance(columns, GrowingTable):
+        columns = GrowingTable.from_dict(stream.table, columns.formats, columns.max_width)
+        width = columns.layout.width
+    learner = LEARNERS[stream.learner](settings, width, n_targets)
+    for name, blank in learner.arrays.items():
+        if stream.arrays[name].shape != blank.shape or not np.isfinite(stream.arrays[name]).all():
+            raise ValueError(f"its {name} cannot belong to this model")
+    if not 0 <= stream.weight_unit < np.inf:
+        raise ValueError("its unit of weight is impossible")
+    learner.restore(stream.arrays)
+    return State(columns, learner, stream.weight_unit, stream.curve.reshape(-1, 3))

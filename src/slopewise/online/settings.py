@@ -1,0 +1,110 @@
+"""The options of a stream: those of `fit` that need no second look at a row, and `forget`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from slopewise.errors import InputError, did_you_mean
+from slopewise.fitting import split_options
+from slopewise.methods import METHOD_OPTIONS, METHODS
+from slopewise.options import Options
+
+EXACT, EXPERTS, NLMS, TEXTBOOK = "exact", "experts", "nlms", "textbook"
+
+STOCHASTIC_METHODS = tuple(
+    name for name, method in METHODS.items() if method.takes_steps and name != "svrg"
+)
+STREAM_METHODS = ("auto", "exact", NLMS, *STOCHASTIC_METHODS)
+# These steer a descent over rows that stay put, so they mean nothing to a stream.
+BATCH_OPTIONS = (
+    *("max_epochs", "max_steps", "tol", "validation", "patience", "cv"),
+    *("sampling", "record", "callback"),
+)
+START_OPTIONS = ("coef_init", "intercept_init")
+_NOT_FOR_NLMS = ("loss", "alpha", *(name for name in METHOD_OPTIONS if name != "learning_rate"))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked of a stream, checked.
+
+    Attributes:
+        method: The method's name.
+        forget: What each row multiplies the weights of earlier ones by.
+        options: The options of the descent. For "nlms" their own method is "sgd".
+        table: How to read tables.
+    """
+
+    method: str
+    forget: float
+    options: Options
+    table: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, method: Any, forget: Any, given: Mapping[str, Any]) -> Settings:
+        if not isinstance(method, str) or method not in STREAM_METHODS:
+            raise InputError(
+                f"A stream's method must be one of {', '.join(map(repr, STREAM_METHODS))}, not "
+                f"{method!r:.60}.{did_you_mean(method, STREAM_METHODS)}"
+            )
+        if isinstance(forget, bool) or not (isinstance(forget, Real) and 0 < float(forget) <= 1):
+            raise InputError(f"forget must be above 0 and at most 1, not {forget!r:.60}.")
+        table, options = split_options({**given, "method": "sgd" if method == NLMS else method})
+        settings = cls(method if method == NLMS else options.method, float(forget), options, table)
+        settings._check()
+        return settings
+
+    @property
+    def learner(self) -> str:
+        """The algorithm that serves these options, unless the data is too wide for it."""
+        options = self.options
+        if self.method in ("auto", "exact"):
+            return EXACT if options.loss == "squared" else EXPERTS
+        if self.method == "sgd" and not options.given.keys() & set(METHOD_OPTIONS):
+            return EXPERTS
+        return NLMS if self.method == NLMS else TEXTBOOK
+
+    @property
+    def memory(self) -> float:
+        """About how many rows are remembered."""
+        return max(1 / (1 - self.forget), 2) if self.forget < 1 else float("inf")
+
+    def _check(self) -> None:
+        options, given = self.options, self.options.given
+        refusals = [
+            *((name in given, f"{name}, since it sees each row once") for name in BATCH_OPTIONS),
+            (options.alpha == "cv", "alpha='cv', since it keeps no rows. Give a number"),
+            (
+                options.errors in ("robust", "clustered"),
+                "robust or clustered errors, since they need the rows again",
+            ),
+            (
+                options.schedule in ("exponential", "cosine"),
+                f"schedule={options.schedule!r}, since it has no epochs and no end. Use 'inverse'",
+            ),
+            (
+                options.standardize_penalty is True and self.learner == TEXTBOOK,
+                "standardize_penalty with these steps. Use method='auto' or plain 'sgd'",
+            ),
+            (options.precondition == "full", "precondition='full'. Use method='auto' for that"),
+            (
+                options.precondition == "none" and not options.has_numeric_rate,
+                "precondition='none' without a learning_rate, as it cannot look ahead for one",
+            ),
+        ]
+        for is_asked, what in refusals:
+            if is_asked:
+                raise InputError(f"A stream takes no {what}.")
+        if self.method == NLMS:
+            if foreign := [name for name in _NOT_FOR_NLMS if name in given]:
+                raise InputError(f"method='nlms' takes no {foreign[0]}. Use 'auto' or 'sgd'.")
+            if options.has_numeric_rate and float(options.learning_rate) >= 2:
+                raise InputError("method='nlms' is stable only with a learning_rate below 2.")
+        elif self.forget < 1 and options.has_numeric_rate:
+            raise InputError(
+                "forget has no meaning with a numeric learning_rate, which sets how quickly old "
+                "rows fade. Leave one of them out."
+            )

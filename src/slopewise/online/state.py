@@ -1,0 +1,147 @@
+"""All that a stream knows, how it moves on with a portion of rows, and the model that it gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.data.arrays import weight_unit
+from slopewise.data.block import Block
+from slopewise.data.dataset import Omissions
+from slopewise.data.schema import Schema
+from slopewise.data.source import LARGEST_VALUE, MemorySource
+from slopewise.data.tables.growing import GrowingTable
+from slopewise.errors import InputError
+from slopewise.model.model import Model
+from slopewise.model.stream import Stream
+from slopewise.numeric import Floats
+from slopewise.online import curve
+from slopewise.online.exact import MAX_EXACT_WIDTH, Exact
+from slopewise.online.learner import Learner, Levels, UnusableRow
+from slopewise.online.reading import Columns, Portion
+from slopewise.online.settings import EXACT, Settings
+from slopewise.online.steppers import Experts, Filter, Textbook
+from slopewise.online.stochastic import Stochastic
+from slopewise.solvers.start import given_start
+
+LEARNERS: dict[str, type[Learner]] = {one.name: one for one in (Exact, Experts, Filter, Textbook)}
+# Sums of squares must not overflow, so no weight may be this many times the stream's unit.
+MAX_WEIGHT = 1e24
+
+
+class TooWide(InputError):
+    """The exact learner cannot take so many features."""
+
+
+def max_width(learner: str) -> int:
+    """Return `GrowingTable.max_width` for a learner: only the exact one must miss nothing."""
+    return MAX_EXACT_WIDTH if learner == EXACT else 0
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A stream that has begun. Only the learner's arrays ever change in place.
+
+    Attributes:
+        columns: How the user's data becomes the learner's features.
+        learner: What it has learnt.
+        weight_unit: What the rows' weights are divided by, or 0 if a fit may have had its own.
+        runs: The running loss, as `curve.extended` keeps it.
+    """
+
+    columns: Columns
+    learner: Learner
+    weight_unit: float
+    runs: Floats
+
+    @classmethod
+    def begin(cls, portion: Portion, block: Block, settings: Settings, name: str) -> State:
+        width, n_targets = block.features.shape[1], block.targets.shape[1]
+        _check_width(name, width)
+        learner = LEARNERS[name](settings, width, n_targets)
+        start = given_start(settings.options, n_targets, width)
+        if isinstance(learner, Stochastic) and start is not None:
+            learner.start_at(start, earlier_rows=1)
+        unit = 1.0 if block.weights is None else weight_unit(float(block.weights.max()))
+        return cls(portion.columns, learner, unit, curve.NO_RUNS)
+
+    @cached_property
+    def levels(self) -> Levels:
+        if not isinstance(self.columns, GrowingTable):
+            return Levels()
+        return Levels(self.columns.layout.indicators, self.columns.settled_features)
+
+    def with_columns(self, columns: Columns) -> State:
+        """Return the state for a table that has grown. Its learner is new if anything moved."""
+        old, learner = self.columns, self.learner
+        if columns is old or not (isinstance(old, GrowingTable) and type(columns) is GrowingTable):
+            return self
+        if columns.layout.keys != old.layout.keys:
+            _check_width(learner.name, columns.layout.width)
+            learner = learner.rearranged(old.positions(columns.layout.keys))
+        if isinstance(learner, Exact) and (moves := columns.refills(old)):
+            learner = learner.refilled(moves)
+        return replace(self, columns=columns, learner=learner)
+
+    def learn(self, block: Block, predictions: Floats | None) -> State:
+        """Learn a block in place. With `predictions` to fill, the running loss goes on too."""
+        block = self._in_own_unit(block)
+        try:
+            self.learner.learn(block, self.levels, predictions)
+        except UnusableRow:
+            MemorySource(block).refuse_bad_values()
+            raise InputError(
+                f"The weighted values are too large to square: the limit is {LARGEST_VALUE / 4:g}. "
+                "Use larger units."
+            ) from None
+        if predictions is None:
+            return self
+        with np.errstate(all="ignore"):
+            losses = self.learner.loss().value(block.targets.T - predictions)
+            losses = losses[0] if len(losses) == 1 else losses.mean(axis=0)
+            return replace(self, runs=curve.extended(self.runs, losses, block.weights))
+
+    def _in_own_unit(self, block: Block) -> Block:
+        unit = self.weight_unit or 1.0
+        if block.weights is None and unit == 1:
+            return block
+        weights = np.ones(block.rows) if block.weights is None else block.weights
+        largest = float(weights.max())
+        if not self.weight_unit and weight_unit(largest) != 1:
+            raise InputError(
+                f"A fit rescales weights as extreme as {largest:g}, so they cannot be compared with "
+                "its own. Fit again with weights nearer to 1."
+            )
+        if largest >= MAX_WEIGHT * unit:
+            raise InputError(f"A weight of {largest:g} is too far above those of the first rows.")
+        return block._replace(weights=np.asarray(weights, np.float64) / unit)
+
+    def model(self) -> Model:
+        """Return the model of the rows so far, which holds this state."""
+        learner, columns, settings = self.learner, self.columns, self.learner.settings
+        schema: Schema
+        if isinstance(columns, GrowingTable):
+            options, table = settings.options, columns.to_dict()
+            # While every category has one level, only its own column can stand for the mean.
+            has_baselines = isinstance(learner, Exact) and not options.is_penalised
+            try:
+                schema, omissions = columns.features(has_baselines, options.fit_intercept)
+            except InputError:
+                schema, omissions = columns.features(False, options.fit_intercept)
+            if (keys := schema.layout.keys) != columns.layout.keys:
+                learner = learner.rearranged(columns.positions(keys))
+        else:
+            schema, omissions, table = columns, Omissions(0, {}, {}), None
+        arrays = self.learner.snapshot()
+        stream = Stream(learner.name, settings.forget, self.weight_unit, arrays, self.runs, table)
+        return replace(learner.model(schema, omissions), stream=stream, root=None)
+
+
+def _check_width(learner: str, width: int) -> None:
+    if learner == EXACT and width > MAX_EXACT_WIDTH:
+        raise TooWide(
+            f"Exact updates serve up to {MAX_EXACT_WIDTH:,} features, and these rows make it "
+            f"{width:,}. Go on with a stochastic method, such as 'sgd'."
+        )
