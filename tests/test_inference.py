@@ -119,6 +119,14 @@ def test_an_infinite_weight_gives_the_interval_of_the_mean():
     assert_allclose(np.transpose(sw.fit(X, y).predict_interval(X, weight=np.inf)), ends, 1e-9)
 
 
+def test_an_unseen_level_gets_an_interval_as_wide_as_the_levels_differ():
+    noise = np.random.default_rng(0).standard_normal(300)
+    model = sw.fit(pd.DataFrame({"kind": list("abc") * 100}), np.tile([0, 50, 100], 100) + noise)
+    with pytest.warns(sw.DataWarning, match="not seen"):
+        lower, upper = model.predict_interval(pd.DataFrame({"kind": ["a", "new"]}))
+    assert_allclose((upper - lower) / 2, [2, 1.97 * np.std([0, 50, 100])], rtol=0.05)
+
+
 def test_nist_certified_errors(shared_data):
     for name, known in json.loads((shared_data / "nist" / "certified.json").read_text()).items():
         table = np.genfromtxt(shared_data / "nist" / f"{name}.csv", delimiter=",", names=True)
@@ -200,6 +208,7 @@ def test_an_exact_fit_has_no_uncertainty(kind):
         model = ours(X, y, kind, X % 4)
         assert_allclose(model.predict_interval(X), [y, y], atol=1e-12)
         assert "nan" not in model.summary()
+        assert "show only rounding" in model.summary()
 
 
 def test_a_row_of_leverage_one_spoils_no_other_error():
@@ -294,6 +303,17 @@ def test_a_streamed_file_gives_the_same_errors(kind, tmp_path):
     model = sw.fit(paths, target="y", weights="w", **options)
     assert_allclose(errors_of(model), theirs(with_ones(X), y, kind, groups, weights).bse, 1e-9)
     assert model.passes == 1 + (kind != "classical")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_dask_partitions_give_the_same_errors_and_lazy_intervals(kind):
+    da = pytest.importorskip("dask.array")
+    X, y, _, groups = sample()
+    lazy_X, lazy_y, lazy_groups = (da.from_array(x, (70, 4)[: x.ndim]) for x in (X, y, groups))
+    model, expected = ours(lazy_X, lazy_y, kind, lazy_groups), ours(X, y, kind, groups)
+    assert_allclose(model.stderr, expected.stderr, rtol=1e-9)
+    ends = [end.compute() for end in model.predict_interval(lazy_X)]
+    assert_allclose(ends, expected.predict_interval(X), rtol=1e-9)
 
 
 @pytest.mark.parametrize("level", [0, 1, 95, np.nan, "0.9", None])

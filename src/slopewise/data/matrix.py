@@ -92,6 +92,10 @@ class Matrix(ABC):
         """Return a copy of some columns, which are given in rising order."""
         return dense_matrix(self.to_array().take(columns, axis=1))
 
+    def unknown_variance(self, coef: Floats) -> Floats | float:
+        """Return the variance of `times` where a row's values stand in for unknown ones."""
+        return 0.0
+
     def typical(self, rows: Integers) -> Floats:
         """Return a shift near the middle of each column, judging by an odd number of rows.
 

@@ -111,7 +111,7 @@ class Inference(NamedTuple):
         p = np.array([t_tails(value, self.df) for value in t])
         return t, p, params - margin, params + margin
 
-    def margins(self, level: float, weight: float) -> Callable[[Matrix], Floats]:
+    def margins(self, coef: Floats, level: float, weight: float) -> Callable[[Matrix], Floats]:
         """Return what gives half the width of each row's prediction interval, for each target."""
         if not (isinstance(weight, Real) and weight > 0):
             raise InputError(f"weight must be a positive number, not {weight!r:.60}.")
@@ -122,13 +122,14 @@ class Inference(NamedTuple):
             )
         noise = self.rows / self.residual_df / weight
         df = self.residual_df if noise else self.df  # The noise is estimated from every row.
-        scale = np.sqrt(self.mse)[:, None] * t_margin(checked_level(level), df)
+        reach, rmse = t_margin(checked_level(level), df), np.sqrt(self.mse)[:, None]
         variances = partial(self._variances, whitening, whitening.basis())
 
         def margins_of(features: Matrix) -> Floats:
             chunks = map(features.take, whitening.chunks(features.shape[0]))
-            fit = np.hstack([scale[:, :0], *threads.ordered_map(variances, chunks)])
-            return scale * np.sqrt(fit + noise)
+            fit = np.hstack([rmse[:, :0], *threads.ordered_map(variances, chunks)])
+            unseen = np.sqrt(features.unknown_variance(coef))
+            return reach * np.hypot(rmse * np.sqrt(fit + noise), unseen)
 
         return margins_of
 

@@ -224,7 +224,7 @@ class Model:
         if self.inference is None:
             reason = self.why_no_errors
             raise InputError(f"An interval needs standard errors. There are none, since {reason}.")
-        margins_of = self.inference.margins(level, weight)
+        margins_of = self.inference.margins(self.params[:, :-1], level, weight)
         for part, predictions in self.predict_parts(data, **reading):
             with threads.limit(self.options.get("n_threads")):
                 margins = margins_of(part.features)

@@ -103,6 +103,10 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "options", type(n_threads) is int and n_threads > 0
     columns = [column for column in vars(model.history).values() if column is not None]
     yield "history", len(model.history) and len({len(column) for column in columns}) == 1
+    yield "history", model.history.coef[0].size == targets * width
+    yield "loss", all(np.shape(value) in ((), (targets, 1)) for value in model.loss)
+    if (root := model.root) is not None:
+        yield "root", root.ndim == 2 and np.isfinite(root).all()
     if (curve := model.validation_curve) is not None:
         shape = curve.alphas.shape + curve.fold_weights.shape
         yield (

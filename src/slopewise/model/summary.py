@@ -17,6 +17,8 @@ MAX_COEFFICIENTS = 50
 _MAX_TARGETS = 8
 _MAX_LISTED = 10
 _MAX_NAME = 60
+# Residuals with this share of the target's variance are rounding errors.
+_EXACT = 1e-24
 # The heading and the format of each column that standard errors add to the table.
 _FORMATS = {
     "stderr": ("std err", ".6g"),
@@ -168,8 +170,12 @@ def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
             f"Constant columns: {_listed([names[k] for k in model.constant])}. They never vary, "
             f"so the data says nothing of their coefficients.{no_errors}"
         )
-    if model.inference:
-        yield from model.inference.notes
+    if inference := model.inference:
+        if model.collinear and model.fit_intercept and np.isnan(inference.stderr[:, -1]).all():
+            yield "The intercept has no error, as the collinear columns can stand in for it."
+        if (inference.mse <= _EXACT * inference.total).any():
+            yield "The fit is exact, so its standard errors and tests show only rounding."
+        yield from inference.notes
     yield from model.omissions.notes[:_MAX_LISTED]
     if more := model.omissions.notes[_MAX_LISTED:]:
         yield f"There are {len(more):,} more such notes in the model's omissions."

@@ -156,6 +156,11 @@ class AveragedMatrix(Matrix):
     def times(self, coef: Floats, shift: Floats) -> Floats:
         return self._known.times(coef, shift) + (coef @ self._averages.T) @ self._unseen.T
 
+    def unknown_variance(self, coef: Floats) -> Floats:
+        """A new level is taken to differ from the average as much as the known ones do."""
+        spread = coef**2 @ self._averages.T - (coef @ self._averages.T) ** 2
+        return np.maximum(spread, 0) @ self._unseen.T
+
     def transpose_times(self, factors: Floats, shift: Floats) -> Floats:
         return self._known.transpose_times(factors, shift) + factors @ self._unseen @ self._averages
 
