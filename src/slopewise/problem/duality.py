@@ -21,7 +21,7 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.formulas.penalties import Penalty
 from slopewise.numeric import Floats, ratio
-from slopewise.problem.certificates import ROUNDING, Bound, bound
+from slopewise.problem.certificates import ROUNDING, Bound, bound, cautious_estimate
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner, whole_gram
 
@@ -31,7 +31,7 @@ Slopes: TypeAlias = Callable[[Block], Floats]
 # A share of the objective that is not worth another pass to prove away.
 _NEGLIGIBLE = 1e-11
 # With no proof to be had, the optimum is assumed to be within this many times the model's size.
-_ASSUMED_DISTANCE = 10
+_ASSUMED_DISTANCE = 1
 
 
 def slope_range(loss: Any) -> tuple[float, float]:
@@ -90,6 +90,11 @@ class DualityGap:
         settled = min(gap + rest, point.loss[0]) <= rounding
         return point, bound(problem, point.loss, excess, certified, bool(settled))
 
+    def imbalance(self, point: Evaluation) -> float:
+        """Return, with no pass, the gap left by slopes that have this gradient, intercept aside."""
+        pull = np.append(-point.data_gradient[0, :-1], 0) * (self.problem.scale > 0)
+        return self._cost(point, pull, 0.0) if self.problem.alpha else self._estimate(point, pull)
+
     def _cost(self, point: Evaluation, pull: Floats, correction: float) -> float:
         """Bound the gap beyond the rows' own, if changing no slope by more than `correction`
         makes them add up to zero and give `v = pull`.
@@ -133,6 +138,8 @@ class DualityGap:
     def _estimate(self, point: Evaluation, pull: Floats) -> float:
         """Guess what slopes that do not balance can hide: their pull times a distance."""
         problem = self.problem
+        if self._loss.hinges()[0].reach:
+            return float(cautious_estimate(problem)(point._replace(gradient=-pull[None])).excess[0])
         size = np.linalg.norm(point.params[0, :-1] * problem.scale[:-1])
         distance = _ASSUMED_DISTANCE * (size + point.data_loss[0] / self._room)
         return float(np.linalg.norm(ratio(pull, problem.scale)) * distance)

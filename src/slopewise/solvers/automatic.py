@@ -43,10 +43,10 @@ def is_narrow(source: Source) -> bool:
     """Tell whether the whole Gram matrix costs no more than a few passes."""
     if source.width <= NARROW_WIDTH or source.known_moments is not None:
         return not has_few_rows(source)
-    return not has_few_rows(source) and _factoring_work(source) < _LITTLE_WORK
+    return not has_few_rows(source) and factoring_work(source) < _LITTLE_WORK
 
 
-def _factoring_work(source: Source) -> float:
+def factoring_work(source: Source) -> float:
     """Count the multiplications in forming and inverting the smaller Gram matrix."""
     side = source.rows if has_few_rows(source) else source.width
     if is_dense(source):
@@ -98,7 +98,7 @@ def _plans(problem: Problem) -> Iterator[partial[Iterates]]:
         return
     if not is_narrow(source):
         read = _DENSE_READ if is_dense(source) else _SPARSE_READ
-        affordable = int(_factoring_work(source) / (read * (source.cells + 8 * source.width)))
+        affordable = int(factoring_work(source) / (read * (source.cells + 8 * source.width)))
         if is_dense(source) and not has_few_rows(source):
             yield partial(_sampled)
         elif problem.alpha and not is_dense(source) and affordable > 20:

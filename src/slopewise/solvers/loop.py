@@ -30,6 +30,7 @@ class Iterate(NamedTuple):
         steps: The number of updates since the last iterate. The first has none.
         preconditioner: The one in use, if any.
         title: What the method is doing, where that says more than its name.
+        reachable: A looser gap that will do, unless the user has set `tol`.
     """
 
     point: Evaluation
@@ -38,6 +39,7 @@ class Iterate(NamedTuple):
     steps: int = 1
     preconditioner: Preconditioner | None = None
     title: str | None = None
+    reachable: float = 0.0
 
 
 # A method yields its start and then its iterates, until it can get no further. It is sent the
@@ -147,7 +149,8 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
                 best = iterate, snapshot
             elif snapshot.epoch - best[1].epoch >= options.patience:
                 (iterate, snapshot), status = best, "stopped"
-        if is_converged(iterate.bound, options.tol):
+        will_do = "tol" not in options.given and iterate.bound.gap < iterate.reachable
+        if will_do or is_converged(iterate.bound, options.tol):
             status = "converged"
         if status or step >= max_steps:
             break

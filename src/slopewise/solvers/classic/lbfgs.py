@@ -25,7 +25,7 @@ def lbfgs(problem: Problem, solve: Solve, certify: Certificate, point: Evaluatio
     yield Iterate(point, certify(point), steps=0)
     pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     while True:
-        direction = -_inverse_hessian_times(point.gradient, pairs, solve)
+        direction = -inverse_hessian_times(point.gradient, pairs, solve)
         length, after = _line_search(problem, point, direction)
         if np.array_equal(after.params, point.params):
             return
@@ -34,7 +34,7 @@ def lbfgs(problem: Problem, solve: Solve, certify: Certificate, point: Evaluatio
         yield Iterate(point, certify(point), float(length.mean()))
 
 
-def _inverse_hessian_times(
+def inverse_hessian_times(
     gradient: Floats, pairs: deque[tuple[Floats, Floats]], solve: Solve
 ) -> Floats:
     """Nocedal's two loops over the pairs of steps and the changes of gradient that they made."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,18 +11,24 @@ from slopewise.formulas.losses import Huber
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 from slopewise.problem.preconditioners import whole_gram
-from slopewise.solvers.robust.columns import Whitened, needs_whitening
 from slopewise.solvers.robust.factored import SMALL_STEP, least_squares
 from slopewise.solvers.robust.newton import Newton, median_distance
+from slopewise.solvers.robust.plans import prefers_gram
+from slopewise.solvers.robust.quasi_newton import QuasiNewton
 from slopewise.solvers.robust.rounded import Rounded
 from slopewise.solvers.robust.targets import split
+from slopewise.solvers.robust.whitened import Whitened, needs_whitening
 
 # Normal noise has a median size of 0.6745 deviations, and loses 5% efficiency at 1.345.
 _DELTA_PER_MEDIAN = 1.345 / 0.6744897501960817
 _MAX_ROUNDS = 60
-_TOLERANCE = 1e-4
+_TOLERANCE, _TOLERANCE_WITHOUT_MATRIX = 1e-4, 1e-2
+_STEPS_PER_ROUND = 4
 # Where most rows can be fitted exactly the scale sinks towards zero, and stops at this share.
 _LEAST_SHARE = 1e-6
+
+# Moves a point towards the fit, and tells whether it is near.
+Improve = Callable[[Floats], tuple[Floats, bool]]
 
 
 def with_default_delta(problem: Problem) -> Problem:
@@ -34,21 +41,38 @@ def with_default_delta(problem: Problem) -> Problem:
 
 
 def _settle(problem: Problem) -> tuple[float, Floats]:
-    """Alternate between a step towards the fit and a fresh scale, until neither moves."""
+    if not prefers_gram(problem):
+        return _settle_without_matrix(problem)
     gram = whole_gram(problem)
     if needs_whitening(problem, gram):
         white = Whitened(problem, gram)
         delta, params = _settle(white.problem)
         return delta, white.restored(params)
-    params, improve = (
-        least_squares(problem, gram),
-        partial(_newton_step, problem, Newton(problem, gram)),
-    )
+    improve = partial(_newton_step, problem, Newton(problem, gram))
+    return _alternate(problem, least_squares(problem, gram), improve, _TOLERANCE)
+
+
+def _settle_without_matrix(problem: Problem) -> tuple[float, Floats]:
+    source, start = problem.source, problem.constant_model()
+    if not problem.alpha and source.width >= source.marginals().rows:
+        return _delta_of_target(problem), start
+    improve = partial(_quasi_newton_steps, problem, QuasiNewton(problem))
+    return _alternate(problem, start, improve, _TOLERANCE_WITHOUT_MATRIX)
+
+
+def _delta_of_target(problem: Problem) -> float:
+    """An exact fit leaves no residuals to go by, and any delta gives it."""
+    mean, spread = abs(problem.target_mean[0]), np.sqrt(problem.target_variance[0])
+    return 1.345 * float(spread or mean or 1.0)
+
+
+def _alternate(
+    problem: Problem, params: Floats, improve: Improve, tolerance: float
+) -> tuple[float, Floats]:
+    """Alternate between steps towards the fit and a fresh scale, until neither moves."""
     delta = _DELTA_PER_MEDIAN * median_distance(problem, params)
-    least = 1e3 * float(problem.blur(params)[0])
-    if delta <= least:  # The fit is exact, so any delta would do.
-        spread = np.sqrt(problem.target_variance[0]) or abs(problem.target_mean[0]) or 1.0
-        return 1.345 * float(spread), params
+    if delta <= 1e3 * problem.blur(params)[0]:
+        return _delta_of_target(problem), params
     first, pace, last_change = delta, 1.0, 0.0
     for _ in range(_MAX_ROUNDS):
         problem.loss = Huber(delta)
@@ -63,7 +87,7 @@ def _settle(problem: Problem) -> tuple[float, Floats]:
         if change * last_change < -0.5 * last_change**2:
             pace /= 2
         delta, last_change = float(delta * np.exp(pace * change)), change
-        if is_near and abs(pace * change) <= _TOLERANCE:
+        if is_near and abs(pace * change) <= tolerance:
             break
     return delta, params
 
@@ -76,3 +100,12 @@ def _newton_step(problem: Problem, newton: Newton, params: Floats) -> tuple[Floa
     if size > SMALL_STEP:
         return newton.advance(survey, step).point.params, False
     return problem.move(params, step), size < 1e-2
+
+
+def _quasi_newton_steps(
+    problem: Problem, solver: QuasiNewton, params: Floats
+) -> tuple[Floats, bool]:
+    solver.begin(params, Rounded.of(problem.loss))
+    before = solver.point.loss[0]
+    all(solver.advance() for _ in range(_STEPS_PER_ROUND))
+    return solver.point.params, bool(solver.point.loss[0] > 0.98 * before)

@@ -8,7 +8,8 @@ import numpy as np
 
 from slopewise.data.source import Source
 from slopewise.numeric import Floats
-from slopewise.problem.objective import Problem
+from slopewise.problem.duality import DualityGap
+from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner
 from slopewise.solvers.robust.held import HeldRows, HeldSlopes
 from slopewise.solvers.robust.interior import InteriorPoint
@@ -18,6 +19,7 @@ from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, Round
 from slopewise.solvers.robust.systems import Freedom
 
 _NEWTON, _INTERIOR = "Newton's method", "a primal-dual interior-point method"
+FIRST_FIT = "a step to a first fit"
 _MAX_NEWTON_STEPS, _STEPS_BEFORE_INTERIOR = 400, 20
 _MOST_SHRINKING = 5
 # A step below this share of the reach has all but reached the rounded loss's optimum.
@@ -40,27 +42,39 @@ def least_squares(problem: Problem, gram: Preconditioner) -> Floats:
     return problem.move(problem.constant_model(), gram.solve(pull))
 
 
-def interior(problem: Problem, freedom: Freedom, start: Floats) -> Steps:
+def with_gram(gap: DualityGap, point: Evaluation) -> Steps:
+    """Begin at the better of `point` and a first fit, and go on to the optimum."""
+    problem = gap.problem
+    guess = least_squares(problem, gap.gram) if problem.pilot is None else problem.pilot
+    leap = problem.measure(guess)
+    if leap.loss < point.loss:
+        point = leap
+        yield Progress(guess, FIRST_FIT, leap)
+    yield from _factored(problem, gap.gram, point.params)
+
+
+def interior(problem: Problem, gram: Preconditioner | None, start: Floats) -> Steps:
     """Solve by interior points on all the rows."""
     rows = HeldRows.all_of(problem.source, problem.centre)
-    solver = InteriorPoint(problem, freedom, rows, start)
+    solver = InteriorPoint(problem, Freedom(problem, gram), rows, start)
     for _ in solver.steps():
         yield Progress(solver.params, _INTERIOR)
     yield Progress(solver.with_zeros(), _INTERIOR, slopes=HeldSlopes(rows.positions, solver.slopes))
 
 
-def factored(problem: Problem, gram: Preconditioner, start: Floats) -> Steps:
+def _factored(problem: Problem, gram: Preconditioner, start: Floats) -> Steps:
     """Follow a rounded loss by Newton's method, and leave what is hard to interior points."""
     loss: Any = problem.loss
     is_smooth = loss.hinges()[0].reach > 0
     if problem.source.marginals().rows > 2 * room_for(problem.source):
         yield from _follow(problem, gram, start, _MAX_NEWTON_STEPS, True)
         return
-    if is_smooth:
+    # With few rows for each column, most of Newton's steps would go on guessing the zeros.
+    if is_smooth and not (problem.has_l1 and problem.source.rows < 3 * problem.source.width):
         for progress in _follow(problem, gram, start, _STEPS_BEFORE_INTERIOR, False):
             start = progress.params
             yield progress
-    for progress in interior(problem, Freedom(problem, gram), start):
+    for progress in interior(problem, gram, start):
         start = progress.params
         yield progress
     if is_smooth:

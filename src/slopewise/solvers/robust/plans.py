@@ -3,55 +3,106 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
+from slopewise.data.source import NARROW_WIDTH
+from slopewise.formulas.losses import Squared
 from slopewise.numeric import Floats
 from slopewise.problem.certificates import bound
 from slopewise.problem.duality import DualityGap
 from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.automatic import can_factor, direct, factoring_work, has_few_rows, is_dense
 from slopewise.solvers.loop import Iterate
-from slopewise.solvers.robust.columns import Whitened, needs_whitening
-from slopewise.solvers.robust.factored import factored, least_squares
-from slopewise.solvers.robust.rounded import Progress, Steps
+from slopewise.solvers.robust.ascent import can_ascend, coordinate_ascent
+from slopewise.solvers.robust.factored import FIRST_FIT, interior, with_gram
+from slopewise.solvers.robust.quasi_newton import quasi_newton
+from slopewise.solvers.robust.rounded import FINAL_GAP, Progress, Rounded, Steps
+from slopewise.solvers.robust.whitened import Whitened, needs_whitening
+from slopewise.solvers.robust.working_set import MAX_WORKING_SET, on_working_sets
 
-# Once this is proved, more work would gain nothing.
-_FINAL_GAP = 1e-11
-_FIRST_FIT = "a step to a first fit"
+# What a solver with no matrix settles for by default, once it has tried for better.
+_SLOW_GAP = 1e-2
+# Reading a stored value twice takes as long as about this many multiplications in a factoring.
+_READ = 200
+_STEPS_TO_FIND_SUPPORT = 30
+
+
+def prefers_gram(problem: Problem) -> bool:
+    """Tell whether to factor the columns' Gram matrix from the start."""
+    source = problem.source
+    if source.width <= NARROW_WIDTH or source.known_moments is not None:
+        return True
+    if has_few_rows(source) or not can_factor(source):
+        return False
+    return not problem.alpha or (is_dense(source) and not problem.has_l1)
 
 
 def one_target(problem: Problem, start: Floats) -> Iterator[Iterate]:
     """Yield the start, and then every iterate with the best bound proved so far."""
     point = problem.measure(start)
-    first = Iterate(point, bound(problem, point.loss, point.loss), steps=0, title=_FIRST_FIT)
-    yield first
+    yield Iterate(point, bound(problem, point.loss, point.loss), steps=0, title=FIRST_FIT)
     if not point.loss.any():
         return
-    gap = DualityGap(problem, True)
-    if needs_whitening(problem, gap.gram):
+    gap = DualityGap(problem, prefers_gram(problem))
+    if not gap.may_factor:
+        yield from _certified(gap, _wide(gap, point))
+    elif needs_whitening(problem, gap.gram):
         yield from _on_whitened_columns(problem, Whitened(problem, gap.gram))
     else:
-        yield from _certified(gap, _with_gram(gap, point))
+        yield from _certified(gap, with_gram(gap, point))
 
 
-def _with_gram(gap: DualityGap, point: Evaluation) -> Steps:
-    problem = gap.problem
-    guess = least_squares(problem, gap.gram) if problem.pilot is None else problem.pilot
-    leap = problem.measure(guess)
-    if leap.loss < point.loss:
-        point = leap
-        yield Progress(guess, _FIRST_FIT, leap)
-    yield from factored(problem, gap.gram, point.params)
+def _wide(gap: DualityGap, point: Evaluation) -> Steps:
+    """Do without a matrix for as long as an exact method would take, then use one if any fits."""
+    problem, source, params = gap.problem, gap.problem.source, point.params
+    if problem.pilot is not None and problem.measure(problem.pilot).loss < point.loss:
+        params = problem.pilot
+    has_rows_side = has_few_rows(source) and can_factor(source)
+    if has_rows_side and not problem.alpha:
+        for params in _interpolate(problem):
+            yield Progress(params, "least squares on the Gram matrix of the rows")
+    cheap = coordinate_ascent(problem, params) if can_ascend(problem) else quasi_newton(gap, params)
+    patience = int(factoring_work(source) / (_READ * (source.cells + 8 * source.width)))
+    if Rounded.of(problem.loss).reach:
+        patience *= 5
+    if problem.has_l1:
+        patience = min(
+            patience, _STEPS_TO_FIND_SUPPORT * (1 + 4 * bool(Rounded.of(problem.loss).reach))
+        )
+    elif not can_factor(source):
+        patience = 0
+    for progress in islice(cheap, patience):
+        params = progress.params
+        yield progress._replace(has_tried=False)
+    if problem.has_l1 and np.count_nonzero(params) <= 0.8 * MAX_WORKING_SET:
+        yield from on_working_sets(problem, params if patience else 0 * params)
+    if has_rows_side:
+        yield from interior(problem, None, params)
+    elif can_factor(source):
+        gap.may_factor = True
+        yield from with_gram(gap, problem.measure(params))
+    else:
+        yield from cheap
+
+
+def _interpolate(problem: Problem) -> Iterator[Floats]:
+    """With more columns than rows, least squares usually fits every row, and so suits any loss."""
+    squared = Problem(problem.source, Squared(), problem.fit_intercept)
+    for iterate in direct(squared, squared.evaluate(squared.constant_model())):
+        if iterate.steps:
+            yield iterate.point.params
 
 
 def _on_whitened_columns(problem: Problem, white: Whitened) -> Iterator[Iterate]:
     """The two problems have one optimum, and their objectives differ only by rounding."""
     gap = DualityGap(white.problem, True)
     start = white.problem.measure(white.problem.constant_model())
-    for iterate in _certified(gap, _with_gram(gap, start)):
+    for iterate in _certified(gap, with_gram(gap, start)):
         point, known = problem.measure(white.restored(iterate.point.params)), iterate.bound
         excess = known.excess + np.abs(point.loss - iterate.point.loss)
-        settled = known.settled or known.gap <= _FINAL_GAP or _is_exact(problem, point)
+        settled = known.settled or known.gap <= FINAL_GAP or _is_exact(problem, point)
         title = f"{iterate.title}, on whitened columns"
         yield Iterate(point, bound(problem, point.loss, excess, True, settled), title=title)
 
@@ -64,7 +115,7 @@ def _is_exact(problem: Problem, point: Evaluation) -> bool:
 def _certified(gap: DualityGap, steps: Steps) -> Iterator[Iterate]:
     problem, lowest, certified = gap.problem, np.zeros(1), True
     best = last = None
-    for params, title, point, slopes in steps:
+    for params, title, point, slopes, has_tried in steps:
         settled = False
         if slopes is not None:
             point, proof = gap.certify(params, slopes)
@@ -73,8 +124,8 @@ def _certified(gap: DualityGap, steps: Steps) -> Iterator[Iterate]:
         point = point or problem.measure(params)
         settled = settled or _is_exact(problem, point)
         known = bound(problem, point.loss, np.maximum(point.loss - lowest, 0), certified, settled)
-        yield (last := Iterate(point, known, title=title))
-        if settled or known.gap <= _FINAL_GAP:
+        yield (last := Iterate(point, known, title=title, reachable=_SLOW_GAP * has_tried))
+        if settled or known.gap <= FINAL_GAP:
             return
         if slopes is not None and (best is None or known.gap < best.bound.gap):
             best = last

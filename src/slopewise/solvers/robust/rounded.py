@@ -14,6 +14,9 @@ from slopewise.numeric import Floats
 from slopewise.problem.duality import Slopes
 from slopewise.problem.objective import Evaluation, Problem
 
+# Once this is proved, more work would gain nothing.
+FINAL_GAP = 1e-11
+
 
 class Progress(NamedTuple):
     """Where a solver has got to.
@@ -23,12 +26,14 @@ class Progress(NamedTuple):
         title: What the solver is doing.
         point: The objective there, if the solver knows it.
         slopes: The solver's dual solution, if it expects that to prove the point optimal.
+        has_tried: Whether a slow solver has spent all that the default tolerance is worth.
     """
 
     params: Floats
     title: str
     point: Evaluation | None = None
     slopes: Slopes | None = None
+    has_tried: bool = False
 
 
 Steps: TypeAlias = Iterator[Progress]

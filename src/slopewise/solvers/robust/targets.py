@@ -72,4 +72,5 @@ def _joined(iterates: Sequence[Iterate], steps: int) -> Iterate:
     point = Evaluation(*map(np.concatenate, zip(*(one.point for one in iterates), strict=True)))
     excess, gaps, certified, settled = zip(*(one.bound for one in iterates), strict=True)
     bound = Bound(np.concatenate(excess), max(gaps), all(certified), all(settled))
-    return Iterate(point, bound, steps=steps, title=iterates[-1].title)
+    reachable = max(one.reachable for one in iterates)
+    return Iterate(point, bound, steps=steps, title=iterates[-1].title, reachable=reachable)

@@ -1,11 +1,8 @@
-"""Solve on other columns: whitened ones where Gram matrices would lose the faint directions,
-and a working set where an L1 penalty leaves most coefficients at zero."""
+"""Solve on whitened columns, where weighted Gram matrices would lose the faint directions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +10,12 @@ from slopewise.data.block import Block
 from slopewise.data.matrix import dense_matrix
 from slopewise.data.source import MappedSource
 from slopewise.numeric import Floats
-from slopewise.problem.duality import Slopes
 from slopewise.problem.objective import Problem
 from slopewise.problem.preconditioners import Preconditioner
 
 # Weights that differ by many orders of magnitude multiply the Gram matrix's own condition.
 _MOST_AMPLIFICATION = 1e3
 _MOST_AMPLIFICATION_IF_SPARSE = 1e5
-
-
-class _Through(NamedTuple):
-    change: Callable[[Block], Block]
-    slopes: Slopes
-
-    def __call__(self, block: Block) -> Floats:
-        return self.slopes(self.change(block))
 
 
 def needs_whitening(problem: Problem, gram: Preconditioner) -> bool:

@@ -1,0 +1,103 @@
+"""Dual coordinate ascent, for a loss with sharp kinks on rows in memory. It needs no matrix.
+
+A faint pull towards the last round's coefficients makes them a function of the rows' slopes
+whatever the penalty, and each row's best slope is then a formula. This is the proximal-point
+method. A strong pull settles the coefficients and a weak one balances the slopes, so it cycles.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.formulas.penalties import soft_threshold
+from slopewise.numeric import Floats, Integers, ratio
+from slopewise.problem.duality import slope_range
+from slopewise.problem.objective import Problem
+from slopewise.solvers.robust.held import HeldSlopes
+from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, Steps
+
+_TITLE = "dual coordinate ascent"
+_WEAKEST, _WEAKEST_BESIDE_RIDGE = 0.03, 0.003
+_ROUNDS_PER_CYCLE, _ROUNDS_FOR_PRECISION, _MAX_ROUNDS = 32, 96, 1024
+# A round works as long as this many passes, but only on the rows whose slope may change.
+_PASSES_PER_ROUND, _MOST_SWEEPS = 4, 30
+# A zero that is far from waking is held harder, so that it does not shorten the others' steps.
+_ASLEEP = 30
+_ROWS_PER_CALL = 2**17
+
+
+def can_ascend(problem: Problem) -> bool:
+    """Tell whether the loss has sharp kinks, and the kernel can read the rows in any order."""
+    whole = problem.source.in_memory()
+    if whole is None or Rounded.of(problem.loss).reach or not whole.features.is_compilable:
+        return False
+    features = whole.features.compiled()
+    if not features.has_contiguous_rows:
+        return False
+    rest = features.rows(problem.centre)[1]
+    return problem.fit_intercept or rest is None or not rest.any()
+
+
+def coordinate_ascent(problem: Problem, params: Floats) -> Steps:
+    """Yield after each round."""
+    from slopewise.data.compiled import vector
+    from slopewise.kernels.ascent import ascend
+
+    loss: Any = problem.loss
+    source, (l1, l2), (low, high) = problem.source, problem.penalty, slope_range(loss)
+    whole: Any = source.in_memory()
+    # Sparse rows cannot be centred, so the kernel's columns lie `rest` above the centred ones.
+    rows, rest = whole.features.compiled().rows(problem.centre)
+    rest = np.zeros(len(l1)) if rest is None else np.append(rest, 0)
+    squares = (problem.scale**2 + rest**2) * (problem.scale > 0)
+    data = vector(whole.targets[:, 0]), vector(whole.weights), (low, high, loss.hinges()[-1].kink)
+    slopes, pull, generator = np.zeros(source.rows), np.zeros(len(l1)), np.random.default_rng(0)
+    dual, before = HeldSlopes(np.arange(source.rows), slopes), None
+    weakest = _WEAKEST_BESIDE_RIDGE if l2.any() else _WEAKEST
+    for done in range(1, _MAX_ROUNDS + 1):
+        r = np.concatenate(source.sum(partial(_residuals, Residuals.at(problem, params))))
+        unsettled, before = _unsettled(loss, whole.weights, slopes, r, before), r
+        coef = problem.centred(params)[0]
+        coef[-1] -= coef @ rest
+
+        is_awake = ((coef != 0) | (np.abs(pull) >= 0.9 * l1)) & (squares > 0)
+        size = (
+            np.average(np.abs(r), weights=whole.weights) + 0.01 * problem.target_variance[0] ** 0.5
+        )
+        strength = weakest ** abs(np.sin(np.pi * done / _ROUNDS_PER_CYCLE))
+        strength *= min(is_awake.sum() / source.rows, 1) * (high - low) / 2 / (size or 1)
+        anchor = np.maximum(strength * squares * np.where(is_awake, 1, _ASLEEP) - 2 * l2, 0)
+        give = ratio(1.0 * (squares > 0), anchor + 2 * l2)
+        free = (pull + anchor * coef) * give
+        columns = np.column_stack([soft_threshold(free, l1 * give), free, give, l1 * give])
+        columns[:, 2] /= problem.weight
+        sweeps = min(_PASSES_PER_ROUND * source.rows // max(len(unsettled), 1), _MOST_SWEEPS)
+        for _ in range(sweeps):
+            generator.shuffle(unsettled)
+            for first in range(0, len(unsettled), _ROWS_PER_CALL):
+                ascend(slopes, columns, rows, unsettled[first : first + _ROWS_PER_CALL], *data)
+        source.passes += sweeps * len(unsettled) // source.rows
+
+        columns[-1, 1] = columns[-1, 0]
+        pull, coef = columns[:, 1] * (anchor + 2 * l2) - anchor * coef, columns[:, 0].copy()
+        coef[-1] += coef @ rest
+        params = problem.move(0 * params, coef[None])
+        has_tried = done >= _ROUNDS_FOR_PRECISION and not done % _ROUNDS_PER_CYCLE
+        yield Progress(params, _TITLE, slopes=dual, has_tried=has_tried)
+
+
+def _residuals(residuals: Residuals, block: Block) -> list[Floats]:
+    return [residuals(block)]
+
+
+def _unsettled(
+    loss: Any, weights: Floats | None, slopes: Floats, r: Floats, before: Floats | None
+) -> Integers:
+    """Return the rows whose slope is wrong, or that another round might carry over a kink."""
+    reach = np.inf if before is None else 3 * np.average(np.abs(r - before), weights=weights)
+    is_open = (np.abs(slopes - loss.slope(r)) > 1e-9) | (Rounded.of(loss).distance(r) <= reach)
+    return np.flatnonzero(is_open if weights is None else is_open & (weights > 0))

@@ -1,0 +1,138 @@
+"""L-BFGS on a rounded loss. It needs no matrix and keeps nothing for a row.
+
+With an L1 penalty it moves only the coefficients that are non-zero or want to be, and stops any
+that reaches zero there, as in Andrew and Gao's orthant-wise method.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.formulas.penalties import soft_threshold
+from slopewise.numeric import Floats, ratio
+from slopewise.problem.duality import DualityGap
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.classic.lbfgs import inverse_hessian_times
+from slopewise.solvers.robust.newton import median_distance
+from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
+
+_TITLE = "L-BFGS on standardised columns"
+_MEMORY = 6
+_MAX_TRIALS = 20
+_STEPS_FOR_PRECISION, _MAX_STEPS = 500, 5000
+# A proof is a pass, so it waits until it promises this much more than the last, or enough.
+_WORTH_PROVING, _ENOUGH = 1e-2, 3e-11
+_STEPS_PER_REACH, _SHRINKING = 40, 3
+
+
+class QuasiNewton:
+    """Takes the steps, and remembers the last few.
+
+    Attributes:
+        point: The objective, with the gradient of the rounded loss.
+    """
+
+    point: Evaluation
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+
+    def begin(self, params: Floats, rounded: Rounded) -> None:
+        """Go on from this point with this loss."""
+        self._rounded = rounded
+        self.point, self._curvature = self._measure(params)
+
+    def _measure(self, params: Floats) -> tuple[Evaluation, float]:
+        problem = self._problem
+        sums = problem.source.sum(partial(_sums, self._rounded, Residuals.at(problem, params)))
+        loss, curvature, pull = (part / problem.weight for part in sums)
+        return problem.evaluation(params, loss, -pull, np.sqrt(loss)), float(curvature)
+
+    @property
+    def slopes(self) -> RoundedSlopes:
+        """The rows' slopes, after a Newton step of the intercept that all but balances them."""
+        step = np.zeros(self.point.params.shape)
+        step[0, -1] = -self.point.gradient[0, -1] / self._curvature
+        return RoundedSlopes(self._rounded, Residuals.at(self._problem, self.point.params, step))
+
+    def advance(self) -> bool:
+        """Take one step, and tell whether that was possible."""
+        problem, point = self._problem, self.point
+        (l1, l2), coef = problem.penalty, point.params
+        steepest = point.gradient + l1 * np.sign(coef)
+        steepest = np.where(coef == 0, soft_threshold(steepest, l1), steepest) * (problem.scale > 0)
+        is_free, pairs = (coef != 0) | (steepest != 0) | (l1 == 0), self._pairs
+        if not is_free.all():
+            masked = ((step * is_free, change * is_free) for step, change in pairs)
+            pairs = deque(pair for pair in masked if np.vdot(*pair) > 0)
+        unit = ratio(2.0 * (problem.scale > 0), self._curvature * problem.scale**2 + 2 * l2)
+        direction = -inverse_hessian_times(steepest, pairs, partial(np.multiply, unit))
+        side = np.where(coef == 0, -np.sign(steepest), np.sign(coef)) * (l1 > 0)
+        length = 1.0
+        for _ in range(_MAX_TRIALS):
+            step = np.where((coef + length * direction) * side < 0, -coef, length * direction)
+            promise, params = -float(np.vdot(steepest, step)), problem.move(coef, step)
+            if np.array_equal(params, coef):
+                break
+            if promise <= 0:
+                length /= 2
+                continue
+            after, curvature = self._measure(params)
+            change = after.gradient - point.gradient
+            bend = float(np.vdot(change, step))
+            if bend <= 1.7 * promise:
+                if bend > 0:
+                    self._pairs.append((step, change))
+                self.point, self._curvature = after, curvature
+                return True
+            length *= max(promise / bend, 0.1)
+        had_memory = bool(self._pairs)
+        self._pairs.clear()
+        return had_memory and self.advance()
+
+
+def _sums(rounded: Rounded, residuals: Residuals, block: Block) -> tuple[Any, ...]:
+    r = residuals(block)
+    loss = block.weigh(rounded.loss.value(r)).sum(keepdims=True)
+    pull = block.features.weighted_sums(block.weigh(rounded.slope(r))[None], residuals.centre)
+    return loss, block.weigh(rounded.curvature(r, 1e-3)).sum(), pull
+
+
+def quasi_newton(gap: DualityGap, start: Floats) -> Steps:
+    """Descend, rounding the kinks less whenever the rounding is what keeps the gap open."""
+    problem = gap.problem
+    loss, solver = problem.loss, QuasiNewton(problem)
+    least = 1e-9 * problem.target_variance[0] ** 0.5 + 16 * problem.blur(start)[0]
+    rounded = Rounded.of(loss, max(median_distance(problem, start), least))
+    solver.begin(start, rounded)
+    proved, spent = 1.0, 0
+    for done in range(1, _MAX_STEPS + 1):
+        has_moved, point = solver.advance(), solver.point
+        hope, spent = float(ratio(gap.imbalance(point), point.loss)[0]), spent + 1
+        if rounded.is_exact:
+            is_due = hope < _WORTH_PROVING * proved or (hope < _ENOUGH and spent > 2)
+        else:
+            # The rounding's own cost is about its reach times the share of the rows within it.
+            share = ratio(
+                rounded.reach * (rounded.hinges[0].high - rounded.hinges[0].low), point.loss
+            )
+            is_due = (
+                hope < 0.01 * min(share[0], share[0] ** 2) or spent >= _STEPS_PER_REACH + done // 4
+            )
+        if not is_due and has_moved:
+            yield Progress(point.params, _TITLE, point)
+            continue
+        has_tried = done >= _STEPS_FOR_PRECISION
+        yield Progress(point.params, _TITLE, slopes=solver.slopes, has_tried=has_tried)
+        proved, spent = hope, 0
+        if not rounded.is_exact and rounded.reach > least:
+            rounded = Rounded.of(loss, rounded.reach / _SHRINKING)
+            solver.begin(point.params, rounded)
+        elif not has_moved:
+            return
