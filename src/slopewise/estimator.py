@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter, is_
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slopewise.data.arrays import is_sparse
@@ -20,6 +22,14 @@ from slopewise.model.model import Model
 from slopewise.numeric import Floats
 from slopewise.options import FIELDS, OptionFields
 
+_option_values = attrgetter(*FIELDS)
+
+
+def _can_stream(estimator: GDRegressor) -> bool:
+    """The other methods, and cross-validation, need all the rows at once."""
+    needs_folds = estimator.alpha == "cv" and not estimator.__sklearn_is_fitted__()
+    return estimator.method not in ("svrg", "cg", "lbfgs") and not needs_folds
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
@@ -29,7 +39,6 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
 
     Attributes:
         warm_start: Whether a new fit begins at the last one's coefficients.
-        model_: The fitted `Model`, with its gap, history and summary.
 
     Examples:
         >>> regressor = GDRegressor(alpha=1e-9).fit([[1], [2], [3]], [3, 5, 7])
@@ -49,41 +58,86 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
             raise InputError("GDRegressor requires y to be passed, but the target y is None.")
         before = vars(self).copy()
         try:
-            self.model_: Model = fit(self._checked(X, reset=True), y, sample_weight, **options)
+            self.model_ = fit(self._checked(X, reset=True), y, sample_weight, **options)
         except BaseException:
             self.__dict__ = before
             raise
         return self
 
+    @available_if(_can_stream)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn more rows, going on from `fit` or the last call, as `Online.update` does.
+
+        With the default method, on narrow data, the result is the fit of all the rows so far. If
+        this fails, the estimator stays as it was.
+        """
+        if y is None:
+            raise InputError("GDRegressor requires y to be passed, but the target y is None.")
+        values, learnt = _option_values(self), vars(self).get("_learnt")
+        if learnt is not None and getattr(X, "shape", ())[:1] != (0,):
+            X = self._checked(X, reset=False)
+        if learnt is not None and learnt[1] and all(map(is_, values, learnt[1])):
+            learnt[0].update(X, y, sample_weight)
+            return self
+
+        from slopewise.online.partial import stream_for
+
+        before = vars(self).copy()
+        try:
+            online = stream_for(learnt and self.model_, dict(zip(FIELDS, values, strict=True)))
+            if learnt is None and getattr(X, "shape", ())[:1] != (0,):
+                X = self._checked(X, reset=True)
+            if online.update(X, y, sample_weight).has_begun:
+                before = {**vars(self), "_learnt": (online, values)}
+        finally:
+            self.__dict__ = before
+        return self
+
+    @property
+    def model_(self) -> Model:
+        """The fitted `Model`, with its gap, history and summary."""
+        if "_learnt" not in vars(self):
+            check_is_fitted(self)
+        learnt = self._learnt[0]
+        return learnt if isinstance(learnt, Model) else learnt.model
+
+    @model_.setter
+    def model_(self, model: Model) -> None:
+        # A model, or a stream with the values of the options that it was given.
+        self._learnt: tuple[Any, tuple[Any, ...]] = model, ()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learnt" in vars(self)
+
     def predict(self, X: Any) -> Floats:
         """Predict each row of `X`."""
-        return self._fitted().predict(self._checked(X, reset=False))
+        return self.model_.predict(self._checked(X, reset=False))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R². Rows on a cluster or a device are scored where they are."""
         if is_dask(X) or is_tensor(X):
-            return self._fitted().score(self._checked(X, reset=False), y, sample_weight)
+            return self.model_.score(self._checked(X, reset=False), y, sample_weight)
         return super().score(X, y, sample_weight)
 
     @property
     def coef_(self) -> Floats:
         """The coefficients, in the data's own units."""
-        return self._fitted().coef
+        return self.model_.coef
 
     @property
     def intercept_(self) -> Any:
         """The intercept."""
-        return self._fitted().intercept
+        return self.model_.intercept
 
     @property
     def alpha_(self) -> float:
         """The strength of the penalty, as given or as cross-validation chose it."""
-        return self._fitted().alpha
+        return self.model_.alpha
 
     @property
     def n_iter_(self) -> int:
         """The number of epochs begun."""
-        return math.ceil(self._fitted().history.epoch[-1])
+        return math.ceil(self.model_.history.epoch[-1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,11 +147,6 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
     def _options(self) -> dict[str, Any]:
         values = vars(self)
         return {name: values[name] for name in FIELDS if values[name] is not FIELDS[name].default}
-
-    def _fitted(self) -> Model:
-        if "model_" not in vars(self):
-            check_is_fitted(self, "model_")
-        return self.model_
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Hold `X` to scikit-learn's conventions on shapes and names. `fit` checks its values."""

@@ -12,7 +12,7 @@ new figure, and returns the Matplotlib axes. They share these arguments:
   default the intercept is taken to be at whichever end fits the data better.
 
 `regularisation_path` and `validation_curve` need no data. They take the result of `slopewise.path`
-and a fit with `alpha="cv"`.
+and a fit with `alpha="cv"`. `running_loss` takes an `Online`.
 """
 
 from slopewise.views.animation import animate
@@ -21,6 +21,7 @@ from slopewise.views.loss import loss
 from slopewise.views.path import path
 from slopewise.views.penalties import regularisation_path, validation_curve
 from slopewise.views.rows import fit, residuals
+from slopewise.views.running_loss import running_loss
 
 __all__ = [
     "animate",
@@ -30,5 +31,6 @@ __all__ = [
     "path",
     "regularisation_path",
     "residuals",
+    "running_loss",
     "validation_curve",
 ]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from slopewise.numeric import Floats
+
+EXACT = "exact"
 
 
 class Stream(NamedTuple):
@@ -26,3 +28,14 @@ class Stream(NamedTuple):
     arrays: Mapping[str, Floats]
     curve: Floats
     table: Any = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.learner == EXACT
+
+    def notes(self) -> Iterator[str]:
+        """Say what a reader of the model's summary could not guess."""
+        if not self.is_exact:
+            yield "R² and RMSE score the predictions made for each row before it was learnt."
+        if self.forget < 1:
+            yield f"Old rows fade, with forget={self.forget:g}."

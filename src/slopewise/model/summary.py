@@ -94,6 +94,8 @@ def _count(number: int, noun: str, plural: str = "s") -> str:
 
 
 def _status(model: Model) -> str:
+    if model.stream is not None and not model.stream.is_exact:
+        return "budget (one pass); the gap to the optimum is unknown, so not certified"
     status = {
         "budget": "budget (it ran out of steps)",
         "stopped": "stopped (by the callback or the validation loss)",
@@ -176,6 +178,8 @@ def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
         if (inference.mse <= _EXACT * inference.total).any():
             yield "The fit is exact, so its standard errors and tests show only rounding."
         yield from inference.notes
+    if model.stream is not None:
+        yield from model.stream.notes()
     yield from model.omissions.notes[:_MAX_LISTED]
     if more := model.omissions.notes[_MAX_LISTED:]:
         yield f"There are {len(more):,} more such notes in the model's omissions."

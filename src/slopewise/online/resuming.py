@@ -12,7 +12,7 @@ from slopewise.data.source import NARROW_WIDTH
 from slopewise.data.tables.growing import GrowingTable
 from slopewise.data.tables.schema import TableSchema
 from slopewise.errors import InputError
-from slopewise.methods import METHOD_OPTIONS
+from slopewise.methods import LOSS_PARAMETERS, METHOD_OPTIONS
 from slopewise.model.model import Model
 from slopewise.model.stream import Stream
 from slopewise.numeric import EPSILON
@@ -24,7 +24,7 @@ from slopewise.online.state import LEARNERS, State, max_width
 from slopewise.online.stochastic import Stochastic
 from slopewise.problem.roots import plain_root
 
-_OBJECTIVE_OPTIONS = ("loss", "delta", "quantile", "epsilon", "l1_ratio", "fit_intercept")
+_OBJECTIVE_OPTIONS = ("loss", *LOSS_PARAMETERS, "l1_ratio", "fit_intercept")
 
 
 def resumed_settings(
@@ -35,6 +35,8 @@ def resumed_settings(
     method = method or (model.method if stream else "auto")
     kept = [*_OBJECTIVE_OPTIONS, "n_threads", "progress"]
     kept += METHOD_OPTIONS if stream and method == model.method else ()
+    if changes.get("loss", stored.get("loss")) != stored.get("loss"):
+        kept = [name for name in kept if name not in ("loss", *LOSS_PARAMETERS)]
     given = {name: stored[name] for name in kept if name in stored}
     if model.alpha:
         given |= {"alpha": model.alpha, "standardize_penalty": model.standardize_penalty or "auto"}

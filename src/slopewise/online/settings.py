@@ -10,9 +10,10 @@ from typing import Any
 from slopewise.errors import InputError, did_you_mean
 from slopewise.fitting import split_options
 from slopewise.methods import METHOD_OPTIONS, METHODS
+from slopewise.model.stream import EXACT
 from slopewise.options import Options
 
-EXACT, EXPERTS, NLMS, TEXTBOOK = "exact", "experts", "nlms", "textbook"
+EXPERTS, NLMS, TEXTBOOK = "experts", "nlms", "textbook"
 
 STOCHASTIC_METHODS = tuple(
     name for name, method in METHODS.items() if method.takes_steps and name != "svrg"

@@ -111,8 +111,8 @@ class State:
         largest = float(weights.max())
         if not self.weight_unit and weight_unit(largest) != 1:
             raise InputError(
-                f"A fit rescales weights as extreme as {largest:g}, so they cannot be compared with "
-                "its own. Fit again with weights nearer to 1."
+                f"A fit rescales weights as extreme as {largest:g}, so they cannot be compared "
+                "with its own. Fit again with weights nearer to 1."
             )
         if largest >= MAX_WEIGHT * unit:
             raise InputError(f"A weight of {largest:g} is too far above those of the first rows.")

@@ -192,7 +192,9 @@ class Online:
                         raise
                     name = EXPERTS
         if after is not None:
-            if not (state and after.learner is state.learner and after.columns is state.columns) or isinstance(self._single_rows, DictRows):
+            if not (
+                state and after.learner is state.learner and after.columns is state.columns
+            ) or isinstance(self._single_rows, DictRows):
                 self._single_rows = None
             self._begun, self._model = after, None
 
@@ -230,10 +232,7 @@ def _aligned(predictions: Floats | None, portion: Portion) -> Floats:
     """Give NaN to the rows that could not be learnt."""
     if predictions is not None and isinstance(portion.used, slice):
         return predictions
-    columns = portion.columns
-    is_table = isinstance(columns, GrowingTable)
-    n_targets = len(columns.survey.recipe.targets) if is_table else columns.n_targets  # type: ignore[union-attr]
-    aligned = np.full((n_targets, portion.rows), np.nan)
+    aligned = np.full((portion.columns.n_targets, portion.rows), np.nan)
     if predictions is not None:
         aligned[:, portion.used] = predictions
     return aligned

@@ -11,6 +11,7 @@ from slopewise.errors import InputError, did_you_mean
 from slopewise.numeric import EPSILON, Floats
 from slopewise.views import style
 from slopewise.views.motion import Trail
+from slopewise.views.running_loss import running_loss
 from slopewise.views.runs import Run
 from slopewise.views.scene import Scene, loss_name
 
@@ -43,7 +44,7 @@ def loss(
     """Plot the loss as the descent goes on, with the validation loss if there is one.
 
     Args:
-        model: A model, a comparison, a `History` or the result of `descend`.
+        model: A model, a comparison, a `History`, the result of `descend`, or an `Online`.
         X: The data. It is needed only to find an optimum that `model` cannot tell.
         y: The target.
         measure: "loss"; "excess", the loss less the optimum's; "distance" of the parameters from
@@ -56,6 +57,10 @@ def loss(
         ax: The axes to draw on. By default those of a new figure.
         **data: `target`, `sample_weight` and the other arguments that all plots share.
     """
+    if hasattr(type(model), "running_loss"):
+        if data or any(argument is not None for argument in (X, y, measure, by)):
+            raise InputError("The running loss of an Online takes no data, measure or clock.")
+        return running_loss(model, log=log, ax=ax)
     scene = Scene(model, X, y, data)
     by, measure = choose_clock(scene, by), measure or default_measure(scene)
     curves = measure_runs(scene, measure)

@@ -67,6 +67,10 @@ class GrowingTable:
     left_out: Mapping[str, str] = field(default_factory=dict)
     max_width: int = 0
 
+    @property
+    def n_targets(self) -> int:
+        return len(self.survey.recipe.targets)
+
     @cached_property
     def doubtful(self) -> list[str]:
         """The columns that are mostly distinct so far."""

@@ -1,0 +1,59 @@
+"""Update a model file, so that no update is ever lost and the file is always whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from slopewise.data.files import READING_OPTIONS
+from slopewise.errors import InputError
+from slopewise.model.model import Model
+from slopewise.model.storage import load
+from slopewise.online.stream import Online
+
+
+def update_file(
+    path: str, data: Any, output: str | None, on_wait: Callable[[], None], **options: Any
+) -> Model:
+    """Teach the model in `path` more rows, and save it there or else in `output`.
+
+    `on_wait` is called if another update of the same file has to finish first. `options` are those
+    of `Online.resume` and of `Online.update`.
+    """
+    names = ("target", "weights", *READING_OPTIONS)
+    table = {name: options.pop(name) for name in names if name in options}
+    if not Path(path).expanduser().is_file():
+        load(path)  # It says what is wrong, before a lock file is made for a mistyped name.
+    with _locked(output or path, on_wait):
+        model = load(path)
+        online = Online.resume(model, **options)
+        updated = online.update(data, **table).model
+        if (updated.rows_used, updated.rows_dropped) != (model.rows_used, model.rows_dropped):
+            model = updated
+        if model is updated or output is not None:
+            model.save(output or path)
+    return model
+
+
+@contextmanager
+def _locked(path: str, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Hold a lock beside the file, which is itself replaced. The system frees it on a kill."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
+    try:
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            on_wait()
+            lock.acquire()
+    except OSError as error:
+        raise InputError(f"Cannot lock {path} to update it: {error.strerror or error}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
