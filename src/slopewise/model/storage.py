@@ -75,8 +75,8 @@ def model_from_dict(stored: dict[str, Any]) -> Model:
     coef, intercept = (decode(stored.get(name), Floats, name) for name in ("coef", "intercept"))
     fields = decode_fields(stored | {"params": []}, Model, "")
     schema = fields["schema"]
-    features = decode(stored.get("feature_names"), list[str], "feature_names")
-    targets = decode(stored.get("target_names"), list[str], "target_names")
+    features = decode(stored.get("feature_names"), list, "feature_names")
+    targets = decode(stored.get("target_names"), list, "target_names")
     if coef.shape != (len(targets), len(features)) or intercept.shape != (len(targets),):
         raise Damaged("coef and intercept do not have one value for each feature and target")
     # An array schema's sizes are checked first, as it would make up that many names.
