@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,14 +17,20 @@ from slopewise.model.paths import ValidationCurve
 from slopewise.numeric import Floats
 from slopewise.options import Options
 from slopewise.problem.objective import Problem
-from slopewise.solvers.penalty_path import Grid, automatically, follow, plan_grid, repays_moments
+from slopewise.solvers.penalty_path import (
+    Grid,
+    PathSolver,
+    automatically,
+    plan_grid,
+    repays_moments,
+)
 from slopewise.validation import mean_loss
 
 Pose: TypeAlias = Callable[[Source, Options], Problem]
 
 # A fold's fit is only scored, so where each digit costs passes it needs fewer than a model does.
 _ON_MOMENTS = {"tol": 1e-8}
-_BY_PASSES = {"tol": 1e-5, "max_steps": 1000}
+_BY_PASSES = {"tol": 1e-4, "max_steps": 1000}
 # A gap above this in a fold's fit could have swayed the choice.
 _ROUGH_GAP = 1e-2
 # The search goes on past its grid while a step still gains this share of the loss...
@@ -32,6 +38,7 @@ _GAINING = 1e-4
 _MAX_EXTRA_DECADES = 9
 # ...and ends early, if fits cost passes, once the loss is this share above its least.
 _RISEN = 0.02
+_MAX_KEPT_FOLDS = 20
 _MEASURES = {
     "squared": "mean squared error",
     "huber": "mean Huber loss",
@@ -48,7 +55,7 @@ def with_some_alpha(dataset: Dataset, options: Options) -> Options:
 
 
 def pose_for_path(source: Source, options: Options, pose: Pose) -> Problem:
-    """Pose a problem for `follow`, which finds Huber's default delta anew for each alpha."""
+    """Pose a problem for a `PathSolver`, which finds Huber's default delta anew for each alpha."""
     return pose(source, options.changed(delta=1.0) if options.finds_delta else options)
 
 
@@ -56,23 +63,17 @@ def choose_alpha(
     dataset: Dataset, source: Source, options: Options, pose: Pose
 ) -> tuple[Options, ValidationCurve]:
     """Return the options with the best alpha in place of "cv", and the curve that chose it."""
-    single = with_some_alpha(dataset, options)
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
-        curve = CrossValidation(make_folds(dataset, source, options), single, pose).search(source)
-    return single.changed(alpha=curve.alpha), curve
+        curve = CrossValidation(dataset, source, options, pose).search()
+    return with_some_alpha(dataset, options).changed(alpha=curve.alpha), curve
 
 
-def make_folds(dataset: Dataset, source: Source, options: Options) -> Folds:
-    """Split the rows, and gather the folds' moments if those can serve every fit."""
-    if dataset.omissions.rows and not (isinstance(options.cv, int) or hasattr(options.cv, "split")):
-        raise InputError(
-            f"cv lists rows by number, but {dataset.omissions.rows:,} rows were dropped for a "
-            "missing value, which renumbers the rest. Drop them first, or give a number of folds."
-        )
-    folds = Folds(source, options.cv, int(options.generator().integers(2**62)))
-    if options.loss == "squared" and repays_moments(source):
-        folds.gather_moments()
-    return folds
+class _Trial(NamedTuple):
+    """One fold, ready to be fitted and scored at any strength."""
+
+    solver: PathSolver
+    score: Callable[[Floats], float]
+    weight: float
 
 
 class CrossValidation:
@@ -81,23 +82,32 @@ class CrossValidation:
     A fold's problem is posed on its training rows alone: its means, its scales, Huber's delta.
     """
 
-    def __init__(self, folds: Folds, options: Options, pose: Pose) -> None:
-        self._folds, self._options, self._pose = folds, options, pose
-        self._reached: dict[int, Floats] = {}
+    def __init__(self, dataset: Dataset, source: Source, options: Options, pose: Pose) -> None:
+        is_listed = not (isinstance(options.cv, int) or hasattr(options.cv, "split"))
+        if is_listed and dataset.omissions.rows:
+            raise InputError(
+                f"cv lists rows by number, but {dataset.omissions.rows:,} were dropped for a missing "
+                "value, which renumbers the rest. Drop them first, or give a number of folds."
+            )
+        self._source, self._options, self._pose = source, with_some_alpha(dataset, options), pose
+        self._folds = Folds(source, options.cv, int(options.generator().integers(2**62)))
+        self._on_moments = options.loss == "squared" and repays_moments(source)
+        if self._on_moments:
+            self._folds.gather_moments()
+        self._keeps_folds = not self._on_moments and self._folds.count <= _MAX_KEPT_FOLDS
+        self._kept: list[_Trial] = []
         self._alphas = self._gaps = np.empty(0)
         self._losses: list[Floats] = []
 
-    def search(self, source: Source) -> ValidationCurve:
+    def search(self) -> ValidationCurve:
         """Go down the automatic grid until the held-out loss has passed its least."""
-        problem = pose_for_path(source, self._options, self._pose)
-        grid = plan_grid(problem, self._options)
-        on_moments = problem.is_squared and source.known_moments is not None
-        stretch = max(grid.per_decade // 2, 4)
-        curve = self.extend(grid.alphas(0, grid.length if on_moments else stretch), on_moments)
+        grid = plan_grid(pose_for_path(self._source, self._options, self._pose), self._options)
+        stretch = 2 if self._keeps_folds else grid.per_decade
+        curve = self.extend(grid.alphas(0, grid.length if self._on_moments else 1))
         while not self._is_finished(curve, grid):
             done = len(curve.alphas)
             stop = done + stretch if done >= grid.length else min(done + stretch, grid.length)
-            curve = self.extend(grid.alphas(done, stop), on_moments)
+            curve = self.extend(grid.alphas(done, stop))
         self.warn_if_rough(curve)
         return curve
 
@@ -112,32 +122,43 @@ class CrossValidation:
             return True
         return not loss[-1] < (1 - _GAINING) * loss[:-1].min()
 
-    def extend(self, alphas: Floats, on_moments: bool) -> ValidationCurve:
+    def extend(self, alphas: Floats) -> ValidationCurve:
         """Fit and score every fold at these further strengths, and return the curve so far."""
-        losses, weights, gaps = [], [], np.zeros(len(alphas))
-        options = automatically(self._options, **(_ON_MOMENTS if on_moments else _BY_PASSES))
-        for number, (training, held_out) in enumerate(self._folds):
-            if on_moments:
-                training.moments(), held_out.moments()
+        losses, weights, gaps = np.empty((len(alphas), self._folds.count)), [], 0 * alphas
+        for number, trial in enumerate(self._trials()):
+            weights.append(trial.weight)
+            for place, alpha in enumerate(alphas):
+                progress.report(f"Fold {number + 1}, alpha {alpha:.3g}")
+                fit = trial.solver.solve(alpha)
+                losses[place, number] = trial.score(fit.point.params)
+                gaps[place] = max(gaps[place], 0 if fit.bound.settled else fit.bound.gap)
+        if not weights:
+            raise InputError("No fold of cv holds out a row of positive weight.")
+        self._alphas, self._gaps = np.append(self._alphas, alphas), np.append(self._gaps, gaps)
+        self._losses.append(losses[:, : len(weights)])
+        shares = np.divide(weights, sum(weights))
+        options = self._options
+        measure = "mean absolute error" if options.finds_delta else _MEASURES[options.loss]
+        return ValidationCurve(self._alphas, np.vstack(self._losses), shares, measure)
+
+    def _trials(self) -> Iterable[_Trial]:
+        """Keep the folds from one stretch to the next, unless that would take too much memory."""
+        if not self._keeps_folds:
+            return self._fresh_trials()
+        self._kept = self._kept or list(self._fresh_trials())
+        return self._kept
+
+    def _fresh_trials(self) -> Iterator[_Trial]:
+        options = automatically(self._options, **(_ON_MOMENTS if self._on_moments else _BY_PASSES))
+        for training, held_out in self._folds:
+            if self._on_moments:
+                training.moments()
+                held_out.moments()
             problem = pose_for_path(training, self._options, self._pose)
             # Losses with different deltas cannot be compared, but absolute errors can.
             score = mean_loss(held_out, Quantile(0.5) if options.finds_delta else problem.loss)
-            start, scores = self._reached.get(number, problem.constant_model()), []
-            fits = follow(problem, alphas, start, options)
-            for place, fit in enumerate(fits):
-                progress.report(f"Fold {number + 1}, alpha {alphas[place]:.3g}")
-                scores.append(score(fit.point.params))
-                gaps[place] = max(gaps[place], 0 if fit.bound.settled else fit.bound.gap)
-            self._reached[number] = fit.point.params
-            losses.append(scores)
-            weights.append(held_out.marginals().weight)
-        if not losses:
-            raise InputError("No fold of cv holds out a row of positive weight.")
-        self._alphas, self._gaps = np.append(self._alphas, alphas), np.append(self._gaps, gaps)
-        self._losses.append(np.transpose(losses))
-        shares = np.divide(weights, sum(weights))
-        measure = "mean absolute error" if options.finds_delta else _MEASURES[options.loss]
-        return ValidationCurve(self._alphas, np.vstack(self._losses), shares, measure)
+            solver = PathSolver(problem, problem.constant_model(), options)
+            yield _Trial(solver, score, held_out.marginals().weight)
 
     def warn_if_rough(self, curve: ValidationCurve) -> None:
         """Warn if the choice rests on fits that were far from converged."""

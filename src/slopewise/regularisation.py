@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from slopewise import progress, threads
-from slopewise.cross_validation import CrossValidation, make_folds, pose_for_path, with_some_alpha
+from slopewise.cross_validation import CrossValidation, pose_for_path, with_some_alpha
 from slopewise.data.arrays import as_numbers
 from slopewise.data.loading import Dataset, load
 from slopewise.errors import ConvergenceWarning, InputError, warn
@@ -16,7 +16,7 @@ from slopewise.model.paths import RegularisationPath
 from slopewise.numeric import Floats
 from slopewise.options import Options
 from slopewise.solvers.loop import is_converged
-from slopewise.solvers.penalty_path import follow, plan_grid, repays_moments
+from slopewise.solvers.penalty_path import PathSolver, plan_grid, repays_moments
 from slopewise.solvers.start import starting_point
 
 # These shape one model's history or errors, of which a path keeps neither.
@@ -88,16 +88,15 @@ def _follow_dataset(
     if alphas is not None and options.standardize_penalty == "auto":
         options = options.changed(standardize_penalty=False)
     single, curve = with_some_alpha(dataset, options), None
-    on_moments = options.loss == "squared" and repays_moments(source)
     if validates:
-        scoring = CrossValidation(make_folds(dataset, source, options), single, pose)
+        scoring = CrossValidation(dataset, source, options, pose)
         if alphas is None:
-            curve = scoring.search(source)
+            curve = scoring.search()
             alphas = curve.alphas
         else:
-            curve = scoring.extend(np.unique(alphas)[::-1], on_moments)
+            curve = scoring.extend(np.unique(alphas)[::-1])
             scoring.warn_if_rough(curve)
-    elif on_moments:
+    elif options.loss == "squared" and repays_moments(source):
         source.moments()
     problem = pose_for_path(source, single, pose)
     if alphas is None:
@@ -106,7 +105,9 @@ def _follow_dataset(
 
     order, start = np.argsort(-alphas, kind="stable"), starting_point(problem, single)
     params, gaps, short = np.empty((len(alphas), *start.shape)), np.empty(len(alphas)), []
-    for place, fit in zip(order, follow(problem, alphas[order], start, single), strict=True):
+    solver = PathSolver(problem, start, single)
+    for place in order:
+        fit = solver.solve(alphas[place])
         params[place], gaps[place] = fit.point.params, fit.bound.gap
         if single.tol is not None and not is_converged(fit.bound, single.tol):
             short.append(place)

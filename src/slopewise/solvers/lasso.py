@@ -85,7 +85,7 @@ class Lasso:
         source, size = problem.source, _support_size(point)
         if size >= MAX_WORKING_SET:
             return True
-        if self._selection is not None or not _is_sparse(problem):
+        if not _is_sparse(problem) or (size and self._covers(problem, point)):
             return False
         return spent < _PASSES_FOR_WORKING_SETS + size**3 / (10 * (source.cells + 8 * source.width))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +47,7 @@ def repays_moments(source: Source) -> bool:
 
 
 def automatically(options: Options, **stopping: float) -> Options:
-    """Return options that have `follow` solve the same loss by the automatic method."""
+    """Return options that have a `PathSolver` solve the same loss by the automatic method."""
     return Options({"loss": options.loss, "delta": options.delta, **stopping})
 
 
@@ -61,17 +60,18 @@ def plan_grid(problem: Problem, options: Options) -> Grid:
     matters = (gains > 0) & (gains >= _MATTERS * gains.max())
     if not matters.any():
         return Grid(1.0, 1, 1)
+    is_cheap = problem.is_squared and repays_moments(problem.source)
     if problem.l1_ratio:
         entries = slopes / penalty.l1[:-1]
         top = _zeroing_strength(problem, entries.max(), options)
         bottom = min(entries.max() / 1e3, entries[matters].min() / 10)
-        per_decade = 33 if problem.is_squared else 8
+        per_decade = 33 if is_cheap else 11 if problem.is_squared else 8
     else:
         curvatures = scale**2 / penalty.l2[:-1]
         if not (problem.is_squared or isinstance(problem.loss, Huber)):
             curvatures /= flat.data_loss.max() or 1  # These losses bend over a residual's length.
         top, bottom = 1e3 * curvatures.max(), 1e-6 * curvatures[matters].min()
-        per_decade = 11 if problem.is_squared and repays_moments(problem.source) else 4
+        per_decade = 11 if is_cheap else 4
     decades = min(math.log10(top / bottom), _MAX_DECADES)
     return Grid(float(top), per_decade, round(decades * per_decade) + 1)
 
@@ -81,12 +81,10 @@ def _best_constant(problem: Problem, options: Options) -> Evaluation:
     if problem.is_squared:
         return problem.evaluate(problem.constant_model())
     # No loss is steeper than this, so no coefficient can overcome this much L1 penalty.
-    size = np.sqrt(problem.target_variance) + np.abs(problem.target_mean) * (
-        not problem.fit_intercept
-    )
-    steepest = 4 * float(size.max() or 1) if isinstance(problem.loss, Huber) else 2.0
+    squares = problem.target_variance + (0 if problem.fit_intercept else problem.target_mean**2)
+    steepest = 4 * math.sqrt(squares.max() or 1) if isinstance(problem.loss, Huber) else 2.0
     stiff = Problem(problem.source, problem.loss, problem.fit_intercept, steepest, 1.0, True)
-    return next(follow(stiff, [steepest], stiff.constant_model(), automatically(options))).point
+    return PathSolver(stiff, stiff.constant_model(), automatically(options)).solve(steepest).point
 
 
 def _zeroing_strength(problem: Problem, estimate: float, options: Options) -> float:
@@ -94,33 +92,35 @@ def _zeroing_strength(problem: Problem, estimate: float, options: Options) -> fl
     if problem.is_squared:
         return estimate
     alphas = (1.001 * estimate * 2.0 ** np.arange(_MAX_DOUBLINGS)).tolist()
-    fits = follow(problem, alphas, problem.constant_model(), automatically(options))
-    zeroing = (a for a, fit in zip(alphas, fits, strict=True) if not fit.point.params[:, :-1].any())
-    return next(zeroing, alphas[0])
+    solver = PathSolver(problem, problem.constant_model(), automatically(options))
+    return next((a for a in alphas if not solver.solve(a).point.params[:, :-1].any()), alphas[0])
 
 
-def follow(
-    problem: Problem, alphas: Iterable[float], start: Floats, options: Options
-) -> Iterator[Iterate]:
-    """Yield the last iterate of the fit at each strength in turn."""
-    is_plain = problem.is_squared and options.method == "auto"
-    solutions = ridge_solutions(problem) if is_plain and not problem.l1_ratio else None
-    lasso = Lasso()
-    for alpha in alphas:
-        problem = problem.with_alpha(float(alpha))
+class PathSolver:
+    """Solves a problem at one strength after another, keeping what they can share."""
+
+    def __init__(self, problem: Problem, start: Floats, options: Options) -> None:
+        self._problem, self._start, self._options = problem, start, options
+        self._is_plain = problem.is_squared and options.method == "auto"
+        self._ridge = ridge_solutions(problem) if self._is_plain and not problem.l1_ratio else None
+        self._lasso = Lasso()
+
+    def solve(self, alpha: float) -> Iterate:
+        """Return the last iterate of the fit at this strength."""
+        problem = self._problem = self._problem.with_alpha(float(alpha))
+        options = self._options
         if options.finds_delta:
             problem = with_default_delta(problem)
-        if solutions and alpha:
-            point = problem.evaluate(with_best_intercept(problem, solutions(alpha)))
+        if self._ridge and alpha:
+            point = problem.evaluate(with_best_intercept(problem, self._ridge(alpha)))
             last = Iterate(point, ridge_bound(problem)(point))
             if is_converged(last.bound, options.tol):
-                yield last
-                continue
-        if is_plain and problem.has_l1:  # One solver serves them all, to keep its working set.
-            iterates = lasso.iterates(problem, problem.evaluate(start))
+                return last
+        if self._is_plain and problem.has_l1:
+            iterates = self._lasso.iterates(problem, problem.evaluate(self._start))
             solver = Solver(iterates, budget(options, AUTOMATIC_STEPS))
         else:
-            solver = choose_solver(problem, start, options)
+            solver = choose_solver(problem, self._start, options)
         last = run(solver, Observer(problem, 0.0), options).last
-        start = last.point.params
-        yield last
+        self._start = last.point.params
+        return last
