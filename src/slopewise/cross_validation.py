@@ -33,8 +33,8 @@ _ON_MOMENTS = {"tol": 1e-8}
 _BY_PASSES = {"tol": 1e-4, "max_steps": 1000}
 # A gap above this in a fold's fit could have swayed the choice.
 _ROUGH_GAP = 1e-2
-# The search goes on past its grid while a step still gains this share of the loss...
-_GAINING = 1e-4
+# The search goes on past its grid while half a decade still gains this share of the loss...
+_GAINING = 5e-3
 _MAX_EXTRA_DECADES = 9
 # ...and ends early, if fits cost passes, once the loss is this share above its least.
 _RISEN = 0.02
@@ -86,8 +86,8 @@ class CrossValidation:
         is_listed = not (isinstance(options.cv, int) or hasattr(options.cv, "split"))
         if is_listed and dataset.omissions.rows:
             raise InputError(
-                f"cv lists rows by number, but {dataset.omissions.rows:,} were dropped for a missing "
-                "value, which renumbers the rest. Drop them first, or give a number of folds."
+                f"cv lists rows by number, but {dataset.omissions.rows:,} were dropped for a "
+                "missing value, which renumbers the rest. Drop them first, or use a splitter."
             )
         self._source, self._options, self._pose = source, with_some_alpha(dataset, options), pose
         self._folds = Folds(source, options.cv, int(options.generator().integers(2**62)))
@@ -115,12 +115,13 @@ class CrossValidation:
         loss, done = curve.loss, len(curve.alphas)
         if self._gaps[-1] > _ROUGH_GAP:
             return True
+        half = max(grid.per_decade // 2, 1)
         if done < grid.length:
-            is_past = done - curve.best > grid.per_decade / 2
+            is_past = done - curve.best > half
             return bool(is_past and loss[-1] > (1 + _RISEN) * loss.min())
         if done == 1 or done >= grid.length + _MAX_EXTRA_DECADES * grid.per_decade:
             return True
-        return not loss[-1] < (1 - _GAINING) * loss[:-1].min()
+        return not loss[-1] < (1 - _GAINING) * loss[:-half].min()
 
     def extend(self, alphas: Floats) -> ValidationCurve:
         """Fit and score every fold at these further strengths, and return the curve so far."""

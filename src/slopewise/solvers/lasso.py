@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise.data.selection import Selection
 from slopewise.numeric import Floats, Integers, ratio
+from slopewise.problem.certificates import Bound
 from slopewise.problem.lasso_gap import duality_gap, support_gap
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
@@ -33,9 +34,14 @@ class Lasso:
     def __init__(self) -> None:
         self._selection: Selection | None = None
 
-    def iterates(self, problem: Problem, point: Evaluation) -> Iterates:
-        """Descend from `point` until nothing but rounding is left."""
-        yield Iterate(point, duality_gap(problem, point), steps=0, title=_title(problem))
+    def iterates(self, problem: Problem, point: Evaluation, must_step: bool = False) -> Iterates:
+        """Descend from `point` until nothing but rounding is left.
+
+        `must_step` leaves the start uncertified. Along a path, the last fit can pass for the next
+        by its objective while its coefficients are visibly out of date.
+        """
+        first = Bound(point.loss, 1.0) if must_step else duality_gap(problem, point)
+        yield Iterate(point, first, steps=0, title=_title(problem))
         if problem.source.rows < problem.source.width and not _is_sparse(problem):
             for iterate in self._by_stages(problem, point):
                 point = iterate.point

@@ -110,14 +110,14 @@ class PathSolver:
         problem = self._problem = self._problem.with_alpha(float(alpha))
         options = self._options
         if options.finds_delta:
-            problem = with_default_delta(problem)
+            problem = with_default_delta(problem.on(problem.source))
         if self._ridge and alpha:
             point = problem.evaluate(with_best_intercept(problem, self._ridge(alpha)))
             last = Iterate(point, ridge_bound(problem)(point))
             if is_converged(last.bound, options.tol):
                 return last
         if self._is_plain and problem.has_l1:
-            iterates = self._lasso.iterates(problem, problem.evaluate(self._start))
+            iterates = self._lasso.iterates(problem, problem.evaluate(self._start), must_step=True)
             solver = Solver(iterates, budget(options, AUTOMATIC_STEPS))
         else:
             solver = choose_solver(problem, self._start, options)
