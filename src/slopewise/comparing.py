@@ -25,7 +25,8 @@ from slopewise.solvers.automatic import is_narrow
 from slopewise.solvers.start import starting_point
 
 DEFAULT_METHODS = ("gd", "minibatch", "momentum", "adam")
-MAX_RUNS = 64
+# As many as a plot can tell apart.
+MAX_RUNS = 30
 # On more data than this, loading a compiled kernel is a small part of a run's time.
 _WARM_UP_CELLS = 2**22
 # The exact solution runs to its end, whatever limits the others have.

@@ -16,7 +16,7 @@ from slopewise.views import style
 from slopewise.views.scene import Scene, position
 
 # Up to this many rows, the contours of a loss other than the squared one use them all.
-SURFACE_ROWS = 6_000
+SURFACE_ROWS = 25_000
 
 
 class Plane(NamedTuple):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-import numpy as np
 
 import slopewise
 from slopewise.atomic import atomic_write
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 1_000
 # With these limits the file stays under 3 MB.
-_MAX_FRAMES, _PLAYER_NUMBERS = 100, 120_000
+_MAX_FRAMES, _CLOUD_POINTS, _PLAYER_NUMBERS = 100, 4_000, 120_000
 _WIDE = (6.2, 3.9)
 
 _TEMPLATES = jinja2.Environment(
@@ -76,8 +75,9 @@ def report(
     if max_rows not in range(MAX_ROWS + 1):
         raise InputError(f"max_rows must be from 0 to {MAX_ROWS:,}, not {max_rows!r:.60}.")
     scene = Scene(model, X, y, data)
+    max_rows = min(max_rows, _CLOUD_POINTS // len(scene.runs))
     rows = scene.sample(max_rows).rows if scene.has_data else 0
-    frames = int(np.clip(_PLAYER_NUMBERS // max(rows * len(scene.runs), 1), 4, _MAX_FRAMES))
+    frames = min(_PLAYER_NUMBERS // max(rows * len(scene.runs), 1), _MAX_FRAMES)
     with pictures.report_look():
         film = make_film(
             scene, lambda n: [pictures.new_axes() for _ in range(n)], frames, max_rows, truth, pair
@@ -103,7 +103,7 @@ def report(
 
 
 def _checks(scene: Scene, max_rows: int) -> Iterator[Axes]:
-    """Draw how the runs closed in on the optimum, and the residuals if any rows may be shown."""
+    """Draw how the runs closed in on the optimum, any residuals, and how alpha was chosen."""
     has_gap = not scene.runs[0].is_custom
     measure = "excess" if scene.optimum is not None else "gap" if has_gap else "gradient"
     by = "seconds" if len(scene.runs) > 1 else "step"  # The player has the runs by step.
@@ -117,6 +117,10 @@ def _checks(scene: Scene, max_rows: int) -> Iterator[Axes]:
     if max_rows:
         ax = pictures.new_axes(_WIDE)
         draw_residuals(ax, scene, scene.sample(max_rows))
+        yield ax
+    if scene.model is not None and scene.model.validation_curve is not None:
+        ax = pictures.new_axes(_WIDE)
+        draw_validation_curve(ax, scene.model.validation_curve)
         yield ax
 
 

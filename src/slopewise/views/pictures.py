@@ -38,15 +38,16 @@ def report_look() -> Iterator[None]:
 
 def new_axes(size: tuple[float, float] = (4.3, 3.9)) -> Axes:
     """Return the axes of a figure that pyplot knows nothing of."""
-    return style.prepare(Figure(figsize=size, layout=TightLayoutEngine(pad=0.5)).add_subplot())
+    return style.prepare(Figure(figsize=size).add_subplot())
 
 
 def picture(ax: Axes) -> dict[str, Any]:
     """Return an image as a data address, with a description for those who cannot see it."""
     figure, svg = ax.get_figure(), io.BytesIO()
     assert isinstance(figure, Figure)
-    if sum(len(np.asarray(line.get_xdata())) for line in ax.lines) > 4_000:
+    if sum(len(np.asarray(line.get_xdata())) for line in ax.lines) > 2_000:
         ax.set_rasterization_zorder(4)  # As pixels, any number of points takes the same room.
+    TightLayoutEngine(pad=0.5).execute(figure)  # Left on the figure, it would draw it twice.
     figure.savefig(svg, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     axes = " against ".join(filter(None, [ax.get_ylabel(), ax.get_xlabel()]))
     return {

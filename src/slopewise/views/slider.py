@@ -22,7 +22,7 @@ from slopewise.solvers.classic.curvature import Curvature
 from slopewise.views.scene import Scene
 
 # Each is a pass over wide data, and gives one more exact step.
-LANCZOS_STEPS = 30
+LANCZOS_STEPS = 20
 
 
 def slider_data(scene: Scene) -> dict[str, Any] | None:
@@ -50,7 +50,7 @@ def slider_data(scene: Scene) -> dict[str, Any] | None:
         "isOwnLoss": is_own,
         "startLoss": start.loss[output],
         "bestLoss": problem.evaluate(best).loss[output],
-        "stepChoices": [30, 100, 1000, 10_000] if is_narrow else [LANCZOS_STEPS],
+        "stepChoices": [20, 100, 1000, 10_000] if is_narrow else [LANCZOS_STEPS],
         "systems": {
             name: {"curvatures": curvatures.tolist(), "slopes": slopes.tolist()}
             for name, (curvatures, slopes) in systems.items()

@@ -32,7 +32,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 # Give these to any text that holds the user's words, or `$a_$` would be typeset as a formula.
 PLAIN: Look = {"parse_math": False, "usetex": False}
 
-_LONGEST_NAME = 40
+_LONGEST_NAME, _LONG_LEGEND = 40, 12
 
 
 def prepare(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
@@ -72,8 +72,11 @@ def legend(ax: Axes, loc: Any = "best", **placement: Any) -> None:
     """List the labelled artists, in plain text."""
     handles, labels = ax.get_legend_handles_labels()
     if handles:
-        look = {"fontsize": 8.5, "framealpha": 0.88, "edgecolor": "none", "handlelength": 2.4}
-        box = ax.legend(handles, labels, loc=loc, **look, **placement)
+        look: Look = {"fontsize": 8.5, "framealpha": 0.88, "edgecolor": "none", "handlelength": 2.4}
+        if len(handles) > _LONG_LEGEND:
+            look |= {"fontsize": 6, "labelspacing": 0.2, "columnspacing": 0.8}
+            look["ncols"] = 1 if "bbox_to_anchor" in placement else 2
+        box = ax.legend(handles, labels, loc=loc, **(look | placement))
         for text in box.get_texts():
             text.update(PLAIN)
 
