@@ -104,8 +104,9 @@ def traffic(client, X, y, options):
         return result
 
     def received():
-        totals = client.run(lambda dask_worker: dask_worker.transfer_incoming_log)
-        return {(worker, one["start"]): one["total"] for worker in totals for one in totals[worker]}
+        logs = client.run(lambda dask_worker: dask_worker.transfer_outgoing_log)
+        sent = (one for log in logs.values() for one in log if one["who"] in logs)
+        return {(one["who"], one["start"]): one["compressed"] for one in sent}
 
     wait([X, y])
     before, began = received(), time.perf_counter()

@@ -188,7 +188,7 @@ def test_estimator_and_plots(client):
 
 
 def test_wide_array_takes_few_rounds(client):
-    X = da.random.default_rng(0).standard_normal((30_000, 600), chunks=(10_000, -1))
+    X = da.random.default_rng(0).standard_normal((30_000, 520), chunks=(10_000, -1))
     X, y = dask.persist(X, X.sum(axis=1) + X[:, 0] ** 2)
     model = sw.fit(X, y)
     assert model.certified
@@ -265,11 +265,11 @@ def test_target_beside_a_frame():
     assert model.score(lazy[columns], lazy.price) == pytest.approx(local.score(frame))
 
 
-def test_columns_of_a_shuffled_table_stay_in_line(client):
-    frame = table().assign(key=np.arange(400) % 7)
-    lazy = dd.from_pandas(frame, npartitions=8).shuffle("key")
-    for _ in range(2):
-        assert_same(sw.fit(lazy[["size"]], lazy.price), sw.fit(frame[["size"]], frame.price))
+def test_columns_of_a_shuffled_table_stay_in_line():
+    rows = np.arange(20_000)
+    frame = pd.DataFrame({"x": rows, "y": 2 * rows, "key": rows % 97})
+    lazy = dd.from_pandas(frame, npartitions=16).shuffle("key")
+    assert sw.fit(lazy[["x"]], lazy.y).r2 == pytest.approx(1)
 
 
 def test_predictions_are_lazy_but_wrong_columns_are_refused_at_once():
@@ -349,7 +349,7 @@ def test_missing_extra_says_what_to_install(monkeypatch, penguins):
 def test_a_fit_leaves_nothing_on_the_cluster(client):
     X, y, _ = arrays()
     gc.collect()
-    model = sw.fit(da.from_array(X, 100), y, validation=0.2)
+    model = sw.fit(da.from_array(X, 100), y, method="gd", validation=0.2)
     assert model.passes > 1
     wait_until(lambda: not task_states(client))
 

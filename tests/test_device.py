@@ -73,7 +73,7 @@ def assert_same(model, local, rtol=1e-8):
         {"method": "gd"},
         {"method": "cg"},
         {"method": "lbfgs"},
-        {"method": "minibatch", "max_epochs": 2, "tol": None},
+        {"method": "minibatch", "max_steps": 20, "tol": None},
         {"method": "adam", "batch_size": 256, "max_epochs": 2, "tol": None},
         {"method": "svrg", "batch_size": 100, "max_epochs": 2, "tol": None},
     ],
@@ -99,7 +99,7 @@ def test_standard_errors(put, largest_download, options):
     X, y, _ = arrays()
     model = sw.fit(put(X), put(y), **options)
     np.testing.assert_allclose(model.stderr, sw.fit(X, y, **options).stderr, rtol=1e-8)
-    assert largest_download() <= 36
+    assert largest_download() <= 60  # Six sums for each cluster, and a zero.
 
 
 def test_float32_gets_a_true_certificate(put):

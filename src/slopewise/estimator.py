@@ -156,8 +156,13 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_:
                 return X
+        if is_dask(X):
+            from slopewise.data.remote.arrays import sample_of
+
+            validate_data(self, sample_of(X), reset=reset, skip_check_array=True)
+            return X
         is_elsewhere = not isinstance(X, np.ndarray) and hasattr(X, "dtype") and hasattr(X, "ndim")
-        as_it_is = is_table(X) or is_dask(X) or is_sparse(X) or (is_elsewhere and X.ndim == 2)
+        as_it_is = is_table(X) or is_sparse(X) or (is_elsewhere and X.ndim == 2)
         try:
             return validate_data(
                 self, X, reset=reset, skip_check_array=as_it_is, ensure_all_finite=False

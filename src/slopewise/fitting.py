@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -52,7 +53,9 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Mod
     began = time.perf_counter()
     table, checked = split_options(options)
     with threads.limit(checked.n_threads), progress.display(checked.progress):
-        model = fit_dataset(load(X, y, sample_weight, table, checked), checked, began)
+        dataset = load(X, y, sample_weight, table, checked)
+        with closing(dataset.source):
+            model = fit_dataset(dataset, checked, began)
     warn_if_short(model, checked)
     return model
 

@@ -105,6 +105,9 @@ class Source(ABC):
             )
         return [whole]
 
+    def close(self) -> None:  # noqa: B027
+        """Free what is held outside this process, without waiting for the garbage collector."""
+
     def moments(self) -> Moments:
         """Return the means and the centred Gram matrix. The first call is a pass."""
         if self.known_moments is None:

@@ -63,6 +63,8 @@ class RowValues(NDArrayOperatorsMixin):
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **options: Any
     ) -> Any:
         name = _STANDARD_NAMES.get(ufunc.__name__, ufunc.__name__)
+        if (name, method, options) == ("add", "reduceat", {"axis": self.axis}):
+            return self._run_sums(self.device.upload(np.append(inputs[1], self.shape[self.axis])))
         if method != "__call__" or options or not hasattr(self.device.xp, name):
             refuse_host_copy()
         operands = [self._operand(one, name.startswith("logical")) for one in inputs]
@@ -102,6 +104,12 @@ class RowValues(NDArrayOperatorsMixin):
     sum, mean = partialmethod(_reduce, "sum"), partialmethod(_reduce, "mean")
     min, max = partialmethod(_reduce, "min"), partialmethod(_reduce, "max")
     any, all = partialmethod(_reduce, "any"), partialmethod(_reduce, "all")
+
+    def _run_sums(self, edges: Any) -> Floats:
+        """Sum the rows between `edges`, as differences of running sums."""
+        xp, axis = self.device.xp, self.ndim + self.axis
+        running = xp.cumulative_sum(self._operand(self), axis=axis, include_initial=True)
+        return np.diff(download(xp.take(running, edges, axis=axis)), axis=axis)
 
     def astype(self, dtype: type, copy: bool = True) -> RowValues:
         xp = self.device.xp
@@ -204,15 +212,14 @@ def _searchsorted(rows: RowValues, wanted: Floats) -> Integers:
 
 
 def _bincount(groups: Any, weights: Any, count: int) -> Floats:
-    """The standard cannot scatter, so each group's sum is a difference of running sums."""
+    """The standard cannot scatter, so the rows are sorted into runs."""
     rows = _first(groups, weights)
     xp, groups = rows.device.xp, rows._operand(groups)
     order = xp.argsort(groups)
     edges = xp.searchsorted(xp.take(groups, order), rows._operand(np.arange(count + 1)))
-    if weights is not None:
-        running = xp.cumulative_sum(xp.take(rows._operand(weights), order), include_initial=True)
-        edges = xp.take(running, edges)
-    return np.diff(download(edges))
+    if weights is None:
+        return np.diff(download(edges))
+    return rows._result(xp.take(rows._operand(weights), order), -1)._run_sums(edges)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {

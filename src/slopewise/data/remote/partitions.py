@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
 from itertools import chain
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import cloudpickle
 import numpy as np
@@ -78,6 +79,13 @@ class Partitions:
         ]
         vars(self).pop("_groups", None)
 
+    def release(self) -> None:
+        """Undo `keep`. Cancelling instead would also destroy what the caller had persisted."""
+        for future in self._kept:
+            future.release()
+        self.members, self._kept = self._given, []
+        vars(self).pop("_groups", None)
+
     def fold(self, function: Callable[..., Any], label: str = "Reading") -> Any:
         """Add up `function(number, *pieces)` in one round. Lists join in the order of the rows.
 
@@ -85,7 +93,12 @@ class Partitions:
         """
         message = _message(function)
         with self._abandoned_on_error():
-            level = [delayed(_run_group)(message, list(map(tuple, x))) for x in self._groups]
+            # Under one name for all rounds, Dask would place the tasks with no regard to data.
+            name = f"slopewise-{uuid4().hex}"
+            level = [
+                delayed(_run_group)(message, list(map(tuple, group)), dask_key_name=(name, count))
+                for count, group in enumerate(self._groups)
+            ]
             while len(level) > 1:
                 starts = range(0, len(level), _FAN_IN)
                 level = [delayed(_merged)(*level[start : start + _FAN_IN]) for start in starts]
@@ -104,10 +117,7 @@ class Partitions:
         try:
             yield
         except BaseException:
-            for future in self._kept:
-                future.release()  # Cancelling would also destroy what the caller persisted.
-            self.members, self._kept = self._given, []
-            vars(self).pop("_groups", None)
+            self.release()
             raise
 
     @cached_property

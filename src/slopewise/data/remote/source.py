@@ -64,6 +64,9 @@ class RemoteSource(Source):
     def epoch(self, generator: np.random.Generator | None) -> Iterable[Block]:
         refuse_batches()
 
+    def close(self) -> None:
+        self._partitions.release()
+
     def place(self, row: int) -> str:
         number = bisect_right(self._starts, row) - 1
         within = row - self._starts[number]
