@@ -15,7 +15,7 @@ NAMED = [name for name in METHODS if name != "auto"]
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(103, 3)) + [0, 1, -0.5]
+    X = rng.normal([0, 1, -0.5], size=(103, 3))
     return X, X @ [1, -2, 0.5] + 3 + 0.3 * rng.normal(size=103)
 
 
