@@ -99,7 +99,7 @@ def cross_validation():
 def sparse_lasso():
     X, y = tfidf(500_000, 100_000, 40)
     by_columns = X.tocsc()  # The peers' own layout, which they are spared converting to.
-    for fraction in (100, 1000):
+    for fraction in (10, 100):
         alpha = largest_alpha(X, y) / fraction
         yield Race(
             f"lasso on S6's data, alpha 1/{fraction} of the largest, to a duality gap of 1e-10",

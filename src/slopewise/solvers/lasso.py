@@ -152,7 +152,7 @@ def _eagerness(problem: Problem, point: Evaluation) -> Floats:
 def _working_set(problem: Problem, point: Evaluation) -> Integers:
     """Return the non-zero columns, and enough of the most eager others to make quick progress."""
     eagerness, support = _eagerness(problem, point), _support_size(point)
-    eager = np.count_nonzero(eagerness > 0) - support
+    eager = int(np.count_nonzero(eagerness > 0)) - support
     spare = max(min(support, 2 * eager, problem.source.rows // 2), _SPARE_COLUMNS)
     size = min(support + spare, MAX_WORKING_SET)
     return np.sort(np.argsort(-eagerness, kind="stable")[:size])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.numeric import EPSILON, Floats, ratio
+from slopewise.numeric import EPSILON, Floats
 from slopewise.problem.objective import Problem
 from slopewise.solvers.automatic import has_few_rows
 
@@ -21,7 +21,8 @@ def ridge_solutions(problem: Problem) -> Callable[[float], Floats] | None:
     Columns in very different units can cost it digits, so its answers still need certifying.
     """
     source = problem.source
-    unit = ratio(1.0 * (problem.scale[:-1] > 0), np.sqrt(problem.with_alpha(1).penalty.l2[:-1]))
+    units = np.sqrt(problem.with_alpha(1).penalty.l2[:-1])
+    unit = np.where(problem.scale[:-1] > 0, 1 / units, 0)
     if source.known_moments is not None and source.width <= MAX_SPECTRUM:
         pull = problem.evaluate(problem.constant_model()).data_gradient[:, :-1] / -2
         solve = _shifted_solver(problem.covariance * unit * unit[:, None], pull * unit)

@@ -76,8 +76,8 @@ def validation_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         model: A model, an estimator or a path that was made with `alpha="cv"`, or its curve.
         ax: The axes to draw on. By default those of a new figure.
     """
-    holder = model if isinstance(model, RegularisationPath | ValidationCurve) else None
-    holder = holder or as_subject(model).model
+    is_direct = isinstance(model, RegularisationPath | ValidationCurve)
+    holder: Any = model if is_direct else as_subject(model).model
     curve = getattr(holder, "validation_curve", holder)
     if curve is None:
         raise InputError("There is no validation curve to plot. Fit with alpha='cv' to get one.")
@@ -90,10 +90,12 @@ def draw_validation_curve(ax: Axes, curve: ValidationCurve) -> None:
     """Draw the mean over the folds, within a band of one standard error."""
     alphas, loss, stderr = curve.alphas, curve.loss, curve.stderr
     if curve.folds > 1:
-        band = {"color": style.BLUE, "alpha": 0.18, "linewidth": 0, "label": "± 1 standard error"}
-        ax.fill_between(alphas, loss - stderr, loss + stderr, **band)
-    look = {"color": style.BLUE, "marker": "o" if len(alphas) <= 40 else "", "markersize": 3.5}
-    ax.plot(alphas, loss, linewidth=1.8, label=f"mean over the folds ({curve.folds:,})", **look)
+        band = ax.fill_between(alphas, loss - stderr, loss + stderr, label="± 1 standard error")
+        band.set(color=style.BLUE, alpha=0.18, linewidth=0)
+    name, marker = f"mean over the folds ({curve.folds:,})", "o" if len(alphas) <= 40 else ""
+    ax.plot(
+        alphas, loss, color=style.BLUE, linewidth=1.8, marker=marker, markersize=3.5, label=name
+    )
     _mark_choice(ax, curve)
     _scale_alphas(ax, alphas)
     if loss.max() > 30 * loss.min() > 0:
