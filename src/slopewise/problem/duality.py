@@ -53,7 +53,9 @@ class DualityGap:
     def _give(self) -> Floats:
         """How readily the penalty absorbs an error in each entry of `v`, against the rows."""
         l1, l2 = self.problem.penalty
-        return (l1 / self._room) ** 2 + l2
+        # A penalised direction must never be mistaken for a missing one.
+        faintest = 100 * ROUNDING * self.problem.magnitude * (l1 + l2 > 0)
+        return (l1 / self._room) ** 2 + l2 + faintest**2
 
     @cached_property
     def gram(self) -> Preconditioner:
@@ -124,9 +126,13 @@ class DualityGap:
         """Take from the slopes the linear function of the rows that leaves `v` as it should be."""
         (l1, l2), coef = self.problem.penalty, point.params[0]
         wanted = np.where(coef == 0, pull.clip(-l1, l1), l1 * np.sign(coef) + 2 * l2 * coef)
-        error = (pull - wanted)[None]
-        step = self.gram.solve(error)
-        left = wanted + self._give * step[0]
+        step = self.gram.solve((pull - wanted)[None])
+        beyond = 0 if l2.any() else ratio(np.abs(wanted + self._give * step[0]), l1).max() - 1
+        if beyond > 0:
+            # Aiming inside the limits costs a share of the penalty, and shrinking one of the loss.
+            wanted = wanted * max(1 - 2 * beyond, 0)
+            step = self.gram.solve((pull - wanted)[None])
+        error, left = (pull - wanted)[None], wanted + self._give * step[0]
         # No row's share of a mean square can be more than all of it.
         largest = np.sqrt((self.gram.squared_norm(error)[0] + pull[-1] ** 2) / lightest)
         cost = self._cost(point, left, largest)

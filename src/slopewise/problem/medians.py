@@ -51,6 +51,8 @@ class Sizes:
 
     def median(self) -> float:
         """Return the size with half the weight below it."""
+        if not self._rows:
+            return 0.0
         if not self._exact:
             running = np.cumsum(self._bins)
             wanted = running[-1] / 2
@@ -63,4 +65,4 @@ class Sizes:
         running = np.cumsum(weights[order])
         # Where the half falls between two rows, to within rounding, take the middle.
         ends = np.searchsorted(running, running[-1] / 2 * (1 + np.array([-1e-12, 1e-12])))
-        return float(sizes[order[ends.clip(max=len(sizes) - 1)]].mean()) if len(sizes) else 0.0
+        return float(sizes[order[ends.clip(max=len(sizes) - 1)]].mean())

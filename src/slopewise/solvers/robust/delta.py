@@ -48,7 +48,7 @@ def _settle(problem: Problem) -> tuple[float, Floats]:
         white = Whitened(problem, gram)
         delta, params = _settle(white.problem)
         return delta, white.restored(params)
-    improve = partial(_newton_step, problem, Newton(problem, gram))
+    improve = partial(_newton_step, problem, Newton(problem, gram), [2 * SMALL_STEP])
     return _alternate(problem, least_squares(problem, gram), improve, _TOLERANCE)
 
 
@@ -81,7 +81,7 @@ def _alternate(
         wanted = max(wanted, 1e3 * float(problem.blur(params)[0]), 1e-3 * delta)
         if wanted < _LEAST_SHARE * first:
             # Wild targets can inflate the first scale, but not the size of a typical target.
-            first = min(first, median_distance(problem, 0 * params, skip_zeros=True))
+            first = min(first, median_distance(problem, 0 * params, beyond=0))
             wanted = max(wanted, _LEAST_SHARE * first)
         change = np.log(wanted / delta)
         if change * last_change < -0.5 * last_change**2:
@@ -92,13 +92,17 @@ def _alternate(
     return delta, params
 
 
-def _newton_step(problem: Problem, newton: Newton, params: Floats) -> tuple[Floats, bool]:
+def _newton_step(
+    problem: Problem, newton: Newton, sizes: list[float], params: Floats
+) -> tuple[Floats, bool]:
+    """While the steps are small and shrinking, they are taken with no pass to check them."""
     rounded = Rounded.of(problem.loss)
     survey = newton.survey(params, rounded)
     step = newton.direction(survey)
     size = newton.size(step) / rounded.reach
-    if size > SMALL_STEP:
-        return newton.advance(survey, step).point.params, False
+    sizes.append(min(size, sizes[-1]))
+    if size > sizes[-2] / 2 and size > _TOLERANCE:
+        return newton.advance(survey, step).point.params, size < 1e-2
     return problem.move(params, step), size < 1e-2
 
 

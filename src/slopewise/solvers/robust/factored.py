@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
@@ -14,14 +14,26 @@ from slopewise.problem.preconditioners import Preconditioner
 from slopewise.solvers.robust.held import HeldRows, HeldSlopes
 from slopewise.solvers.robust.interior import InteriorPoint
 from slopewise.solvers.robust.near import finish_near_kinks
-from slopewise.solvers.robust.newton import Newton, median_distance
-from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
+from slopewise.solvers.robust.newton import Newton, Survey, first_reach
+from slopewise.solvers.robust.rounded import (
+    Influence,
+    Progress,
+    Residuals,
+    Rounded,
+    RoundedSlopes,
+    Steps,
+)
 from slopewise.solvers.robust.systems import Freedom
 
 _NEWTON, _INTERIOR = "Newton's method", "a primal-dual interior-point method"
 FIRST_FIT = "a step to a first fit"
-_MAX_NEWTON_STEPS, _STEPS_BEFORE_INTERIOR = 400, 20
-_MOST_SHRINKING = 5
+_MAX_NEWTON_STEPS, _MAX_PROOFS = 500, 4
+# Newton's steps give way to interior points on all the rows, later where that takes more memory.
+_STEPS_BEFORE_INTERIOR, _ROWS_FOR_ANOTHER_STEP = 20, 10_000
+_MOST_HELD_ROWS, _MOST_HELD_CELLS = 2**21, 2**24
+_MOST_SHRINKING, _MOST_GROWTH = 5, 4
+# After a step this small, relative to the residuals, a proof is expected to succeed.
+_FINAL_STEP = 1e-7
 # A step below this share of the reach has all but reached the rounded loss's optimum.
 SMALL_STEP = 0.3
 
@@ -62,64 +74,78 @@ def interior(problem: Problem, gram: Preconditioner | None, start: Floats) -> St
     yield Progress(solver.with_zeros(), _INTERIOR, slopes=HeldSlopes(rows.positions, solver.slopes))
 
 
-def _factored(problem: Problem, gram: Preconditioner, start: Floats) -> Steps:
+def _factored(problem: Problem, gram: Preconditioner, params: Floats) -> Steps:
     """Follow a rounded loss by Newton's method, and leave what is hard to interior points."""
-    loss: Any = problem.loss
-    is_smooth = loss.hinges()[0].reach > 0
-    if problem.source.marginals().rows > 2 * room_for(problem.source):
-        yield from _follow(problem, gram, start, _MAX_NEWTON_STEPS, True)
+    source, is_smooth = problem.source, Rounded.of(problem.loss).reach > 0
+    rows, room = source.marginals().rows, room_for(source)
+    steps: Steps = iter(())
+    if rows > 2 * room:
+        steps = _Continuation(problem, gram, room).steps(params)
+    elif is_smooth and not (problem.has_l1 and rows < 3 * source.width):
+        # With fewer rows for each column, most of the steps would go on guessing the zeros.
+        steps = _Continuation(problem, gram, 0).steps(params)
+    if rows > 2 * room and not _can_hold(source):
+        yield from steps
         return
-    # With few rows for each column, most of Newton's steps would go on guessing the zeros.
-    if is_smooth and not (problem.has_l1 and problem.source.rows < 3 * problem.source.width):
-        for progress in _follow(problem, gram, start, _STEPS_BEFORE_INTERIOR, False):
-            start = progress.params
-            yield progress
-    for progress in interior(problem, gram, start):
-        start = progress.params
+    for progress in islice(steps, _STEPS_BEFORE_INTERIOR + rows // _ROWS_FOR_ANOTHER_STEP):
+        params = progress.params
+        yield progress
+    for progress in interior(problem, gram, params):
+        params = progress.params
         yield progress
     if is_smooth:
-        yield from _follow(problem, gram, start, 3, False, Rounded.of(loss))
+        yield from islice(_Continuation(problem, gram, 0).steps(params, is_near=True), 6)
 
 
-def _follow(
-    problem: Problem,
-    gram: Preconditioner,
-    params: Floats,
-    max_steps: int,
-    may_hold_rows: bool,
-    rounded: Rounded | None = None,
-) -> Steps:
-    """Round the kinks less and less, each time from nearly the last optimum."""
-    loss, room, newton = problem.loss, room_for(problem.source), Newton(problem, gram)
-    unit = float(np.sqrt(problem.target_variance[0])) or 1.0
-    blur = float(problem.blur(params)[0])
-    if rounded is None:
-        middle = median_distance(problem, params)
-        rounded = Rounded.of(loss, max(middle, 1e-9 * unit, 16 * blur))
-    survey, was_near, proofs = newton.survey(params, rounded), np.inf, 0
-    for _ in range(max_steps):
-        point, rounded, step = survey.point, survey.rounded, newton.direction(survey)
-        params, blur = point.params, float(problem.blur(point.params)[0])
-        size, ahead = newton.size(step), problem.move(params, step)
-        if rounded.is_exact and size <= 1e-7 * min(rounded.reach, point.reach[0]) + blur:
-            slopes = RoundedSlopes(rounded, Residuals.at(problem, params, step))
-            yield Progress(ahead, _NEWTON, slopes=slopes)
-            if (proofs := proofs + 1) == 4:
-                return
-        if rounded.is_exact or size > SMALL_STEP * rounded.reach:
-            survey = newton.advance(survey, step)
-        else:
-            is_tied = survey.near > 0.6 * was_near
-            if may_hold_rows and (survey.near <= room / 2 or is_tied):
-                share = min(room / 2 / max(survey.near, 1), 1)
-                nearly = point._replace(params=ahead)
-                yield from finish_near_kinks(
-                    problem, newton.freedom, nearly, rounded, 2 * rounded.reach, share, room
-                )
-            if rounded.reach <= 16 * blur + 1e-14 * unit:
-                return
-            was_near = survey.near if survey.near > room else np.inf
-            wanted = room / 3 / max(survey.near, 1)
-            shrink = wanted if 1 / _MOST_SHRINKING < wanted < 2 / 3 else 1 / _MOST_SHRINKING
-            survey = newton.survey(ahead, Rounded.of(loss, shrink * rounded.reach))
-        yield Progress(survey.point.params, _NEWTON, survey.point)
+def _can_hold(source: Source) -> bool:
+    """Tell whether, as a last resort, there is room to keep some state for every row."""
+    is_held_already = source.in_memory() is not None
+    return source.rows <= _MOST_HELD_ROWS and (is_held_already or source.cells <= _MOST_HELD_CELLS)
+
+
+class _Continuation:
+    """Rounds the kinks less and less, each time from nearly the last optimum.
+
+    With `room` for some rows, it tries to finish on those near a kink once they are few enough.
+    """
+
+    def __init__(self, problem: Problem, gram: Preconditioner, room: int) -> None:
+        self._problem, self._newton, self._room = problem, Newton(problem, gram), room
+        self._influence = Influence.of(problem) if room else None
+        self._was_near = np.inf
+
+    def steps(self, params: Floats, is_near: bool = False) -> Steps:
+        problem, newton, proofs = self._problem, self._newton, 0
+        reach = 0.0 if is_near else first_reach(problem, params)
+        survey = newton.survey(params, Rounded.of(problem.loss, reach, self._influence))
+        for _ in range(_MAX_NEWTON_STEPS):
+            point, rounded, step = survey.point, survey.rounded, newton.direction(survey)
+            size, ahead = newton.size(step), problem.move(point.params, step)
+            blur = problem.blur(point.params)[0]
+            if rounded.is_exact and size <= _FINAL_STEP * min(rounded.reach, point.reach[0]) + blur:
+                slopes = RoundedSlopes(rounded, Residuals.at(problem, point.params, step))
+                yield Progress(ahead, _NEWTON, slopes=slopes)
+                if (proofs := proofs + 1) == _MAX_PROOFS:
+                    return
+            if rounded.is_exact or size > SMALL_STEP * rounded.reach or survey.is_damped:
+                survey = newton.advance(survey, step)
+            else:
+                yield from self._finish(survey._replace(point=point._replace(params=ahead)))
+                if rounded.reach <= 16 * blur:
+                    return
+                survey = newton.survey(ahead, self._sharper(survey))
+            yield Progress(survey.point.params, _NEWTON, survey.point)
+
+    def _finish(self, survey: Survey) -> Steps:
+        """If sharpening the loss has hardly thinned the rows near a kink, they are ties."""
+        room, is_tied = self._room, survey.near > 0.6 * self._was_near
+        self._was_near = survey.near
+        if room and (survey.near <= room / 2 or is_tied):
+            share = min(room / 2 / max(survey.near, 1), 1)
+            yield from finish_near_kinks(self._problem, self._newton.freedom, survey, share, room)
+            self._room = min(2 * room, _MOST_GROWTH * room_for(self._problem.source))
+
+    def _sharper(self, survey: Survey) -> Rounded:
+        wanted = self._room / 3 / max(survey.near, 1)
+        shrink = min(max(wanted, 1 / _MOST_SHRINKING), 0.5) if wanted < 1 else 1 / _MOST_SHRINKING
+        return Rounded.of(self._problem.loss, shrink * survey.rounded.reach, self._influence)

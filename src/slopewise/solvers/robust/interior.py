@@ -146,7 +146,7 @@ class InteriorPoint:
         return result
 
     def steps(self, farthest: float = np.inf) -> Iterator[None]:
-        """Take steps until they gain nothing, or move the predictions by more than `farthest`."""
+        """Take steps until they gain nothing, or go `farthest` deviations of the target."""
         problem, rows = self._problem, slice(self._split)
         steepness = self._width[rows].sum()
         far = _MOST_DEVIATIONS * self._deviation + abs(self._first_kink)
@@ -175,7 +175,8 @@ class InteriorPoint:
             floor = 1e-3 * (blur**2 if self._is_soft else steepness * blur) + 1e-28 * most
             is_done = state.gap <= max(_PRECISION * objective, floor) and unbalanced < 1e-6
             stalls = stalls + 1 if length < 1e-3 else 0
-            if is_done or stalls > 6 or np.linalg.norm(state.step * problem.scale) > farthest:
+            distance = np.linalg.norm(state.step * problem.scale) / self._deviation
+            if is_done or stalls > 6 or distance > farthest:
                 return
 
     def _advance(self) -> float:

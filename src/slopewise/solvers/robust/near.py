@@ -13,42 +13,42 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.numeric import Floats, Integers, on_host
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.problem.objective import Problem
 from slopewise.solvers.robust.held import HeldRows, HeldSlopes, find, picked
 from slopewise.solvers.robust.interior import InteriorPoint
-from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
+from slopewise.solvers.robust.newton import Survey
+from slopewise.solvers.robust.rounded import Progress, Residuals, RoundedSlopes, Steps
 from slopewise.solvers.robust.systems import Freedom
 
 _TITLE = "Newton's method on a rounded loss, then interior points on the rows near a kink"
 _MAX_ROUNDS = 6
-# Rows that cannot balance the others send the step off to infinity. This many reaches show it.
-_FARTHEST = 1e4
+# The rows within this many reaches of a kink are set free.
+_BAND = 2
+# Rows that cannot balance the others send the step off to infinity. So many deviations show it.
+_FARTHEST = 1e3
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def finish_near_kinks(
     problem: Problem,
     freedom: Freedom,
-    point: Evaluation,
-    rounded: Rounded,
-    band: float,
+    survey: Survey,
     share: float,
     room: int,
 ) -> Steps:
-    """Solve on a `share` of the rows within `band` of a kink, then add those that it wronged.
+    """Solve on a `share` of the rows near a kink, then add those that it wronged.
 
     Args:
         problem: The objective.
         freedom: The coefficients to solve for.
-        point: Nearly the optimum of the rounded loss.
-        rounded: That loss.
-        band: The distance from a kink within which a row is free.
+        survey: Of nearly the optimum of a rounded loss.
         share: The share of those rows to free.
         room: About the most rows to add in a round.
     """
-    start, source = point.params, problem.source
+    point, rounded, source = survey.point, survey.rounded, problem.source
+    start = point.params
     held = RoundedSlopes(rounded, Residuals.at(problem, start))
-    blocks, positions, pull = source.sum(partial(_near_rows, held, band, share))
+    blocks, positions, pull = source.sum(partial(_near_rows, held, share))
     free = np.empty(0, np.intp)
     for _ in range(_MAX_ROUNDS):
         if sum(map(len, positions)) == len(free):
@@ -57,12 +57,12 @@ def finish_near_kinks(
         solver = InteriorPoint(
             problem, freedom, rows, start, pull / problem.weight, float(point.loss[0])
         )
-        for _ in solver.steps(_FARTHEST * band):
+        for _ in solver.steps(_FARTHEST):
             pass
         params, order = solver.with_zeros(), np.argsort(rows.positions)
         free = rows.positions[order]
         yield Progress(params, _TITLE, slopes=HeldSlopes(free, solver.slopes[order], held))
-        slack = 4 * float(problem.blur(params)[0]) + 1e-10 * band
+        slack = 4 * float(problem.blur(params)[0]) + 1e-10 * rounded.reach
         find_wronged = partial(
             _wronged_rows, held, Residuals.at(problem, params), free, slack, room / source.rows
         )
@@ -70,16 +70,17 @@ def finish_near_kinks(
         blocks, positions, pull = blocks + more_blocks, positions + more_positions, pull - freed
 
 
-def _near_rows(held: RoundedSlopes, band: float, share: float, block: Block) -> tuple[Any, ...]:
+def _near_rows(held: RoundedSlopes, share: float, block: Block) -> tuple[Any, ...]:
     """Return the rows to free, their positions, and the pull of the others."""
-    r = held.residuals(block)
-    rows = np.flatnonzero(block.weigh(held.rounded.distance(r) <= band))
-    rows = rows[block.positions[rows] * _GOLDEN_RATIO % 1 < share]
-    slopes = block.weigh(held.rounded.slope(r))
+    r, rounded = held.residuals(block), held.rounded.on(block)
+    is_near = on_host(block.weigh(rounded.distance(r) <= _BAND * rounded.reach))
+    if share < 1:
+        chance = share * on_host(rounded.reach / held.rounded.reach)
+        is_near = is_near * (block.positions * _GOLDEN_RATIO % 1 < chance)
+    rows, slopes = np.flatnonzero(is_near), block.weigh(rounded.slope(r))
     slopes[rows] = 0
-    return *picked(block, rows), block.features.weighted_sums(slopes[None], held.residuals.centre)[
-        0
-    ]
+    pull = block.features.weighted_sums(slopes[None], held.residuals.centre)[0]
+    return *picked(block, rows), pull
 
 
 def _wronged_rows(
@@ -87,7 +88,7 @@ def _wronged_rows(
 ) -> tuple[Any, ...]:
     """Return held rows whose slope no longer suits them, first those that went wrong soonest."""
     loss, before, r = held.rounded.loss, held.residuals(block), after(block)
-    u = held.rounded.slope(before)
+    u = held.rounded.on(block).slope(before)
     error = np.maximum(loss.slope(r - slack) - u, u - loss.slope(r + slack))
     is_wronged = block.weigh(error > 1e-12 * np.abs(u))
     is_wronged[find(block, free)[0]] = False

@@ -30,12 +30,14 @@ class Survey(NamedTuple):
         rounded: That loss.
         curvature: Its Hessian, damped.
         near: How many rows are within reach of a kink.
+        is_damped: Whether the damping is so strong that a short step says little.
     """
 
     point: Evaluation
     rounded: Rounded
     curvature: Curvature
     near: int
+    is_damped: bool
 
 
 class Newton:
@@ -51,7 +53,8 @@ class Newton:
         loss, pull, moments, near = problem.source.sum(look, gram_rows(problem.source))
         loss = np.array([loss / weight])
         point = problem.evaluation(params, loss, pull / -weight, np.sqrt(loss))
-        return Survey(point, rounded, Curvature(problem, self.freedom, moments, weight), near)
+        curvature = Curvature(problem, self.freedom, moments, weight)
+        return Survey(point, rounded, curvature, near, self._damping > 3 * _FIRST_DAMPING)
 
     def direction(self, survey: Survey) -> Floats:
         """Return Newton's step, for centred columns. With an L1 penalty it has exact zeros."""
@@ -90,7 +93,7 @@ class Newton:
         after = self.survey(problem.move(params, step), rounded)
         # Slopes still tell where a few wild rows drown the objective's change in rounding.
         bend = float((after.point.gradient - survey.point.gradient)[0] @ step[0])
-        if bend <= 1.5 * promise:
+        if bend <= (2 if after.point.loss < survey.point.loss else 1.05) * promise:
             return after
         along = partial(_slopes_along, rounded, Residuals.at(problem, params), step)
         slopes = problem.source.sum(along) / problem.weight
@@ -103,7 +106,7 @@ class Newton:
 def _survey(
     rounded: Rounded, residuals: Residuals, damping: float, block: Block
 ) -> tuple[Any, ...]:
-    r = residuals(block)
+    r, rounded = residuals(block), rounded.on(block)
     loss = float(block.weigh(rounded.loss.value(r)).sum())
     pull = block.features.weighted_sums(block.weigh(rounded.slope(r))[None], residuals.centre)
     weighted = Block(
@@ -115,21 +118,28 @@ def _survey(
 
 
 def _slopes_along(rounded: Rounded, residuals: Residuals, step: Floats, block: Block) -> Floats:
-    r = residuals(block)
+    r, rounded = residuals(block), rounded.on(block)
     moves = block.features.times(step[:, :-1], residuals.centre)[0] + step[0, -1]
     weighted = block.weigh(moves)
     return np.array([-rounded.slope(r - length * moves) @ weighted for length in _LENGTHS])
 
 
-def median_distance(problem: Problem, params: Floats, skip_zeros: bool = False) -> float:
-    """Return the rows' weighted median distance from a kink of the loss, in one pass."""
+def median_distance(problem: Problem, params: Floats, beyond: float | None = None) -> float:
+    """Return the weighted median distance from a kink, of all rows or those `beyond` some."""
     unit = float(np.sqrt(problem.target_variance[0])) or 1.0
     rounded, residuals = Rounded.of(problem.loss), Residuals.at(problem, params)
-    return problem.source.sum(partial(_distances, rounded, residuals, unit, skip_zeros)).median()
+    return problem.source.sum(partial(_distances, rounded, residuals, unit, beyond)).median()
+
+
+def first_reach(problem: Problem, params: Floats) -> float:
+    """Return a reach that takes in about half of the rows, not counting those on a kink."""
+    least = 1e3 * problem.blur(params)[0] + 1e-13 * problem.target_variance[0] ** 0.5
+    return max(median_distance(problem, params, least), least) or 1.0
 
 
 def _distances(
-    rounded: Rounded, residuals: Residuals, unit: float, skip_zeros: bool, block: Block
+    rounded: Rounded, residuals: Residuals, unit: float, beyond: float | None, block: Block
 ) -> Sizes:
     distance = rounded.distance(residuals(block))
-    return Sizes(distance, block.weigh(1.0 * (distance > 0)) if skip_zeros else block.weights, unit)
+    weights = block.weights if beyond is None else block.weigh(1.0 * (distance > beyond))
+    return Sizes(distance, weights, unit)

@@ -18,7 +18,7 @@ from slopewise.numeric import Floats, ratio
 from slopewise.problem.duality import DualityGap
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.solvers.classic.lbfgs import inverse_hessian_times
-from slopewise.solvers.robust.newton import median_distance
+from slopewise.solvers.robust.newton import first_reach
 from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
 
 _TITLE = "L-BFGS on standardised columns"
@@ -109,7 +109,7 @@ def quasi_newton(gap: DualityGap, start: Floats) -> Steps:
     problem = gap.problem
     loss, solver = problem.loss, QuasiNewton(problem)
     least = 1e-9 * problem.target_variance[0] ** 0.5 + 16 * problem.blur(start)[0]
-    rounded = Rounded.of(loss, max(median_distance(problem, start), least))
+    rounded = Rounded.of(loss, first_reach(problem, start))
     solver.begin(start, rounded)
     proved, spent = 1.0, 0
     for done in range(1, _MAX_STEPS + 1):

@@ -10,7 +10,7 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.formulas.losses import Hinge
-from slopewise.numeric import Floats
+from slopewise.numeric import Floats, ratio
 from slopewise.problem.duality import Slopes
 from slopewise.problem.objective import Evaluation, Problem
 
@@ -39,15 +39,47 @@ class Progress(NamedTuple):
 Steps: TypeAlias = Iterator[Progress]
 
 
-class Rounded(NamedTuple):
-    """A loss whose every hinge spreads its rise over at least `reach` to each side."""
+class Influence(NamedTuple):
+    """Gives how many ordinary rows each row of a block counts for in the fit, and at least one.
 
-    loss: Any
-    reach: float
+    A row of a rare level is all that fixes its coefficient, so its residual is the last to settle.
+    """
+
+    factors: Floats
+    centre: Floats
+    mean_weight: float
 
     @classmethod
-    def of(cls, loss: Any, reach: float = 0.0) -> Rounded:
-        return cls(loss, max(reach, loss.hinges()[0].reach))
+    def of(cls, problem: Problem) -> Influence:
+        squares = problem.scale[:-1] ** 2
+        factors = ratio(np.ones(1), squares * (np.count_nonzero(squares) + 1))
+        return cls(factors, problem.centre, problem.weight / problem.source.marginals().rows)
+
+    def __call__(self, block: Block) -> Floats:
+        size = block.features.row_squares(self.factors, self.centre) + 0.5
+        return np.maximum(block.weigh(size) / (2 * self.mean_weight), 1)
+
+
+class Rounded(NamedTuple):
+    """A loss whose every hinge spreads its rise over at least `reach` to each side.
+
+    With an `influence`, each row's reach is that many times as long.
+    """
+
+    loss: Any
+    reach: Any
+    influence: Influence | None = None
+
+    @classmethod
+    def of(cls, loss: Any, reach: float = 0.0, influence: Influence | None = None) -> Rounded:
+        own = loss.hinges()[0].reach
+        return cls(loss, reach, influence) if reach > own else cls(loss, own)
+
+    def on(self, block: Block) -> Rounded:
+        """Return the loss for the residuals of this block."""
+        if self.influence is None:
+            return self
+        return Rounded(self.loss, self.reach * self.influence(block))
 
     @property
     def hinges(self) -> list[Hinge]:
@@ -106,4 +138,4 @@ class RoundedSlopes(NamedTuple):
     residuals: Residuals
 
     def __call__(self, block: Block) -> Floats:
-        return self.rounded.slope(self.residuals(block))
+        return self.rounded.on(block).slope(self.residuals(block))
