@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -31,13 +32,11 @@ def kind_of(dtype: pl.DataType) -> str | None:
 
 def tidied(cells: pl.Series, reading: Reading) -> pl.Series:
     """Take off spaces, give accents and spaces one spelling, and turn missing values into nulls."""
-    cell = pl.first().str.strip_chars().str.normalize("NFC").str.replace_all("\u00a0", " ")
-    present = pl.when(~cell.is_in([*MISSING, *reading.na_values])).then(cell)
-    if cells.head(1000).n_unique() < 100:  # A category: its few levels show if there is any work.
-        levels = cells.unique().to_frame()
-        if levels.select(present).equals(levels):
-            return cells
-    return cells.to_frame().select(present).to_series()
+    cells = cells.str.strip_chars()
+    if cells.str.len_bytes().sum() > cells.str.len_chars().sum():  # Plain ASCII has one already.
+        cells = cells.str.normalize("NFC").str.replace_all("\u00a0", " ")
+    is_missing = cells.is_in([*MISSING, *reading.na_values])
+    return cells.set(is_missing, None) if is_missing.any() else cells
 
 
 class Converter(NamedTuple):
@@ -112,10 +111,9 @@ class Converter(NamedTuple):
             )
 
     def _dates(self, cells: pl.Series) -> pl.Series:
-        values = dates.iso_dates(cells)
-        if values is None:
-            return dates.written_dates(cells, self._settle(DATE_ORDER, cells))
-        return values
+        order = partial(self._settle, DATE_ORDER, cells)
+        values = dates.uniform_dates(cells, order)
+        return dates.written_dates(cells, order()) if values is None else values
 
     def _stray_error(self, cells: pl.Series, row: int, kind: str, may_be_text: bool) -> InputError:
         cell, name = cells[row], cells.name

@@ -26,11 +26,7 @@ def sheet_as_csv(origin: Origin, sheet: str | None) -> tuple[bytes, str | None]:
                 f"{origin.name} has no sheet {sheet!r}, only {', '.join(map(repr, names))}."
                 f"{did_you_mean(sheet, names)}"
             )
-        for name in names if sheet is None else [sheet]:
-            if not (cells := _cells(book, name)).is_empty():
-                break
-        else:
-            return b"", None
+        name, cells = _first_table(book, names if sheet is None else [sheet])
     except fastexcel.FastExcelError as error:
         raise InputError(
             f"{origin.name} is not an Excel workbook, or is damaged. If it is a zip archive of "
@@ -41,6 +37,17 @@ def sheet_as_csv(origin: Origin, sheet: str | None) -> tuple[bytes, str | None]:
         other = next(other for other in names if other != name)
         note = f"Read the sheet {name!r} of {origin.name}. {hint('sheet', other)} reads another."
     return cells.write_csv(include_header=False).encode(), note
+
+
+def _first_table(book: Any, names: list[str]) -> tuple[str, pl.DataFrame]:
+    """Pass over sheets that are empty or only hold notes, unless there is no other."""
+    sheets = []
+    for name in names:
+        cells = _cells(book, name)
+        if sum(column.count() > 1 for column in cells) > 1:
+            return name, cells
+        sheets.append((name, cells))
+    return max(sheets, key=lambda sheet: sheet[1].height)
 
 
 def _check_size(origin: Origin) -> None:

@@ -177,8 +177,8 @@ class TextFile(Part):
             return
         if (rows.frame[words[0]] == last[words[0]]).sum() == 1:
             raise InputError(
-                f"Line {rows.lines[-1]} of {self.origin.name} looks like a row of totals: column "
-                f"{words[0]!r} holds {cells[words[0]]!r}. Leave it out with "
+                f"{self._unit.capitalize()} {rows.lines[-1]} of {self.origin.name} looks like a "
+                f"row of totals: column {words[0]!r} holds {cells[words[0]]!r}. Leave it out with "
                 f"{hint('skip_footer', 1)}, or keep it with {hint('skip_footer', 0)}."
             )
 

@@ -102,10 +102,14 @@ class ColumnMatrix(Matrix):
         return dense_matrix(rows).compiled()
 
     def times(self, coef: Floats, shift: Floats) -> Floats:
-        spans = row_slices(self.shape[0], BLOCK_CELLS // self.shape[1])
-        if len(spans) <= 1:
-            return self._joined().times(coef, shift)
-        return np.hstack([self.take(span).times(coef, shift) for span in spans])
+        """Leave this one to BLAS, which is as quick, so that predicting never waits for Numba."""
+        products = np.empty((len(coef), self.shape[0]))
+        for span in row_slices(self.shape[0], max(CACHED_CELLS // self.shape[1], 4096)):
+            values = self.take(span).to_array()
+            if shift.any():
+                values -= shift
+            np.matmul(coef, values.T, out=products[:, span])
+        return products
 
     def transpose_times(self, factors: Floats, shift: Floats) -> Floats:
         return self._joined().transpose_times(factors, shift)

@@ -32,14 +32,11 @@ from slopewise.data.tables.columns import (
 from slopewise.data.tables.layout import Effect, Layout
 from slopewise.data.tables.recipe import Recipe
 from slopewise.data.tables.rows import (
-    check_dropped,
-    count_rows,
     incomplete_rows,
-    needed_columns,
     needed_inputs,
     usable_rows,
 )
-from slopewise.data.tables.sources import StreamSource, memory_source
+from slopewise.data.tables.sources import source_of_new_rows
 from slopewise.data.tables.stored import survey_from_dict, survey_to_dict
 from slopewise.data.tables.survey import Survey
 from slopewise.data.tables.table import Table, open_table
@@ -190,16 +187,9 @@ class TableSchema(Schema):
             return source_to_score(self, data, y, sample_weight, table)
         unseen: dict[str, set[str | None]] = {}
         recipe, kinds, parts = self.read_to_score(data, y, sample_weight, table, unseen)
-        rows, used, gaps = 0, 0, Counter[str]()
-        for part in parts():
-            rows, used = rows + part.rows, used + count_rows(part, usable_rows(part, recipe, kinds))
-            gaps += {name: part.count_gaps(name) for name in needed_columns(recipe, kinds)}
-        check_dropped(rows, used, gaps, is_fit=False)
+        source = source_of_new_rows(parts(), recipe, kinds, self.layout_for_new_rows)
         warn_of_unseen(unseen)
-        layout = self.layout_for_new_rows
-        if part.rows == rows:
-            return memory_source(part, recipe, layout)
-        return StreamSource(parts, recipe, layout, used)
+        return source
 
     def to_dict(self) -> dict[str, Any]:
         return {

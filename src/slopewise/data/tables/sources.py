@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 
 import numpy as np
 
+from slopewise import progress
 from slopewise.data.block import Block
 from slopewise.data.source import MemorySource, Source
 from slopewise.data.tables.columns import Part
 from slopewise.data.tables.layout import Layout
 from slopewise.data.tables.recipe import Recipe
 from slopewise.data.tables.rows import (
+    check_dropped,
     count_rows,
     make_block,
+    needed_columns,
     row_clusters,
     row_targets,
     row_weights,
@@ -32,32 +37,58 @@ def memory_source(part: Part, recipe: Recipe, layout: Layout) -> Source:
     return source
 
 
+def source_of_new_rows(
+    parts: Iterator[Part], recipe: Recipe, kinds: Mapping[str, str], layout: Layout
+) -> Source:
+    """Return the usable rows of a table that a fitted model reads, going through it once."""
+
+    def checked() -> Iterator[Part]:
+        rows, used, gaps = 0, 0, Counter[str]()
+        for part in parts:
+            rows, used = rows + part.rows, used + count_rows(part, usable_rows(part, recipe, kinds))
+            gaps += {name: part.count_gaps(name) for name in needed_columns(recipe, kinds)}
+            yield part
+        check_dropped(rows, used, gaps, is_fit=False)
+
+    rest = checked()
+    head = list(islice(rest, 2))
+    if len(head) == 1:
+        return memory_source(head[0], recipe, layout)
+    return StreamSource(lambda: chain((head.pop(0) for _ in range(2)), rest), recipe, layout)
+
+
 class StreamSource(Source):
     """The usable rows of files too large to hold.
 
-    One pass reads the files again. Work that needs more than that, or a random order, first
-    copies the encoded rows to a temporary file, which is much quicker to read.
+    Where the moments are known, one more pass is usually the last, and reads the files again. Any
+    other work first copies the encoded rows to a temporary file, which is much quicker to read.
 
     Args:
         parts: Reads the files from the start.
         recipe: Names the targets, weights and clusters.
         layout: Encodes the features.
-        rows: How many usable rows an earlier reading found.
+        rows: How many usable rows an earlier reading found. Without it, they are read now.
     """
 
     def __init__(
-        self, parts: Callable[[], Iterable[Part]], recipe: Recipe, layout: Layout, rows: int
+        self,
+        parts: Callable[[], Iterable[Part]],
+        recipe: Recipe,
+        layout: Layout,
+        rows: int | None = None,
     ) -> None:
-        self._parts, self._recipe, self._layout = parts, recipe, layout
-        self.rows, self.width, self.n_targets = rows, layout.width, len(recipe.targets)
-        self.cells = rows * layout.cells_per_row
-        self.names, self.indicators = [*layout.names, *recipe.targets], layout.indicators
+        self._parts, self._recipe, self._layout, self._expected = parts, recipe, layout, rows
         self._cluster_numbers: dict[str | None, int] = {}
         self._was_read = False
         self._spool: Spool | None = None
+        self.rows = self._spooled().rows if rows is None else rows
+        self.width, self.n_targets = layout.width, len(recipe.targets)
+        self.cells = self.rows * layout.cells_per_row
+        self.names, self.indicators = [*layout.names, *recipe.targets], layout.indicators
 
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
-        cells = self._spooled().in_order(min_rows) if self._was_read else self._read()
+        may_be_last = self.known_moments is not None and not self._was_read
+        cells = self._read() if may_be_last else self._spooled().in_order(min_rows)
         self._was_read = True
         return self._as_blocks(cells)
 
@@ -67,15 +98,16 @@ class StreamSource(Source):
 
     def _spooled(self) -> Spool:
         if self._spool is None:
-            self._spool, self._was_read = Spool(self._read(), self.rows), True
+            self._spool, self._was_read = Spool(self._read()), True
         return self._spool
 
     def _read(self) -> Iterator[Cells]:
-        recipe, total = self._recipe, 0
+        recipe, total, expected = self._recipe, 0, self._expected
         for part in self._parts():
+            progress.report("Reading", part.fraction)
             rows = usable_rows(part, recipe, self._layout.kinds)
             total += (count := count_rows(part, rows))
-            if total > self.rows:
+            if expected is not None and total > expected:
                 break
             if count:
                 yield Cells(
@@ -84,7 +116,7 @@ class StreamSource(Source):
                     row_weights(part, recipe, rows),
                     row_clusters(part, recipe, rows, self._cluster_numbers),
                 )
-        if total != self.rows:
+        if expected not in (None, total):
             raise InputError("The files changed while they were being read. Run it again.")
 
     def _as_blocks(self, runs: Iterable[Cells]) -> Iterator[Block]:

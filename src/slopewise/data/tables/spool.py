@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise import progress
 from slopewise.data.files.paths import temporary_copy_errors
 from slopewise.numeric import Floats, Integers
 
@@ -34,38 +33,39 @@ class Cells(NamedTuple):
 class Spool:
     """Rows as fixed-size records in a file with no name, which goes when this object does."""
 
-    def __init__(self, runs: Iterable[Cells], rows: int) -> None:
-        self._rows, self._lock = rows, threading.Lock()
+    def __init__(self, runs: Iterable[Cells]) -> None:
+        self.rows, self._lock = 0, threading.Lock()
         with temporary_copy_errors("the rows"):
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, _discard, self._file)
-            written = 0
             for cells in runs:
                 records = _to_records(cells)
                 self._record = records.dtype
                 self._file.write(records.view(np.uint8).data)
-                written += len(records)
-                progress.report("Preparing the rows for more passes", written / rows)
+                self.rows += len(records)
             self._file.flush()
-        self._block_rows = max(_BLOCK_BYTES // self._record.itemsize, 1)
+
+    @property
+    def _block_rows(self) -> int:
+        return max(_BLOCK_BYTES // self._record.itemsize, 1)
 
     def in_order(self, min_rows: int = 1) -> Iterator[Cells]:
         """Yield the rows as they were written."""
         length = min(max(min_rows, self._block_rows), 4 * self._block_rows)
-        for start in range(0, self._rows, length):
+        for start in range(0, self.rows, length):
             yield self._read([start], length)
 
     def mixed(self, generator: np.random.Generator) -> Iterator[Cells]:
         """Yield every row once, in blocks that each take a random run from every stretch."""
         length = max(self._block_rows // _RUNS_IN_A_BLOCK, 1)
-        blocks = -(-self._rows // self._block_rows)
-        stretches = np.arange(0, self._rows, blocks * length)
+        blocks = -(-self.rows // self._block_rows)
+        stretches = np.arange(0, self.rows, blocks * length)
         turns = generator.integers(blocks, size=len(stretches))
         for block in generator.permutation(blocks):
             starts = stretches + (turns + block) % blocks * length
             positions = (starts[:, None] + np.arange(length)).ravel()
-            cells = self._read(starts[starts < self._rows].tolist(), length)
-            yield cells._replace(positions=positions[positions < self._rows])
+            cells = self._read(starts[starts < self.rows].tolist(), length)
+            yield cells._replace(positions=positions[positions < self.rows])
 
     def _read(self, starts: list[int], length: int) -> Cells:
         size = self._record.itemsize
