@@ -73,9 +73,9 @@ def finish_near_kinks(
 def _near_rows(held: RoundedSlopes, share: float, block: Block) -> tuple[Any, ...]:
     """Return the rows to free, their positions, and the pull of the others."""
     r, rounded = held.residuals(block), held.rounded.on(block)
-    is_near = on_host(block.weigh(rounded.distance(r) <= _BAND * rounded.reach))
+    is_near = block.weigh(rounded.distance(r) <= _BAND * rounded.reach)
     if share < 1:
-        chance = share * on_host(rounded.reach / held.rounded.reach)
+        chance = share * (rounded.reach / held.rounded.reach)
         is_near = is_near * (block.positions * _GOLDEN_RATIO % 1 < chance)
     rows, slopes = np.flatnonzero(is_near), block.weigh(rounded.slope(r))
     slopes[rows] = 0
