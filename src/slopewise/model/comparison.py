@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.errors import DivergenceError
+from slopewise.errors import DivergenceError, InputError
 from slopewise.history import History
 from slopewise.model.display import as_html, as_text
 from slopewise.model.model import Model
-from slopewise.model.summary import Section, Summary, summarise
+from slopewise.model.summary import Section, Summary, printable, summarise
 
 EXACT = "exact"
 _FORMATS = {
@@ -27,7 +27,9 @@ _FORMATS = {
 
 
 class Comparison:
-    """Several descents from one start, and the exact solution, which comes last as "exact".
+    """Several descents from one start, and the exact solution, which is named "exact".
+
+    `compare` makes one. To set fits of your own side by side, pass them by name, with "exact".
 
     Attributes:
         models: The model of each run that did not diverge, by name.
@@ -36,6 +38,10 @@ class Comparison:
     """
 
     def __init__(self, outcomes: Mapping[str, Model | DivergenceError]) -> None:
+        if not isinstance(outcomes.get(EXACT), Model):
+            raise InputError(
+                f"A comparison needs a model named {EXACT!r} to measure the others by."
+            )
         self.models = {name: x for name, x in outcomes.items() if isinstance(x, Model)}
         self.diverged = {name: x for name, x in outcomes.items() if not isinstance(x, Model)}
         self.histories: dict[str, History] = {name: x.history for name, x in outcomes.items()}
@@ -82,8 +88,10 @@ class Comparison:
         table = [["method", *_FORMATS]]
         for row in self.rows():
             cells = ("" if row[k] is None else format(row[k], spec) for k, spec in _FORMATS.items())
-            table.append([row["method"], *cells])
-        footer = ["distance is that of the parameters from the exact ones."]
+            table.append([printable(row["method"]), *cells])
+        footer = [
+            "gap bounds the share of the loss still to be shed; distance is from the exact parameters."
+        ]
         if self.exact.status != "converged":
             footer.append("The exact solution itself did not converge: see its gap.")
         return Summary(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from slopewise.views.scene import Scene
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TRAIL_POINTS = 3_000
+_POINTS = 3_000
 
 
 class Panel(NamedTuple):
@@ -65,39 +66,35 @@ def make_film(
     by: str | None = None,
 ) -> Film:
     """Draw the panels on `new_axes(count)`, and choose at most `frames` moments of the descent."""
-    by, measure, true_params = choose_clock(scene, by), default_measure(scene), None
-    if len(scene.runs) > 1:  # Near the optimum, only this tells the runs apart.
-        measure = "excess"
-    curves, painters = measure_runs(scene, measure), list[Callable[[Any], Any]]()
-    if scene.has_objective:
-        plane, true_params = choose_plane(scene, pair), scene.true_params(truth)
+    by, measure = choose_clock(scene, by), default_measure(scene)
+    is_alone = len(scene.runs) == 1
+    measure = measure if is_alone else "excess"  # Near the optimum, only this tells runs apart.
+    curves = measure_runs(scene, measure)
+    painters: list[Callable[[Axes], Any]] = []
+    if scene.has_objective:  # Several runs are named once, in the last panel.
+        plane = choose_plane(scene, pair)
+        shared: dict[str, Any] = {"scene": scene, "truth": scene.true_params(truth)}
         if scene.has_data and (sample := scene.sample(max_rows)).rows:
-            painters.append(lambda ax: draw_fit(ax, scene, sample, true_params))
-        painters.append(lambda ax: draw_path(ax, scene, plane, true_params, _TRAIL_POINTS))
-    painters.append(lambda ax: draw_loss(ax, scene, curves, measure, by, None, _TRAIL_POINTS))
+            painters.append(partial(draw_fit, sample=sample, named=is_alone, **shared))
+        painters.append(partial(draw_path, plane=plane, points=_POINTS, named=is_alone, **shared))
+    painters.append(lambda ax: draw_loss(ax, scene, curves, measure, by, points=_POINTS))
     axes = map(style.prepare, new_axes(len(painters)))
     panels = [Panel(ax, paint(ax)) for ax, paint in zip(axes, painters, strict=True)]
-    if len(scene.runs) > 1:
-        for panel in panels[:-1]:  # The last panel names the runs.
-            _drop_from_legend(panel)
 
     clocks = [getattr(run.history, by) for run in scene.runs]
-    times = np.unique(np.concatenate(clocks))
-    if len(times) > frames:  # Slow at first, where a descent moves most.
-        wanted = times[0] + (times[-1] - times[0]) * np.linspace(0, 1, 8 * frames) ** 2.5
-        times = np.unique(times[np.minimum(np.searchsorted(times, wanted), len(times) - 1)])
-        times = times[np.linspace(0, len(times) - 1, min(frames, len(times))).round().astype(int)]
+    times = _moments(np.unique(np.concatenate(clocks)), frames)
     rows = [np.maximum(np.searchsorted(clock, times, side="right") - 1, 0) for clock in clocks]
     captions = [f"{CLOCKS[by]} {time:,.6g} of {times[-1]:,.6g}" for time in times]
-    if len(scene.runs) == 1:
+    if is_alone:
         values = curves[0][rows[0]]
         captions = [f"{x}, {measure} {y:.6g}" for x, y in zip(captions, values, strict=True)]
     return Film(panels, rows, captions)
 
 
-def _drop_from_legend(panel: Panel) -> None:
-    for part in panel.parts:
-        part.line.set_label("")
-    if (old := panel.ax.get_legend()) is not None:
-        old.remove()
-    style.legend(panel.ax)
+def _moments(times: Floats, most: int) -> Floats:
+    """Keep at most this many of the recorded times, most densely at the start."""
+    if len(times) <= most:
+        return times
+    wanted = times[0] + (times[-1] - times[0]) * np.linspace(0, 1, 8 * most) ** 2.5
+    times = np.unique(times[np.minimum(np.searchsorted(times, wanted), len(times) - 1)])
+    return times[np.linspace(0, len(times) - 1, min(most, len(times))).round().astype(int)]

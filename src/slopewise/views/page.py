@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 1_000
 # With these limits the file stays under 3 MB.
-_MAX_FRAMES, _CLOUD_POINTS, _PLAYER_NUMBERS = 100, 4_000, 120_000
+_MAX_FRAMES, _CLOUD_POINTS, _PLAYER_NUMBERS = 100, 4_000, 90_000
 _WIDE = (6.2, 3.9)
 
 _TEMPLATES = jinja2.Environment(

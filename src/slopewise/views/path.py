@@ -25,6 +25,13 @@ _CONTOURS = np.array([0.02, 0.045, 0.08, 0.13, 0.2, 0.29, 0.4, 0.53, 0.68, 0.85]
 _VALLEY = "#5B87A8"
 # A point further away than this many views is pulled in along its own direction.
 _FAR = 100
+# About where the middle of a legend falls, in shares of the view.
+_CORNERS = {
+    "upper right": (0.85, 0.87),
+    "upper left": (0.15, 0.87),
+    "lower right": (0.85, 0.13),
+    "lower left": (0.15, 0.13),
+}
 
 
 def path(
@@ -62,7 +69,12 @@ def path(
 
 
 def draw_path(
-    ax: Axes, scene: Scene, plane: Plane, truth: Floats | None, points: int = 20_000
+    ax: Axes,
+    scene: Scene,
+    plane: Plane,
+    truth: Floats | None,
+    points: int = 20_000,
+    named: bool = True,
 ) -> list[Trail]:
     """Draw the landscape and the runs on it, with about this many points in all."""
     surface, is_line = Surface(scene, plane), len(plane.names) == 1
@@ -76,16 +88,20 @@ def draw_path(
     paths = [place(trail[own]) for trail, own in zip(scene.trails, rows, strict=True)]
     marks = place(np.vstack([plane.origin, *([] if truth is None else [truth])]))
     limits = _limits(scene, paths, rows, marks, plane)
+    paths = [_within_reach(spots, limits) for spots in paths]
+    busy = _busy_places([*paths, *marks[:, None]], limits)
+    corner = max(_CORNERS, key=lambda name: _room(np.array([_CORNERS[name]]), busy)[0])
     if is_line:
         x = np.linspace(limits[0, 0], limits[0, 1], 200)
         ax.plot(x, surface.at(x[:, None] - plane.centre), color=_VALLEY, lw=4, alpha=0.4)
     else:
-        _draw_contours(ax, surface, plane.centre, limits, np.vstack([marks, *paths]))
+        _draw_contours(ax, surface, plane.centre, limits, np.vstack([busy, _CORNERS[corner]]))
 
     trails = []
     for index, (run, spots) in enumerate(zip(scene.runs, paths, strict=True)):
-        spots = _within_reach(spots, limits)
-        (line,) = ax.plot(*spots.T, label=run.label, **_look(scene, index, len(spots)))
+        (line,) = ax.plot(
+            *spots.T, label=run.label if named else "", **_look(scene, index, len(spots))
+        )
         trails.append(Trail(index, line, rows[index][: len(spots)]))
     mark: style.Look = {"linestyle": "none", "zorder": 5, "color": style.INK}
     ax.plot(*paths[0][0], "o", label="start", markersize=7, markerfacecolor="white", **mark)
@@ -99,7 +115,7 @@ def draw_path(
     if scene.runs[0].is_custom and not count:  # The caller's own objective is not known.
         title = f"Path over the {scene.options.loss.replace('_', '-')} loss"
     style.label(ax, plane.names[0], loss_name(scene.model) if is_line else plane.names[1], title)
-    style.legend(ax)
+    style.legend(ax, corner)
     return trails
 
 
@@ -112,7 +128,7 @@ def _look(scene: Scene, index: int, points: int) -> style.Look:
         "linewidth": 0.8 if is_faint else 1.3,
         "alpha": 0.6 if is_faint else 1,
         "marker": "" if is_alone and points > 130 else style.MARKERS[index % len(style.MARKERS)],
-        "markevery": 1 if points <= 130 else points // 25,
+        "markevery": slice(130 if points <= 130 else 40),
         "markersize": 3.4,
         "markeredgewidth": 0,
         "zorder": 2.5 if is_faint else 3,
@@ -152,6 +168,19 @@ def _within_reach(spots: Floats, limits: Floats) -> Floats:
     return np.vstack([spots[:last], spots[last - 1] + step])
 
 
+def _busy_places(paths: list[Floats], limits: Floats) -> Floats:
+    """Return points all along the paths, in shares of the view, for text to keep clear of."""
+    places = []
+    for spots in paths:
+        spots = spots[style.thinned(len(spots), max(300 // len(paths), 10))]
+        places += [spots, np.linspace(spots[:-1], spots[1:], 8).reshape(-1, 2)]
+    return (np.vstack(places) - limits[:, 0]) / np.ptp(limits, axis=1)
+
+
+def _room(spots: Floats, busy: Floats) -> Floats:
+    return np.linalg.norm(spots[:, None] - busy, axis=2).min(axis=1)
+
+
 def _draw_contours(
     ax: Axes, surface: Surface, centre: Floats, limits: Floats, busy: Floats
 ) -> None:
@@ -187,17 +216,15 @@ def _label_contours(ax: Axes, lines: ContourSet, limits: Floats, busy: Floats) -
     """Write the loss on a few contours, clear of the `busy` points."""
     levels, corner, spans = np.asarray(lines.levels), limits[:, 0], np.ptp(limits, axis=1)
     digits = int(np.clip(3 + np.log10(levels[-1] / (levels[-1] - levels[0])), 3, 12))
-    busy = busy[(np.abs(busy) < 1e100).all(axis=1)]
-    taken = (busy[style.thinned(len(busy), 400)] - corner) / spans
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.6, "linewidth": 0}
     for level, line in list(zip(levels, lines.get_paths(), strict=True))[-2:3:-2]:
         spots = (np.asarray(line.interpolated(4).vertices) - corner) / spans
         spots = spots[(np.abs(spots - 0.5) < [0.4, 0.45]).all(axis=1)]
         if len(spots):
-            room = np.linalg.norm(spots[:, None] - taken, axis=2).min(axis=1)
-            spot = spots[np.argmax(np.minimum(room, 0.15) - 0.05 * np.abs(spots[:, 0] - 0.5))]
-            taken = np.vstack([taken, spot])
-            text = f"{float(f'{level:.{digits}g}'):,.{digits if level > 1e7 else 12}g}"
+            room = np.minimum(_room(spots, busy), 0.22)
+            spot = spots[np.argmax(room - 0.05 * np.abs(spots[:, 0] - 0.5))]
+            busy = np.vstack([busy, spot])
+            text = f"{float(f'{level:.{digits}g}'):,.{digits if level > 1e9 else 12}g}"
             x, y = corner + spot * spans
             ax.text(
                 x, y, text, size=7, color="#3F6480", ha="center", va="center", bbox=box, zorder=2

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 # Places on a picture are whole numbers of this unit, which keeps them short.
 _UNITS_PER_POINT = 4
+# A report has up to seven pictures, and 3 MB in all.
+_MAX_BYTES = 200_000
+_ABOVE_DATA = 4
 
 
 @contextmanager
@@ -43,12 +46,17 @@ def new_axes(size: tuple[float, float] = (4.3, 3.9)) -> Axes:
 
 def picture(ax: Axes) -> dict[str, Any]:
     """Return an image as a data address, with a description for those who cannot see it."""
-    figure, svg = ax.get_figure(), io.BytesIO()
+    figure = ax.get_figure()
     assert isinstance(figure, Figure)
     if sum(len(np.asarray(line.get_xdata())) for line in ax.lines) > 2_000:
-        ax.set_rasterization_zorder(4)  # As pixels, any number of points takes the same room.
+        ax.set_rasterization_zorder(_ABOVE_DATA)  # As pixels, more points take no more room.
     TightLayoutEngine(pad=0.5).execute(figure)  # Left on the figure, it would draw it twice.
-    figure.savefig(svg, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
+    for dpi in (170, 120, 80, 50):
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", dpi=dpi, metadata={"Date": None, "Creator": None})
+        if svg.tell() <= _MAX_BYTES:
+            break
+        ax.set_rasterization_zorder(_ABOVE_DATA)
     axes = " against ".join(filter(None, [ax.get_ylabel(), ax.get_xlabel()]))
     return {
         "source": f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}",

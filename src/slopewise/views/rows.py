@@ -82,11 +82,25 @@ def _checked_sample(scene: Scene, max_rows: int) -> Sample:
     return sample
 
 
-def draw_fit(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -> list[Shape]:
+def draw_fit(
+    ax: Axes, scene: Scene, sample: Sample, truth: Floats | None, named: bool = True
+) -> list[Shape]:
     """Draw a line if the model depends on one column alone, and else a cloud."""
     column = _only_input(scene, sample)
     if column is None:
-        return _draw_clouds(ax, scene, sample, truth)
+        shapes, is_rising = _draw_clouds(ax, scene, sample, truth), True
+    else:
+        shapes = _draw_lines(ax, scene, sample, truth, column)
+        is_rising = scene.trails[_runs_in_view(scene)[0]][-1, column] >= 0
+    for shape in [] if named else shapes:
+        shape.line.set_label("")
+    style.legend(ax, "upper left" if is_rising else "upper right")
+    return shapes
+
+
+def _draw_lines(
+    ax: Axes, scene: Scene, sample: Sample, truth: Floats | None, column: int
+) -> list[Shape]:
     x = sample.predict(np.eye(1, len(scene.feature_names) + 1, column))[0]
     observed = sample.target(scene.output)
     ax.plot(x, observed, label=_rows_drawn(scene, sample), **_dots(len(x), style.GREY))
@@ -109,8 +123,6 @@ def draw_fit(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -> li
         ax.set_ylim(*style.padded(observed, 0.25))
     names = style.shown(scene.feature_names[column]), style.shown(scene.target_name)
     style.label(ax, *names, "Fit")
-    slope = np.sign(np.vdot(x - x.mean(), observed - observed.mean()))
-    style.legend(ax, "upper left" if slope >= 0 else "upper right")
     return shapes
 
 
@@ -147,7 +159,6 @@ def _draw_clouds(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -
     ax.set(xlim=ends, ylim=style.padded(np.concatenate(spans), 0.04))
     name = style.shown(scene.target_name)
     style.label(ax, f"observed {name}", f"predicted {name}", "Fit")
-    style.legend(ax, "upper left")
     return shapes
 
 

@@ -1,0 +1,41 @@
+"""The notebooks and the README's picture, run in a copy of the examples."""
+
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from PIL import Image
+
+
+@pytest.fixture
+def examples(penguins, tmp_path):
+    return shutil.copytree(penguins.parent, tmp_path / "examples")
+
+
+@pytest.mark.parametrize(
+    ("name", "pictures", "printed"),
+    [
+        ("five_experiments", 6, "slope 4.98099133, intercept 2.75130442"),
+        ("real_table", 5, "the largest stable rate is 2.454"),
+    ],
+)
+def test_a_notebook_runs_without_warnings(examples, monkeypatch, name, pictures, printed):
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # The kernel's own backend shows the figures.
+    notebook = nbformat.read(examples / f"{name}.ipynb", as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    NotebookClient(notebook, timeout=300).execute(cwd=examples)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == pictures
+    assert printed in "".join(output.get("text", "") for output in outputs)
+    assert not [output for output in outputs if "Warning" in output.get("text", "")]
+
+
+def test_the_readme_picture_can_be_drawn_again(examples, penguins):
+    command = [sys.executable, "-W", "error", "descent_picture.py", "again.png"]
+    subprocess.run(command, check=True, cwd=examples, timeout=120)
+    committed = penguins.parent.parent / "docs" / "images" / "descent.png"
+    with Image.open(examples / "again.png") as again, Image.open(committed) as picture:
+        assert again.size == picture.size
