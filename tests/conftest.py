@@ -3,6 +3,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from slopewise.data.files import open_files
+from tests.files import whole
+
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile(
@@ -28,3 +31,27 @@ def shared_data():
 @pytest.fixture(scope="session")
 def penguins():
     return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write text or bytes to a file, and return its path."""
+
+    def save(content, name="a.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def read(save):
+    """Read text or bytes as a file, and return all its rows."""
+    return lambda content, kinds=None, **options: whole(open_files(save(content), **options), kinds)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr("slopewise.data.files.text.CHUNK_CELLS", 500)
+    monkeypatch.setattr("slopewise.data.files.chunks._FOOTER_BYTES", 100)

@@ -2,61 +2,18 @@
 
 import bz2
 import gzip
-import io
-import json
 import lzma
 import re
-import sys
 from datetime import datetime
 
 import polars as pl
 import pytest
-import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from slopewise.data.files import KindChanged, chunks, layout, open_files, parquet, text
-from slopewise.errors import DataWarning, InputError
-
-CLEAN = "city,price,n\nParis,1234.5,3\nNew York,-22.25,\nKöln,0.125,12000\n"
-ROWS = pl.DataFrame(
-    {
-        "city": ["Paris", "New York", "Köln"],
-        "price": [1234.5, -22.25, 0.125],
-        "n": [3.0, None, 12e3],
-    }
-)
-
-
-def whole(table, kinds=None, keep=None):
-    frames = [batch.frame for batch in table.batches(table.names, kinds, keep)]
-    return pl.concat(frames, how="vertical_relaxed")
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="a.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
-
-
-@pytest.fixture
-def read(save):
-    return lambda content, kinds=None, **options: whole(open_files(save(content), **options), kinds)
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(text, "CHUNK_CELLS", 500)
-    monkeypatch.setattr(chunks, "_FOOTER_BYTES", 100)
-
-
-def column(cells, separator=";"):
-    rows = [("x", "y"), *zip(cells, range(len(cells)), strict=True)]
-    return "".join(f"{x}{separator}{y}\n" for x, y in rows)
-
+import slopewise as sw
+from slopewise.data.files import KindChanged, dates, open_files, text
+from slopewise.errors import InputError
+from tests.files import CLEAN, ROWS, column, whole
 
 SPELLINGS = {
     "clean": CLEAN,
@@ -70,7 +27,8 @@ SPELLINGS = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
     "aligned": 'city   price\tn\nParis  1234.5    3\n"New York" -22.25 ?\n  Köln .125  12000. \n',
-    "aligned words": "city        price      n\nParis      1234.5      3\nNew York   -22.25     NA\n"
+    "aligned words": "city        price      n\nParis      1234.5      3\n"
+    "New York   -22.25     NA\n"
     "Köln        0.125  12000\n",
     "single spaces": 'city price n\nParis 1234.5 3\n"New York" -22.25 NA\nKöln 0.125 12000\n',
     "spaces around cells": CLEAN.replace(",", " , "),
@@ -168,6 +126,29 @@ def test_dates_in_common_spellings(read, cell, expected):
         datetime.fromisoformat(expected),
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    "first", ["2021-03-14", "2021-03-14T05:06:07.5Z", "14/03/2021", "14.3.2021 5:06", "14-03-2021"]
+)
+@pytest.mark.parametrize(
+    "other",
+    [
+        *("2021-3-4", "21-03-04", "2021-03-04T05:06:07Z", "2021-03-04T05:06:07.123456Z"),
+        *("2021-02-30", "4/3/2021", "04/03/21", "04/03/2021 10:00", "03/14/2021", "04-03-21"),
+        *("04.03.2021 23:59", "04.03.2021 24:00", "4.3.2021 5:06 pm", "2021-03-04x"),
+    ],
+)
+def test_the_quick_way_to_read_dates_agrees_with_the_general_one(first, other):
+    cells = pl.Series([first, None, other])
+    assert dates.uniform_dates(cells[:2], lambda: "dmy") is not None
+    quick = dates.uniform_dates(cells, lambda: "dmy")
+    assert quick is None or quick.to_list() == dates.written_dates(cells, "dmy").to_list()
+
+
+def test_a_no_break_space_is_a_space(save):
+    path = save("home\u00a0town,y\nNew York,1\nNew\u00a0York,2\nParis,5\n")
+    assert sw.fit(path, target="y", features="home town").coef.tolist() == pytest.approx([3.5])
 
 
 @pytest.mark.parametrize(
@@ -289,165 +270,3 @@ class TestLateSurprises:
         monkeypatch.setattr(text, "_HEAD_BYTES", 1000)
         with pytest.raises(InputError, match=r"Line 3002 .* --encoding"):
             read(column(["a"] * 3000).encode() + culprit)
-
-
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
-def test_an_encoding_is_never_guessed(read, encoding):
-    with pytest.raises(InputError, match="--encoding"):
-        read(CLEAN.replace("ö", "o").encode(encoding))
-    assert_frame_equal(read(CLEAN.encode(encoding), encoding=encoding), ROWS)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("", "is empty"),
-        ('x,y\n1,a\n2,"b\n3,c\n4,"d"\n', "Line 3 .* opens a quote"),
-        ('x,y\n1,a\n2,"b', "Line 3 .* opens a quote"),
-        ('x,y\n1,"a,b"\n2\n3,c\n', "Line 3 .* 1 field, not 2"),
-        ("x,y\n1,5,2,5\n3,5,4,5\n", "Line 2 .* 4 fields, not 2"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
-        (b"PAR1\x15\x04" + bytes(40), "cut short"),
-        (b"PK\x03\x04" + bytes(40), "not an Excel workbook"),
-    ],
-)
-def test_a_damaged_file_is_refused(read, content, message):
-    with pytest.raises(InputError, match=message):
-        read(content)
-
-
-def test_limits(read, monkeypatch, small_chunks):
-    with pytest.raises(InputError, match="more columns than the limit"):
-        read("a," * layout.MAX_COLUMNS + "\n")
-    monkeypatch.setattr(chunks, "MAX_LINE_BYTES", 5000)
-    monkeypatch.setattr(text, "_HEAD_BYTES", 1000)
-    with pytest.raises(InputError, match=r"Line 3 .* longer than the limit"):
-        read("x,y\n1,a\n2," + "b" * 20_000 + "\n3,c\n")
-
-
-@pytest.mark.parametrize(
-    "option",
-    [
-        {"encoding": "klingon"},
-        {"decimal": ";"},
-        {"header": -1},
-        {"separator": "ab"},
-        {"sheet": "A"},
-    ],
-)
-def test_a_bad_option_is_named(read, option):
-    with pytest.raises(InputError, match=next(iter(option))):
-        read(CLEAN, **option)
-
-
-def test_several_files_are_matched_by_name(save, tmp_path):
-    save(CLEAN, "1.csv")
-    save("N;Price;extra;CITY\n5;1,5;z;Rome\n", "2.csv")
-    ROWS.reverse().select("n", "city", "price").write_parquet(tmp_path / "3.parquet")
-    table = open_files(tmp_path / "*")
-    rome = pl.DataFrame({"city": ["Rome"], "price": [1.5], "n": [5.0]})
-    assert_frame_equal(whole(table), pl.concat([ROWS, rome, ROWS.reverse()]))
-    places = [batch.place(0) for batch in table.batches(["n"])]
-    assert places[1:] == [f"line 2 of {tmp_path}/2.csv", f"row 1 of {tmp_path}/3.parquet"]
-    with pytest.raises(InputError, match=r"4\.csv has no column 'n'"):
-        whole(open_files([tmp_path / "1.csv", save("city,price\nA,1\n", "4.csv")]))
-
-
-def test_a_missing_file_or_a_folder_is_named(save, tmp_path):
-    save(CLEAN, "prices [old].csv")
-    assert open_files(tmp_path / "prices [old].csv").names == ROWS.columns
-    with pytest.raises(InputError, match=r"no file .* Did you mean .*prices \[old\]"):
-        open_files(tmp_path / "prices.csv")
-    with pytest.raises(InputError, match="is a folder"):
-        open_files(tmp_path)
-
-
-def test_standard_input_can_be_read_twice_and_leaves_nothing(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SPELLINGS["gzip"])))
-    table = open_files("-")
-    assert whole(table).equals(ROWS)
-    assert whole(table).equals(ROWS)
-    copy = table.parts[0].origin.path
-    del table
-    assert not copy.exists()
-
-
-def test_a_file_that_changes_is_refused(save):
-    table = open_files(save(CLEAN))
-    save(CLEAN + "Rome,1,1\n")
-    with pytest.raises(InputError, match="changed"):
-        whole(table)
-
-
-def test_parquet_comes_in_slices_with_its_own_types(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_CELLS", 16)
-    frame = pl.DataFrame({"code": ["01", "NA", "3"], "^x.*$": [1.0, float("nan"), 3.0]})
-    frame.write_parquet(tmp_path / "a.parquet")
-    table = open_files(tmp_path / "a.parquet")
-    assert len(list(table.batches(table.names))) == 2
-    assert whole(table).fill_nan(None).rows() == [("01", 1), ("NA", None), ("3", 3)]
-
-
-def test_a_sheet_is_read_to_the_last_digit(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-        book.add_worksheet("Blank")
-        sheet = book.add_worksheet("Data")
-        sheet.write(0, 0, "A title")
-        sheet.write_row(2, 0, ["x", "when", "code"])
-        for row, value in enumerate([1e-7 / 3, 1.234], 3):
-            sheet.write_row(row, 0, [value, None, "a\nb"])
-            sheet.write(row, 1, datetime(2021, 3, 4), book.add_format({"num_format": "d/m/yy"}))
-        book.add_worksheet("Other").write_column(0, 0, ["z", 1, 2, "oops"])
-    frame = whole(open_files(tmp_path / "a.xlsx"))
-    assert frame["x"].to_list() == pytest.approx([1e-7 / 3, 1.234], rel=1e-15, abs=0)
-    assert frame.row(1)[1:] == (datetime(2021, 3, 4), "a b")
-    with pytest.raises(InputError, match="'oops' in column 'z', row 4"):
-        whole(open_files(tmp_path / "a.xlsx", sheet="Other"))
-    with pytest.raises(InputError, match="no sheet 'Dta'"):
-        open_files(tmp_path / "a.xlsx", sheet="Dta")
-
-
-def test_a_new_file_is_read_as_the_fitted_one_was(save):
-    fitted = open_files(save("x;when\n1,5;03/14/2021\n-;\n"), na_values="-")
-    whole(fitted)
-    formats = json.loads(json.dumps(fitted.formats))
-    new = whole(open_files(save("1,234;03/04/2021\n-;\n"), formats))
-    assert new.to_dict(as_series=False) == {
-        "x": [1.234, None],
-        "when": [datetime(2021, 3, 4), None],
-    }
-
-
-def test_numbers_that_named_the_fitted_columns_name_a_new_files(save):
-    table = open_files(save("900,950\n1,2\n"), {"columns": ["900", "950"]})
-    assert whole(table).rows() == [(1, 2)]
-
-
-def test_rows_to_predict_keep_their_place_and_spelling(save):
-    table = open_files(save("id,x\n007,1.50\n,\nNA,2\n1\n,\n"), skip_bad_rows=True)
-    with pytest.warns(DataWarning, match="Left out line 5"):
-        (batch,) = table.batches(["x"], {"x": "number"}, keep=["id", "x"])
-    assert batch.frame["x"].to_list() == [1.5, None, 2]
-    assert batch.kept["id"].to_list() == ["007", "", "NA"]
-    assert batch.kept["x"][0] == "1.50"
-
-
-def test_notes_account_for_what_was_left_out(save):
-    table = open_files(save("Title\nx,y\n1,2\n,\n3\nx,y\n4,5\n"), skip_bad_rows=True)
-    assert whole(table).height == 2
-    assert sorted(re.match(r"Left out line (\d) ", note)[1] for note in table.notes) == [*"1456"]
-
-
-def test_a_kept_cell_is_not_taken_for_missing(save):
-    (batch,) = open_files(save("country,x\nNA,1.5\nZA,NA\n")).batches(["x"], keep=["country"])
-    assert batch.kept["country"].to_list() == ["NA", "ZA"]
-
-
-@pytest.mark.parametrize(
-    ("cells", "remark"),
-    [(["Paris", "PARIS"], "both 'PARIS' and 'Paris'"), (["1", "A", "B", "C"], "25% of its cells")],
-)
-def test_doubtful_text_gets_a_note(save, cells, remark):
-    table = open_files(save(column(cells)))
-    whole(table)
-    assert remark in table.notes[0]

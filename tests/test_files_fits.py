@@ -69,9 +69,11 @@ def test_a_clean_file_is_parsed_once(streamed, frame, tmp_path, monkeypatch):
         return parsed[-1]
 
     monkeypatch.setattr(pl, "read_csv", counting)
-    sw.fit(tmp_path / "a.csv", target="y")
+    model = sw.fit(tmp_path / "a.csv", target="y")
     assert len(parsed) > 2
     assert sum(map(len, parsed)) == frame.height
+    assert model.score(tmp_path / "a.csv") == pytest.approx(model.r2)
+    assert sum(map(len, parsed)) == 2 * frame.height
 
 
 def test_every_reference_table_saved_as_text_keeps_its_kinds(shared_data, tmp_path):

@@ -2,9 +2,6 @@
 
 import datetime as dt
 import json
-import pickle
-import subprocess
-import sys
 from decimal import Decimal
 
 import numpy as np
@@ -14,19 +11,12 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from slopewise.data.loading import TABLE_OPTIONS, load, schema_from_dict
 from slopewise.data.matrix import ArrayMatrix
 from slopewise.errors import DataWarning, InputError
-from slopewise.options import Options
+from tests.tables import PEOPLE, encoded, features, read
 
 pytestmark = pytest.mark.filterwarnings("error::slopewise.errors.DataWarning")
 
-PEOPLE = {
-    "sex": ["m", "f", "f", None, "m", "f"],
-    "age": [30.0, 40.0, 50.0, 20.0, 60.0, 10.0],
-    "town": ["b", "a", "b", "a", "a", "b"],
-    "pay": [1.0, 2.0, 3.0, 4.0, 5.0, 7.0],
-}
 LIBRARIES = {
     "pandas": pd.DataFrame,
     "pandas objects": lambda columns: pd.DataFrame(columns, dtype=object),
@@ -42,20 +32,6 @@ LIBRARIES = {
 @pytest.fixture(params=LIBRARIES)
 def frame(request):
     return LIBRARIES[request.param]
-
-
-def read(data, y=None, sample_weight=None, **options):
-    table = {name: options.pop(name) for name in TABLE_OPTIONS if name in options}
-    return load(data, y, sample_weight, table, Options(options))
-
-
-def features(dataset):
-    values = dataset.source.in_memory().features.to_array()
-    return dict(zip(dataset.schema.feature_names, values.T.tolist(), strict=True))
-
-
-def encoded(schema, data):
-    return np.vstack([part.features.to_array() for part in schema.encode(data)])
 
 
 def test_numbers_come_first_and_each_category_has_a_baseline(frame):
@@ -330,128 +306,3 @@ def test_one_gap_in_a_large_numeric_frame_is_found(width):
         dataset = read(pd.DataFrame(values), target=0, sample_weight=sample_weight)
         assert dataset.omissions[:2] == (1, {"5": 1})
         assert_allclose(dataset.source.marginals().mean[:-1], values[weights, 1:].mean(axis=0))
-
-
-def changed(**columns):
-    return pd.DataFrame(PEOPLE | columns)
-
-
-@pytest.mark.parametrize(
-    ("data", "options", "message"),
-    [
-        (PEOPLE, {"target": "pai"}, "no column 'pai', named in target. Did you mean 'pay'"),
-        (PEOPLE, {"target": None}, "There is no target"),
-        (PEOPLE, {"target": "sex"}, "'sex' must hold numbers, but it has 'm' at row 0"),
-        (PEOPLE, {"y": [1] * 6}, "Both y and target"),
-        (PEOPLE, {"target": None, "y": [1] * 5}, "X has 6 rows, but y has 5"),
-        (PEOPLE, {"target": None, "y": [1, np.nan] * 3}, "NaN in y, at row 1"),
-        (PEOPLE, {"features": ["pay"]}, "Both target and features name 'pay'"),
-        (PEOPLE, {"features": "age", "drop": "age"}, "Both features and drop"),
-        (PEOPLE, {"features": []}, "no columns to predict from"),
-        (PEOPLE, {"missing": "mena"}, "Did you mean 'mean'"),
-        (PEOPLE, {"weights": "age", "sample_weight": [1] * 6}, "Both sample_weight and weights"),
-        (PEOPLE, {"sample_weight": [0] * 6}, "Every weight is zero"),
-        (PEOPLE, {"encoding": "cp1252"}, "how to read a file"),
-        (PEOPLE, {"terms": "log(agee)"}, "Did you mean 'age'"),
-        (PEOPLE, {"terms": "print(age)"}, "cannot be read"),
-        (PEOPLE, {"terms": "age:"}, "cannot be read"),
-        (PEOPLE, {"terms": "town^2"}, "'town' is a category"),
-        (PEOPLE, {"terms": "log(pay)"}, "Both target and terms"),
-        (PEOPLE, {"terms": "age^200"}, "undefined or too large at row 0"),
-        (changed(age=[1, 2, 0, 1, 1, 1]), {"terms": "log(age)"}, "'age' is 0 at row 2.*above zero"),
-        (changed(age=[1, 2, 3, -np.inf, 1, 1]), {}, "'age' is -inf at row 3"),
-        (changed(age=[1, 2, 3, 1e200, 1, 1]), {}, "at row 3.*too large"),
-        (changed(age=[1, 2, "?", 4, 5, 6]), {}, "holds numbers, but also '.' at row 2"),
-        (PEOPLE | {"age": [1, 2, "?", 4, 5, 6]}, {}, "holds numbers, but also '.' at row 2"),
-        (PEOPLE | {"age": [1, 2]}, {}, "does not form a table"),
-        (changed(age=[[1]] * 6), {}, "'age' holds lists"),
-        (changed(w=[1, -1] * 3), {"weights": "w"}, "'w' is -1 at row 1"),
-        (changed(Age=[1] * 6), {"drop": "AGE"}, "fits several columns"),
-        (changed().set_axis(["a", "b", "pay", "pay"], axis=1), {}, "Several columns are called"),
-        (changed().iloc[:0], {}, "no rows"),
-        (np.ones((3, 2)), {"y": [1, 2, 3]}, "target applies to a table"),
-    ],
-)
-def test_bad_input_is_named(data, options, message):
-    with pytest.raises(InputError, match=message):
-        read(data, **{"target": "pay"} | options)
-
-
-def test_too_many_levels_are_refused():
-    with pytest.raises(InputError, match="'id' has over 1,000,000 levels"):
-        read({"id": np.arange(1_000_001)}, np.ones(1_000_001), categorical="id")
-    with pytest.raises(InputError, match="'x:c' has over 2,000 levels"):
-        read({"x": [1.0] * 2_001, "c": list(map(hex, range(2_001)))}, np.ones(2_001), terms="x:c")
-
-
-@pytest.fixture
-def rich_schema():
-    table = changed(age=[1.1, None, 3, 4, 5, 6], town=pd.Categorical(PEOPLE["town"], ["b", "a"]))
-    terms = ["log(age)^2:town", "sex:town"]
-    options = {"weights": "w", "missing": "mean", "categorical": "sex", "terms": terms}
-    return read(table.assign(w=np.arange(1, 7) / 7), target="pay", **options).schema
-
-
-def test_a_schema_survives_json_and_pickle_exactly(rich_schema):
-    stored = rich_schema.to_dict()
-    for copy in (
-        schema_from_dict(json.loads(json.dumps(stored, allow_nan=False))),
-        pickle.loads(pickle.dumps(rich_schema)),
-    ):
-        assert copy.to_dict() == stored
-        assert copy.survey == rich_schema.survey
-        assert_array_equal(encoded(copy, PEOPLE), encoded(rich_schema, PEOPLE))
-
-
-def damaged(value):
-    """Yield copies with one value, at any depth, replaced."""
-    yield from (None, "?", -1, [], {})
-    if isinstance(value, dict):
-        yield from (value | {key: bad} for key in value for bad in damaged(value[key]))
-    elif isinstance(value, list):
-        for k, item in enumerate(value):
-            yield from ([*value[:k], bad, *value[k + 1 :]] for bad in damaged(item))
-
-
-def test_a_damaged_schema_is_refused_or_still_encodes(rich_schema):
-    refused = 0
-    for stored in damaged(rich_schema.to_dict()):
-        try:
-            schema = schema_from_dict(stored)
-        except (KeyError, TypeError, ValueError):
-            refused += 1
-        else:
-            assert len(schema.feature_names) == schema.layout.width
-    assert refused > 300
-
-
-def run(script, *arguments):
-    subprocess.run([sys.executable, "-c", script, *map(str, arguments)], check=True)
-
-
-def test_arrays_and_small_files_import_nothing_heavy(tmp_path):
-    pl.DataFrame(PEOPLE).write_csv(tmp_path / "people.csv")
-    script = """
-import sys
-from slopewise.data.loading import load
-from slopewise.options import Options
-load([1, 2], [3, 4], None, {}, Options({"cluster": ["a", "b"]})).schema.encode([5])
-assert not {"polars", "narwhals"} & set(sys.modules)
-list(load(sys.argv[1], None, None, {"target": "pay"}, Options({})).schema.encode(sys.argv[1]))
-assert not {"numba", "scipy", "pandas", "pyarrow"} & set(sys.modules)
-"""
-    run(script, tmp_path / "people.csv")
-
-
-def test_pandas_works_without_pyarrow():
-    script = """
-import sys
-sys.modules["pyarrow"] = None
-import pandas as pd
-from slopewise.data.loading import load
-from slopewise.options import Options
-table = pd.DataFrame({"c": ["b", None, "a"], "d": pd.date_range("2020", periods=3)})
-schema = load(table, [1, 2, 3], None, {}, Options({})).schema
-assert schema.feature_names == ["d", "c[b]", "c[missing]"]
-"""
-    run(script)

@@ -13,9 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from slopewise.data.block import Block
 from slopewise.data.files.table import Batch
-from slopewise.data.loading import TABLE_OPTIONS, load
 from slopewise.errors import DataWarning, InputError
-from slopewise.options import Options
+from tests.tables import read
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have a missing value")
 
@@ -35,11 +34,6 @@ class BatchedFile:
         for start, stop in pairwise(edges):
             rows = self.frame[start:stop].select(columns)
             yield Batch(rows, lambda row, start=start: f"line {start + row + 2}", stop / edges[-1])
-
-
-def read(data, y=None, **options):
-    table = {name: options.pop(name) for name in TABLE_OPTIONS if name in options}
-    return load(data, y, None, table, Options(options))
 
 
 def stream(patch, frame, cuts):

@@ -43,7 +43,7 @@ def absorbed_gram(problem: Problem, levels: range) -> Preconditioner:
     span = slice(levels.start, levels.stop)
     others = np.delete(np.arange(source.width + problem.fit_intercept), span)
     own, crossed = _blocks_of_gram(problem, levels)
-    inverse = ratio(1.0 * (scale[span] > 0), crossed[:, -1] + ridge[span])
+    inverse = ratio(np.sign(scale[span]), crossed[:, -1] + ridge[span])
     own, crossed = own[: len(others), : len(others)], crossed[:, : len(others)]
     level_means = crossed.T * inverse
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from slopewise.data.files import dates, numbers
 from slopewise.data.files.conventions import DATE_ORDER, DECIMAL, Arbiter, Convention
+from slopewise.data.files.file import File
 from slopewise.data.files.kinds import is_value
-from slopewise.data.files.part import Part
 from slopewise.data.files.reading import MISSING, Reading, hint
 from slopewise.errors import InputError
 
@@ -46,7 +46,7 @@ class Converter(NamedTuple):
         signs: The currency or percent sign of each column so far.
     """
 
-    part: Part
+    file: File
     place: Callable[[int], str]
     reading: Reading
     arbiter: Arbiter
@@ -80,7 +80,7 @@ class Converter(NamedTuple):
         return values.set(values.is_in(codes.to_list()).fill_null(False), None)
 
     def _settle(self, convention: Convention, cells: pl.Series) -> str:
-        return self.arbiter.settle(convention, self.part, cells, self.place)
+        return self.arbiter.settle(convention, self.file, cells, self.place)
 
     def _numbers(self, cells: pl.Series) -> pl.Series:
         cells = numbers.without_units(cells, self.reading.units)

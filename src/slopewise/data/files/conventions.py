@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from slopewise.data.files import dates, numbers
-from slopewise.data.files.part import Part
+from slopewise.data.files.file import File
 from slopewise.data.files.reading import Reading, hint
 from slopewise.errors import InputError
 
@@ -75,23 +75,23 @@ def _customary(convention: Convention, doubtful: pl.Series, separator: str | Non
 class Arbiter:
     """Finds each file's conventions, looking further only when a cell depends on them."""
 
-    def __init__(self, parts: Sequence[Part], formats: Mapping[str, Any]) -> None:
-        self._parts, self._formats = parts, formats
-        self._found: dict[tuple[Part, str], str | None] = {}
+    def __init__(self, files: Sequence[File], formats: Mapping[str, Any]) -> None:
+        self._files, self._formats = files, formats
+        self._found: dict[tuple[File, str], str | None] = {}
 
     def settle(
-        self, convention: Convention, part: Part, cells: pl.Series, place: Callable[[int], str]
+        self, convention: Convention, file: File, cells: pl.Series, place: Callable[[int], str]
     ) -> str:
-        """Return the choice by which to read `cells`, a column of `part`."""
+        """Return the choice by which to read `cells`, a column of `file`."""
         option = convention.option
-        if choice := part.conventions.get(option) or convention.shown_in(cells):
-            return part.conventions.setdefault(option, choice)
+        if choice := file.conventions.get(option) or convention.shown_in(cells):
+            return file.conventions.setdefault(option, choice)
         is_ambiguous = convention.is_ambiguous(cells).fill_null(False)
         if not is_ambiguous.any():
             return next(iter(convention.meanings))
-        if choice := self._look_around(convention, part):
-            return part.conventions.setdefault(option, choice)
-        if choice := _customary(convention, cells.filter(is_ambiguous), part.separator):
+        if choice := self._look_around(convention, file):
+            return file.conventions.setdefault(option, choice)
+        if choice := _customary(convention, cells.filter(is_ambiguous), file.separator):
             return choice
         row = is_ambiguous.arg_true()[0]
         choices = (f"{hint(option, key)} if {means}" for key, means in convention.meanings.items())
@@ -100,23 +100,23 @@ class Arbiter:
             f"nothing else in the file shows which. Say {', or '.join(choices)}."
         )
 
-    def _look_around(self, convention: Convention, part: Part) -> str | None:
+    def _look_around(self, convention: Convention, file: File) -> str | None:
         """Ask the whole file, then the files saved like it, then those that made the model."""
-        if choice := self._search(convention, part):
+        if choice := self._search(convention, file):
             return choice
-        for other in self._parts:
-            if other.separator == part.separator and (choice := self._search(convention, other)):
+        for other in self._files:
+            if other.separator == file.separator and (choice := self._search(convention, other)):
                 return choice
-        is_alike = self._formats.get("separator") == part.separator
+        is_alike = self._formats.get("separator") == file.separator
         fitted = self._formats.get(convention.option) if is_alike else None
         return next((choice for choice in convention.meanings if choice == fitted), None)
 
-    def _search(self, convention: Convention, part: Part) -> str | None:
-        key = part, convention.option
+    def _search(self, convention: Convention, file: File) -> str | None:
+        key = file, convention.option
         if key not in self._found:
-            batches = (cells.frame for cells in part.cells(part.names, part.names))
+            batches = (cells.frame for cells in file.cells(file.names, file.names))
             texts = (column for frame in batches for column in frame if column.dtype == pl.String)
             shown = (convention.shown_in(column.str.strip_chars()) for column in texts)
-            settled = part.conventions.get(convention.option)
+            settled = file.conventions.get(convention.option)
             self._found[key] = settled or next(filter(None, shown), None)
         return self._found[key]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from slopewise.data.files.header import header_cells, split_heading
 from slopewise.data.files.kinds import is_value
-from slopewise.data.files.reading import GAPS, MISSING, SPACES, Reading
+from slopewise.data.files.reading import GAPS, MAX_COLUMNS, MISSING, SPACES, Reading
 from slopewise.data.files.records import (
     ALIGNED,
     Record,
@@ -19,7 +19,6 @@ from slopewise.data.files.records import (
 )
 from slopewise.errors import InputError
 
-MAX_COLUMNS = 100_000
 ONE_COLUMN = "\x1f"  # Stands as the separator of a file that has none.
 _SEPARATORS = (",", "\t", ";", "|", " ", SPACES, GAPS)  # The earlier wins a tie.
 _DECLARATION = re.compile('"?sep=([ -~\t])"?')  # A first line that tells Excel the separator.

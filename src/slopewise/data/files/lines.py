@@ -130,7 +130,7 @@ class Parser(NamedTuple):
                     continue
                 if 0 < len(fields) < needed or "".join(fields[width:]).strip():
                     if not self.skip_bad_rows:
-                        raise self._ragged_error(record)
+                        raise self._ragged_error(record, chunk)
                     bad.append(record.line)
                     continue
                 fields = (fields + [""] * width)[:width]
@@ -149,10 +149,12 @@ class Parser(NamedTuple):
                 'field ends. The file may be cut short. Inside a quoted field, write " as "".'
             )
 
-    def _ragged_error(self, record: Record) -> InputError:
+    def _ragged_error(self, record: Record, chunk: Chunk) -> InputError:
         found, width = len(record.fields), len(self.names)
         if found < width:
             detail = f"it ends before column {self.names[found]!r}"
+            if chunk.is_last and record.last_line == chunk.first_line + chunk.n_lines - 1:
+                detail += ", so the file may be cut short"
         else:
             detail = f"{record.fields[width]!r:.40} follows the last column, {self.names[-1]!r}"
         return InputError(

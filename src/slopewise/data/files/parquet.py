@@ -8,16 +8,16 @@ from functools import partial
 
 import polars as pl
 
+from slopewise.data.files.file import Cells, File
 from slopewise.data.files.header import literal
-from slopewise.data.files.layout import MAX_COLUMNS
-from slopewise.data.files.part import Cells, Part
 from slopewise.data.files.paths import Origin
+from slopewise.data.files.reading import MAX_COLUMNS
 from slopewise.errors import InputError
 
 BATCH_CELLS = 1 << 22
 
 
-class ParquetFile(Part):
+class ParquetFile(File):
     """A Parquet file. Polars' own streaming reads far ahead, so memory would follow its size."""
 
     is_typed = True

@@ -28,7 +28,6 @@ _SIGNATURES = {
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
 }
 _UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
-_TYPICAL_COMPRESSION = 5
 
 
 class Origin:
@@ -54,11 +53,6 @@ class Origin:
         matching = (name for name, pattern in _SIGNATURES.items() if re.match(pattern, start))
         self.format = next(matching, "text")
 
-    @property
-    def unpacked_size(self) -> int:
-        """About how large the data is, uncompressed."""
-        return self.size * (1 if self.format == "text" else _TYPICAL_COMPRESSION)
-
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Give the unpacked stream, and the file under it, whose position shows the progress."""
@@ -78,8 +72,12 @@ class Origin:
         return status.st_size, status.st_mtime_ns
 
     def _spool(self, given: str) -> Path:
-        opened: Any = nullcontext(sys.stdin.buffer) if given == "-" else open(given, "rb")  # noqa: SIM115
-        with opened as pipe, temporary_copy_errors(self.name):
+        if given == "-" and sys.stdin is None:
+            raise InputError("Cannot read standard input: it is closed.")
+        with (
+            nullcontext[Any](sys.stdin.buffer) if given == "-" else open(given, "rb") as pipe,
+            temporary_copy_errors(self.name),
+        ):
             handle, path = tempfile.mkstemp(prefix="slopewise-")
             weakref.finalize(self, Path(path).unlink, missing_ok=True)
             with open(handle, "wb") as copy:

@@ -10,6 +10,7 @@ from typing import Any
 
 from slopewise.errors import InputError, did_you_mean
 
+MAX_COLUMNS = 100_000
 MISSING = ("", "NA", "N/A", "n/a", "N/a", "?", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT")
 # The separators of aligned columns: any run of spaces, or only two or more, as cells hold one.
 SPACES, GAPS = "spaces", "gaps"

@@ -10,11 +10,11 @@ import polars as pl
 from slopewise.data.files import KindChanged
 from slopewise.data.files.columns import Converter, kind_of, tidied
 from slopewise.data.files.conventions import Arbiter
+from slopewise.data.files.file import Cells, File
 from slopewise.data.files.kinds import Tally
 from slopewise.data.files.lines import RAGGED
 from slopewise.data.files.numbers import without_units
 from slopewise.data.files.parquet import ParquetFile
-from slopewise.data.files.part import Cells, Part
 from slopewise.data.files.paths import Origin, expand
 from slopewise.data.files.reading import check_reading, hint, name_key
 from slopewise.data.files.text import TextFile
@@ -48,7 +48,6 @@ class FileTable:
     Attributes:
         names: The columns, which are those of the first file.
         unnamed: Those of `names` whose header cell is empty.
-        size_bytes: About how large the data is, uncompressed.
     """
 
     def __init__(self, paths: Any, formats: Mapping[str, Any], reading: Mapping[str, Any]) -> None:
@@ -60,9 +59,8 @@ class FileTable:
             raise InputError(f"sheet applies to a workbook, but {origins[0].name} is not one.")
         first = self._open(origins[0], _fitted_columns(formats))
         self.names, self.unnamed = first.names, first.unnamed
-        self.parts = [first, *(self._open(origin, self.names) for origin in origins[1:])]
-        self.size_bytes = sum(origin.unpacked_size for origin in origins)
-        self.arbiter = Arbiter(self.parts, formats)
+        self.files = [first, *(self._open(origin, self.names) for origin in origins[1:])]
+        self.arbiter = Arbiter(self.files, formats)
         self.known_kinds: dict[str, str] = {}  # Judged from every row.
         self.column_notes: dict[str, str] = {}
 
@@ -71,7 +69,7 @@ class FileTable:
         """Sentences on what was passed over. They are complete after a pass."""
         notes = [
             *self.column_notes.values(),
-            *(x for one in self.parts for x in one.notes.values()),
+            *(x for one in self.files for x in one.notes.values()),
         ]
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more such notes."]
@@ -80,7 +78,7 @@ class FileTable:
     @property
     def formats(self) -> dict[str, Any]:
         """What a pass learnt of the files' conventions, as JSON values."""
-        first = self.parts[0]
+        first = self.files[0]
         options = {name: list(getattr(self.reading, name)) for name in _REMEMBERED_OPTIONS}
         formats = {"columns": self.names, "separator": first.separator, **first.conventions}
         return {name: value for name, value in (formats | options).items() if value}
@@ -105,21 +103,21 @@ class FileTable:
         fixed = {name: kind for name, kind in (kinds or {}).items() if kind in _KINDS}
         return _Pass(self, columns, fixed, keep).batches()
 
-    def _open(self, origin: Origin, known: Sequence[str]) -> Part:
+    def _open(self, origin: Origin, known: Sequence[str]) -> File:
         if origin.format == "parquet":
             return ParquetFile(origin)
         return TextFile(origin, self.reading, known)
 
-    def own_names(self, part: Part, columns: Sequence[str]) -> dict[str, str]:
-        """Find what `part` calls each of `columns`: it may differ in case or outer spaces."""
-        exact, theirs = set(part.names), set(self.names)
-        alike = {name_key(name): name for name in part.names if name not in theirs}
+    def own_names(self, file: File, columns: Sequence[str]) -> dict[str, str]:
+        """Find what `file` calls each of `columns`: it may differ in case or outer spaces."""
+        exact, theirs = set(file.names), set(self.names)
+        alike = {name_key(name): name for name in file.names if name not in theirs}
         found = {}
         for name in columns:
             own = name if name in exact else alike.get(name_key(name))
             if own is None:
                 raise InputError(
-                    f"{part.origin.name} has no column {name!r}, which {self.parts[0].origin.name} "
+                    f"{file.origin.name} has no column {name!r}, which {self.files[0].origin.name} "
                     f"has.{did_you_mean(name, alike.values())}"
                 )
             found[name] = own
@@ -147,23 +145,23 @@ class _Pass:
         self._signs: dict[str, str] = {}
 
     def batches(self) -> Iterator[Batch]:
-        done, total = 0, sum(part.origin.size for part in self._table.parts)
-        for part in self._table.parts:
-            for frame, cells, kept in self._read(part):
-                fraction = (done + cells.fraction * part.origin.size) / total
+        done, total = 0, sum(file.origin.size for file in self._table.files)
+        for file in self._table.files:
+            for frame, cells, kept in self._read(file):
+                fraction = (done + cells.fraction * file.origin.size) / total
                 yield Batch(frame, cells.place, fraction, kept)
-            done += part.origin.size
-            if self._keep is not None and RAGGED in part.notes:  # There is no summary to say so.
-                warn(part.notes[RAGGED], DataWarning)
+            done += file.origin.size
+            if self._keep is not None and RAGGED in file.notes:  # There is no summary to say so.
+                warn(file.notes[RAGGED], DataWarning)
         for name, tally in self._tallies.items():
             self._conclude(name, tally)
 
-    def _read(self, part: Part) -> Iterator[tuple[pl.DataFrame, Cells, dict[str, pl.Series]]]:
+    def _read(self, file: File) -> Iterator[tuple[pl.DataFrame, Cells, dict[str, pl.Series]]]:
         table, keep = self._table, self._keep or ()
-        own = table.own_names(part, [*self._columns, *keep])
+        own = table.own_names(file, [*self._columns, *keep])
         as_text = {own[name] for name in keep} | self._not_numbers(own)
-        for cells in part.cells(list(own.values()), as_text, self._keep is not None):
-            converter = Converter(part, cells.place, table.reading, table.arbiter, self._signs)
+        for cells in file.cells(list(own.values()), as_text, self._keep is not None):
+            converter = Converter(file, cells.place, table.reading, table.arbiter, self._signs)
             given = cells.frame.to_dict()
             columns = [self._column(name, given[own[name]], converter) for name in self._columns]
             as_text |= self._not_numbers(own)
@@ -174,32 +172,32 @@ class _Pass:
         return {own[name] for name in own if self._kinds.get(name, "number") != "number"}
 
     def _column(self, name: str, cells: pl.Series, converter: Converter) -> pl.Series:
-        cells = self._prepared(cells if cells.name == name else cells.alias(name), converter.part)
+        cells = self._prepared(cells if cells.name == name else cells.alias(name), converter.file)
         if name in self._tallies:
-            self._judge(name, cells, converter.part)
+            self._judge(name, cells, converter.file)
         if name not in self._kinds:
             return pl.repeat(None, len(cells), eager=True).alias(name)
         return converter.convert(cells, self._kinds[name], may_be_text=name not in self._fixed)
 
-    def _prepared(self, cells: pl.Series, part: Part) -> pl.Series:
-        if cells.dtype == pl.String and not part.is_typed:
+    def _prepared(self, cells: pl.Series, file: File) -> pl.Series:
+        if cells.dtype == pl.String and not file.is_typed:
             return tidied(cells, self._table.reading)
         if cells.dtype != pl.Null and kind_of(cells.dtype) is None:
             raise InputError(
-                f"Column {cells.name!r} of {part.origin.name} holds {cells.dtype}, not numbers, "
+                f"Column {cells.name!r} of {file.origin.name} holds {cells.dtype}, not numbers, "
                 f"text or dates. Leave it out with {hint('drop', cells.name)}."
             )
         return cells
 
-    def _count(self, tally: Tally, cells: pl.Series, part: Part) -> None:
-        if cells.dtype == pl.String and not part.is_typed:
+    def _count(self, tally: Tally, cells: pl.Series, file: File) -> None:
+        if cells.dtype == pl.String and not file.is_typed:
             tally.add(without_units(cells, self._table.reading.units))
         elif kind := kind_of(cells.dtype):
             tally.add_typed(kind, cells)
 
-    def _judge(self, name: str, cells: pl.Series, part: Part) -> None:
+    def _judge(self, name: str, cells: pl.Series, file: File) -> None:
         tally = self._tallies[name]
-        self._count(tally, cells, part)
+        self._count(tally, cells, file)
         verdict, so_far = tally.verdict(), self._kinds.get(name)
         if verdict is None:
             return
@@ -217,10 +215,10 @@ class _Pass:
 
     def _survey(self, name: str) -> Tally:
         tally = Tally()
-        for part in self._table.parts:
-            own = self._table.own_names(part, [name])[name]
-            for cells in part.cells([own], [own]):
-                self._count(tally, self._prepared(cells.frame[own], part), part)
+        for file in self._table.files:
+            own = self._table.own_names(file, [name])[name]
+            for cells in file.cells([own], [own]):
+                self._count(tally, self._prepared(cells.frame[own], file), file)
         return tally
 
     def _conclude(self, name: str, tally: Tally) -> str | None:

@@ -18,12 +18,12 @@ import polars as pl
 from slopewise.data.files.chunks import Chunk, count, not_text_error, read_chunks
 from slopewise.data.files.conventions import first_impressions
 from slopewise.data.files.excel import sheet_as_csv
+from slopewise.data.files.file import Cells, File
 from slopewise.data.files.header import column_names
 from slopewise.data.files.kinds import is_value
 from slopewise.data.files.layout import find_layout
 from slopewise.data.files.lines import Parser, Plan, Rows
 from slopewise.data.files.numbers import plain_numbers
-from slopewise.data.files.part import Cells, Part
 from slopewise.data.files.paths import Origin
 from slopewise.data.files.reading import MISSING, Reading, hint
 from slopewise.data.files.records import character
@@ -37,7 +37,7 @@ _LINES_NAMED = 5
 _TOTAL = r"(?i)(grand )?(totals?|totale|sum|summe|gesamt):?"
 
 
-class TextFile(Part):
+class TextFile(File):
     """A file of delimited text, or a sheet of a workbook."""
 
     def __init__(self, origin: Origin, reading: Reading, known: Sequence[str]) -> None:
@@ -52,7 +52,7 @@ class TextFile(Part):
         self._layout = layout = find_layout(self._head(), origin.name, reading, known)
         self.separator = layout.separator
         self._name_columns(known)
-        self._note("not part of the table", layout.passed_over, len(layout.passed_over))
+        self._note("not file of the table", layout.passed_over, len(layout.passed_over))
         self._sample = pl.DataFrame(
             layout.sample, schema=dict.fromkeys(self.names, pl.String), orient="row"
         )

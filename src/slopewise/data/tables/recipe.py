@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from slopewise.data.files.reading import MAX_COLUMNS
 from slopewise.data.tables.beside import find_cluster, find_targets, find_weights
 from slopewise.data.tables.columns import CATEGORY
 from slopewise.data.tables.table import Table, as_list, listed
@@ -14,7 +15,6 @@ from slopewise.data.tables.terms import Term, parse_term, plain
 from slopewise.errors import InputError, did_you_mean
 
 MISSING_CHOICES = ("drop", "mean", "error")
-MAX_COLUMNS = 100_000
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Cells(NamedTuple):
     fraction: float
 
 
-class Part(ABC):
+class File(ABC):
     """One file of a table.
 
     Attributes:

@@ -1,0 +1,27 @@
+"""What the tests of tables share."""
+
+import numpy as np
+
+from slopewise.data.loading import TABLE_OPTIONS, load
+from slopewise.options import Options
+
+PEOPLE = {
+    "sex": ["m", "f", "f", None, "m", "f"],
+    "age": [30.0, 40.0, 50.0, 20.0, 60.0, 10.0],
+    "town": ["b", "a", "b", "a", "a", "b"],
+    "pay": [1.0, 2.0, 3.0, 4.0, 5.0, 7.0],
+}
+
+
+def read(data, y=None, sample_weight=None, **options):
+    table = {name: options.pop(name) for name in TABLE_OPTIONS if name in options}
+    return load(data, y, sample_weight, table, Options(options))
+
+
+def features(dataset):
+    values = dataset.source.in_memory().features.to_array()
+    return dict(zip(dataset.schema.feature_names, values.T.tolist(), strict=True))
+
+
+def encoded(schema, data):
+    return np.vstack([part.features.to_array() for part in schema.encode(data)])
