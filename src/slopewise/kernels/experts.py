@@ -2,7 +2,7 @@
 
 Each expert is a linear model. It steps as AdaGrad would on columns of unit size, but implicitly,
 so that no rate can carry a prediction past its target. The model is their mean, weighted by their
-recent losses on rows not yet learnt. A zero is never touched, so sparse rows cost only their values.
+recent losses on rows not yet learnt. Zeros are skipped, so sparse rows cost only their values.
 """
 
 from __future__ import annotations

@@ -27,8 +27,10 @@ from slopewise.kernels.running import (
 )
 from slopewise.numeric import Floats
 
-# An error this many times the size of the targets and of the first errors is a divergence.
+# An error this many times the size of the targets is a divergence.
 _BLOW_UP = 1e10
+# The largest standardised coefficient that a column keeps when its size jumps.
+_PLAUSIBLE = 2.0
 
 
 @inlined
@@ -51,11 +53,15 @@ def _rescale(
             centre[j] += change
             at.params[-1] += at.params[j] * change
         centred, values[j] = values[j] - centre[j], 0.0
+        earlier = columns[j, TYPICAL_SQUARE]
         track_size(columns[j], centred)
         if columns[j, TYPICAL_SQUARE] > 1e-290:
             inverse = 1 / math.sqrt(columns[j, TYPICAL_SQUARE])
             at.pull[j], at.push[j] = inverse / gradient_size, inverse * target_size
             length += (centred * inverse) ** 2
+            if columns[j, TYPICAL_SQUARE] > 2 * earlier and not totals[EARLIER_ROWS]:
+                most = _PLAUSIBLE * at.push[j]  # It was learnt on far smaller values.
+                at.params[j] = min(max(at.params[j], -most), most)
     at.pull[-1], at.push[-1] = 1 / gradient_size, has_intercept * target_size
     return length
 

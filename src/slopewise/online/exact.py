@@ -18,6 +18,7 @@ from slopewise.data.matrix import ArrayMatrix
 from slopewise.data.moments import Moments
 from slopewise.data.schema import ArraySchema, Schema
 from slopewise.data.source import BLOCK_CELLS, MemorySource
+from slopewise.errors import ConvergenceWarning, warn
 from slopewise.fitting import fit_dataset
 from slopewise.kernels import triangle
 from slopewise.model.model import Model
@@ -205,6 +206,12 @@ class Exact(Learner):
         options = Options(given | ({"errors": None} if settings.forget < 1 else {}))
         with threads.limit(options.n_threads):
             model = fit_dataset(Dataset(source, schema, omissions), options, began)
+        if model.status != "converged":
+            warn(
+                f"The columns are so nearly collinear that rounding leaves a gap of {model.gap:.2g}. "
+                "Leave some out, add a small alpha, or fit all the rows at once.",
+                ConvergenceWarning,
+            )
         return replace(
             model,
             certified=model.certified and not totals[_IS_UNPROVED],

@@ -19,7 +19,7 @@ from slopewise.numeric import EPSILON
 from slopewise.online import curve
 from slopewise.online.exact import Exact
 from slopewise.online.reading import Columns
-from slopewise.online.settings import EXACT, EXPERTS, NLMS, Settings
+from slopewise.online.settings import EXACT, EXPERTS, NLMS, START_OPTIONS, Settings
 from slopewise.online.state import LEARNERS, State, max_width
 from slopewise.online.stochastic import Stochastic
 from slopewise.problem.roots import plain_root
@@ -46,7 +46,12 @@ def resumed_settings(
         given["errors"] = None
     if forget is None:
         forget = stream.forget if stream else 1.0
-    return Settings.of(method, forget, given | dict(changes))
+    settings = Settings.of(method, forget, given | dict(changes))
+    fixed = [*START_OPTIONS, "features", "drop", "terms", "categorical"]
+    fixed += ["missing"] if changes.get("missing") != "drop" else []
+    if refused := [name for name in fixed if changes.get(name) is not None]:
+        raise InputError(f"{refused[0]} cannot be given here, as the model has settled that.")
+    return settings
 
 
 def why_not_exact(model: Model) -> str | None:

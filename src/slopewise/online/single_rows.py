@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 
-from slopewise.data.tables.columns import BOOLEAN, CATEGORY, NUMBER
+from slopewise.data.tables.columns import CATEGORY, DATE, EMPTY
 from slopewise.data.tables.growing import GrowingTable
+from slopewise.data.tables.survey import PLACEHOLDER
 from slopewise.data.tables.terms import plain
 from slopewise.online.learner import Port
 
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# Weights beyond this factor from 1 need the checks of the general way.
+_ORDINARY = 1e12
 _FLOAT = np.dtype(np.float64)
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
@@ -28,8 +33,8 @@ class SingleRows:
 
 
 class _Rows(SingleRows):
-    def __init__(self, port: Port, max_weight: float) -> None:
-        self._port, self._max_weight = port, max_weight
+    def __init__(self, port: Port) -> None:
+        self._port = port
 
     def _fill(self, x: Any) -> bool:
         raise NotImplementedError
@@ -37,13 +42,14 @@ class _Rows(SingleRows):
     def learn(self, x: Any, y: Any, weight: Any) -> bool:
         port = self._port
         if type(y) not in _NUMBERS:
-            if type(y) not in (np.ndarray, list) or len(y if np.ndim(y) else ()) != 1:
-                return False
-            if type(y := y[0]) not in _NUMBERS:
+            is_single = (
+                y.shape == (1,) if type(y) is np.ndarray else type(y) is list and len(y) == 1
+            )
+            if not is_single or type(y := y[0]) not in _NUMBERS:
                 return False
         if weight is None:
             weight = 1.0
-        elif type(weight) not in _NUMBERS or not 1 / self._max_weight < weight < self._max_weight:
+        elif type(weight) not in _NUMBERS or not 1 / _ORDINARY < weight < _ORDINARY:
             return False
         try:
             port.target[0], port.weight[0] = y, weight
@@ -65,8 +71,8 @@ class _Rows(SingleRows):
 class ArrayRows(_Rows):
     """Rows of numbers, as arrays or lists."""
 
-    def __init__(self, port: Port, max_weight: float) -> None:
-        super().__init__(port, max_weight)
+    def __init__(self, port: Port) -> None:
+        super().__init__(port)
         self._features = port.features
         self._shapes = port.features.shape, (1, *port.features.shape)
 
@@ -85,45 +91,56 @@ class ArrayRows(_Rows):
 
 
 class DictRows(_Rows):
-    """Complete rows, as dicts, whose levels are known. It counts them for the table's survey."""
+    """Rows, as dicts, that bring no new level or gap. It counts them for the table's survey."""
 
-    def __init__(self, port: Port, max_weight: float, table: GrowingTable) -> None:
-        super().__init__(port, max_weight)
+    def __init__(self, port: Port, table: GrowingTable) -> None:
+        super().__init__(port)
         self._table, recipe, kinds = table, table.survey.recipe, table.survey.kinds
-        self._numbers = [name for name in recipe.inputs if kinds[name] != CATEGORY]
+        self._empty = [name for name in recipe.inputs if kinds[name] == EMPTY]
         self._levels: dict[str, dict[Any, int]] = {}
+        numbers = {}
         for position, ((factor,), (level,)) in enumerate(table.layout.keys):
             if kinds[factor.column] == CATEGORY:
                 positions = self._levels.setdefault(factor.column, {})
                 positions[level] = position
-                if level is not None and level.isascii() and level.isdigit() and len(level) < 16:
-                    positions[int(level) if str(int(level)) == level else level] = position
+                if level is not None and _WHOLE_NUMBER.fullmatch(level):
+                    positions.setdefault(int(level), position)
+            elif kinds[factor.column] == EMPTY:
+                port.features[position] = PLACEHOLDER
+            else:
+                numbers[factor.column] = position
+        self._numbers = list(numbers)
+        self._places = (
+            np.array([*numbers.values()], np.intp) if self._empty else slice(len(numbers))
+        )
         self._marked: list[int] = []
-        self._rows, self._weight, self._by_feature = 0, 0.0, [0.0] * table.layout.width
+        self._rows, self._weight = 0, 0.0
+        self._tally = [[0] * table.layout.width, [0.0] * table.layout.width]
 
     @staticmethod
     def serves(table: GrowingTable) -> bool:
-        """Tell whether the table's features are plain columns that a new row cannot change."""
-        recipe, kinds = table.survey.recipe, table.survey.kinds
-        is_plain = all(term == plain(term[0].column) for term in recipe.terms)
-        is_simple = {*kinds.values()} <= {NUMBER, BOOLEAN, CATEGORY} and not table.survey.fillings
-        return is_plain and is_simple and not table.pending
+        """Tell whether each feature is a plain column, and stays the same as rows are added."""
+        survey = table.survey
+        is_plain = all(term == plain(term[0].column) for term in survey.recipe.terms)
+        has_every_level = table.max_width or not table.doubtful
+        return bool(is_plain and has_every_level and not survey.fillings) and (
+            DATE not in survey.kinds.values()
+        )
 
     def _fill(self, x: Any) -> bool:
         if type(x) is not dict:
             return False
         try:
             numbers = list(map(x.__getitem__, self._numbers))
-            marked = [
-                levels[x[name] if type(x[name]) is not bool else str(x[name])]
-                for name, levels in self._levels.items()
-            ]
-        except (KeyError, TypeError):
+            marked = [levels[_level(x[name])] for name, levels in self._levels.items()]
+            if self._empty and any(_level(x[name]) is not None for name in self._empty):
+                return False
+        except KeyError:
             return False
         if not _NUMBERS.issuperset(map(type, numbers)):
             return False
         features = self._port.features
-        features[: len(numbers)] = numbers
+        features[self._places] = numbers
         for position in self._marked:
             features[position] = 0
         for position in marked:
@@ -138,18 +155,27 @@ class DictRows(_Rows):
         if y is None:
             y = x.get(recipe.targets[0])
         if weight is None and recipe.weights is not None:
-            weight = x.get(recipe.weights, "absent") or 0
+            weight = x.get(recipe.weights) or 0
         if not super().learn(x, y, weight):
             return False
         weight = 1.0 if weight is None else float(weight)
         self._rows += 1
         self._weight += weight
+        rows, weights = self._tally
         for position in self._marked:
-            self._by_feature[position] += weight
+            rows[position] += 1
+            weights[position] += weight
         return True
 
     def table(self) -> GrowingTable:
         """Return the table with the rows that came this way."""
         if not self._rows:
             return self._table
-        return self._table.tallied(self._rows, self._weight, self._by_feature)
+        return self._table.tallied(self._rows, self._weight, zip(*self._tally, strict=True))
+
+
+def _level(cell: Any) -> Any:
+    """Return what a cell is looked up by. Only text, a whole number or a gap is ever found."""
+    if type(cell) in (str, int) or cell is None:
+        return cell
+    return None if type(cell) is float and cell != cell else ...

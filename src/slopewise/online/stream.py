@@ -29,7 +29,6 @@ from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
 from slopewise.online.state import State, TooWide, max_width
 
 _DECLINE = SingleRows()
-_ORDINARY_WEIGHT = 1e12
 
 
 class Online:
@@ -158,9 +157,9 @@ class Online:
         if state is None or state.learner.n_targets > 1 or state.weight_unit not in (0, 1):
             return _DECLINE
         if not isinstance(table := state.columns, GrowingTable):
-            self._single_rows = ArrayRows(state.learner.port(state.levels), _ORDINARY_WEIGHT)
+            self._single_rows = ArrayRows(state.learner.port(state.levels))
         elif DictRows.serves(table):
-            self._single_rows = DictRows(state.learner.port(state.levels), _ORDINARY_WEIGHT, table)
+            self._single_rows = DictRows(state.learner.port(state.levels), table)
         else:
             self._single_rows = _DECLINE
         return self._single_rows

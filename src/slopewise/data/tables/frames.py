@@ -20,6 +20,8 @@ from slopewise.data.tables.columns import (
 )
 from slopewise.errors import InputError
 
+# Polars takes as long to plan a query as Python takes to number this many cells.
+_FEW_ROWS = 2_000
 _NANOSECONDS_A_DAY = 86_400e9
 _PYTHON_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
@@ -32,7 +34,9 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     if dtype == pl.Enum:
         return _enum_labels(series, has_declared_order=True)
     if dtype in (pl.String, pl.Categorical) or (as_category and dtype.is_integer()):
-        text = series.cast(pl.String)
+        text = series if dtype == pl.String else series.cast(pl.String)
+        if len(text) <= _FEW_ROWS:
+            return _listed_labels(text.to_list())
         return _enum_labels(text.cast(pl.Enum(text.unique(maintain_order=True).drop_nulls())))
     if dtype == pl.Time:
         return Values(series.to_physical().to_numpy() / _NANOSECONDS_A_DAY, DATE)
@@ -43,6 +47,12 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     if dtype not in (pl.Float32, pl.Int32, pl.Int64) or series.has_nulls():
         series = series.cast(pl.Float64)
     return Values(series.to_numpy(), BOOLEAN if dtype == pl.Boolean else NUMBER)
+
+
+def _listed_labels(cells: list[str | None]) -> Labels:
+    levels = [*(level for level in dict.fromkeys(cells) if level is not None), None]
+    codes = {level: code for code, level in enumerate(levels)}
+    return Labels(np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)), levels)
 
 
 def _enum_labels(series: Any, has_declared_order: bool = False) -> Labels:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -201,15 +201,25 @@ class GrowingTable:
             left_out={**self.left_out, **dict.fromkeys(given_up, MOSTLY_DISTINCT)},
         )._without_identifiers()
 
-    def tallied(self, rows: int, weight: float, by_feature: Sequence[float]) -> GrowingTable:
-        """Count complete rows of known levels. `by_feature` is their weight at each level."""
+    def tallied(self, rows: int, weight: float, by_level: Iterable[Any]) -> GrowingTable:
+        """Count rows of known levels. `by_level` gives their number and weight for each feature."""
         old = self.survey
-        levels = {term: Counter(weights) for term, weights in old.levels.items()}
-        for (term, level), size in zip(self.layout.keys, by_feature, strict=True):
-            if size:
-                levels[term][level] += size  # type: ignore[assignment]
-        totals = {"rows": old.rows + rows, "used": old.used + rows, "weight": old.weight + weight}
-        return replace(self, survey=replace(old, levels=levels, **totals))  # type: ignore[arg-type]
+        levels = {term: dict(weights) for term, weights in old.levels.items()}
+        gaps = Counter(old.gaps)
+        gaps.update({name: rows for name, kind in old.kinds.items() if kind == EMPTY})
+        for (term, level), (count, size) in zip(self.layout.keys, by_level, strict=True):
+            if count:
+                levels[term][level] += size
+                gaps[term[0].column] += count * (level == (None,))
+        survey = replace(
+            old,
+            rows=old.rows + rows,
+            used=old.used + rows,
+            weight=old.weight + weight,
+            levels=levels,
+            gaps=+gaps,
+        )
+        return replace(self, survey=survey)
 
     def in_terms_of(self, keys: Sequence[Key]) -> Floats:
         """Write each feature as a sum of a fit's features, which lack baselines, and a constant.
