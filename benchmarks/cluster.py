@@ -5,6 +5,7 @@ import statistics
 import time
 import warnings
 from contextlib import contextmanager
+from functools import partial
 from unittest.mock import patch
 
 import slopewise as sw
@@ -53,15 +54,17 @@ def dask_array():
     X, y = dense(2_000_000, 50)
     error = ridge_error(X, y)
     with two_workers() as client:
-        X, y = persisted(client, X, y, 16)
+        for count in (4, 16):
+            data = persisted(client, X, y, count)
+            title = f"persisted Dask array of 2,000,000 x 50 in {count} partitions, two workers"
+            peers = {"dask-ml (Newton)": partial(dask_ml, *data)}
+            yield Race(title, 10, partial(sw.fit, *data), peers, error)
 
-        def dask_ml():
-            from dask_ml.linear_model import LinearRegression
 
-            return LinearRegression(solver="newton").fit(X, y)
+def dask_ml(X, y):
+    from dask_ml.linear_model import LinearRegression
 
-        title = "persisted Dask array of 2,000,000 x 50 in 16 partitions, two workers"
-        yield Race(title, 10, lambda: sw.fit(X, y), {"dask-ml (Newton)": dask_ml}, error)
+    return LinearRegression(solver="newton").fit(X, y)
 
 
 @row("rounds")

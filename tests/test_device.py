@@ -102,6 +102,14 @@ def test_standard_errors(put, largest_download, options):
     assert largest_download() <= 60  # Six sums for each cluster, and a zero.
 
 
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_ill_conditioned_columns(put, loss):
+    X, y = np.vander(np.linspace(1, 2, ROWS), 9)[:, :-1].copy(), arrays()[1]
+    model, local = sw.fit(put(X), put(y), loss=loss), sw.fit(X, y, loss=loss)
+    assert model.certified
+    assert model.mse == pytest.approx(local.mse, rel=1e-7)
+
+
 def test_float32_gets_a_true_certificate(put):
     X, y, _ = arrays(dtype=np.float32)
     X += np.float32(1e4)

@@ -68,12 +68,7 @@ def as_matrix(X: Any, weights: Floats | None = None) -> Matrix:
     values = as_numbers(X, "X")
     if values.ndim not in (1, 2):
         raise InputError(f"X must have one or two dimensions, but its shape is {values.shape}.")
-    columns: Any = values[:, None] if values.ndim == 1 else values
-    if not is_on_device(columns):
-        return dense_matrix(columns)
-    from slopewise.data.device.matrix import DeviceMatrix
-
-    return DeviceMatrix(columns)
+    return dense_matrix(values[:, None] if values.ndim == 1 else values)
 
 
 def as_targets(y: Any, rows: int) -> Numbers:

@@ -10,11 +10,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from functools import reduce
 from operator import iadd
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slopewise import threads
+from slopewise.data.device import is_on_device
 from slopewise.numeric import Floats, Integers, Numbers, row_dots
 
 if TYPE_CHECKING:
@@ -184,8 +185,12 @@ class ArrayMatrix(Matrix):
         return (self.values - shift) ** 2 @ factors
 
 
-def dense_matrix(values: Numbers) -> Matrix:
-    """Wrap a 2-D array of any real type and layout, without copying a large one."""
+def dense_matrix(values: Any) -> Matrix:
+    """Wrap a 2-D array of any real type, layout and device, without copying a large one."""
+    if type(values) is not np.ndarray and is_on_device(values):
+        from slopewise.data.device.matrix import DeviceMatrix
+
+        return DeviceMatrix(values)
     if values.size <= SMALL_CELLS:
         return ArrayMatrix(values)
     from slopewise.data.compiled import DenseMatrix
