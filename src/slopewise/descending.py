@@ -78,8 +78,8 @@ def descend(
     Examples:
         >>> def gradient(w, x, y):
         ...     return 2 * np.mean((w * x - y) * x)
-        >>> descend(gradient, 0.0, [1, 2, 3], [2, 4, 6], learning_rate=0.1).params.round(6)
-        array(2.)
+        >>> descend(gradient, [0], [1, 2, 3], [2, 4, 6], learning_rate=0.1).params.round(6)
+        array([2.])
     """
     checked = _checked(options)
     task = _Task(gradient, loss, start, X, y)

@@ -56,9 +56,9 @@ class DivergenceCheck:
                 "or use learning_rate='auto'."
             )
         stable = self._stable_rate()
-        sure = "" if self._batch_size is None else " that is sure to be stable on these batches"
+        which = "stable rate" if self._batch_size is None else "rate that is sure to be stable"
         return Diverged(
-            f"learning_rate={rate:g} is too large: the largest {'' if sure else 'stable '}rate{sure} "
-            f"is {stable:.8g}. Use a lower one, or learning_rate='auto'.",
+            f"learning_rate={rate:g} is too large: the largest {which} is {stable:.8g}. Use a "
+            "lower one, or learning_rate='auto'.",
             stable,
         )
