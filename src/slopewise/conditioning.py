@@ -86,6 +86,7 @@ def stability(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) 
         dataset = load(X, y, sample_weight, table, checked)
         problem = pose(dataset.source, checked)
         exact = whole_gram(problem)
+        assert exact.whitening is not None
         # Rounding hides the Hessian's small eigenvalues, but not its inverse's large ones.
         inverse_root = np.zeros((len(exact.whitening) + 1, problem.source.width + 1))
         inverse_root[:-1, :-1], inverse_root[-1, -1] = exact.whitening, problem.fit_intercept

@@ -145,7 +145,7 @@ class _Task:
         while True:
             done = walker.age
             for step in range(done, stop):
-                rows = slice(None)
+                rows: slice | Integers = slice(None)
                 if not batches.is_whole:
                     ((_, rows),) = batches.draw(batches.rows_in(step, 1))
                 gradient = self._batch_gradient(walker.position, rows, step + 1)

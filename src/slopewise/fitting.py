@@ -83,7 +83,8 @@ def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
 
         settled, curve = choose_alpha(dataset, source, options, pose)
     problem = pose(source, settled)
-    observer = Observer(problem, began, held_out and validation.mean_loss(held_out, problem.loss))
+    scorer = validation.mean_loss(held_out, problem.loss) if held_out else None
+    observer = Observer(problem, began, scorer)
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
         solver = choose_solver(problem, starting_point(problem, settled), settled)
         solution = run(solver, observer, options)
@@ -131,7 +132,7 @@ def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Opti
     params, preconditioner = last.point.params, last.preconditioner
     squares = last.point if problem.is_squared else Problem(source, Squared()).evaluate(params)
     description = last.title or METHODS[options.method].title
-    if preconditioner and options.method == "auto":
+    if preconditioner and options.method == "auto" and not last.title:
         description = f"descent preconditioned by {preconditioner.title}"
     inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
     keeps_moments = problem.is_squared and source.width <= NARROW_WIDTH

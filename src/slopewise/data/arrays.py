@@ -38,7 +38,9 @@ def as_numbers(values: Any, name: str) -> Numbers:
         if is_sparse(values):
             values = values.toarray()
         elif hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
-            values = values.astype(float).filled(np.nan) if values.mask.any() else values.data
+            values = (
+                np.ma.filled(values.astype(float), np.nan) if values.mask.any() else values.data
+            )
     try:
         array = np.asarray(values)
         if array.dtype.kind in "OUS":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Preconditioner:
     def solve(self, gradient: Floats) -> Floats:
         """Return `inverse(M) @ gradient` of least standardised norm. The intercept's M is 1."""
         slopes, result = gradient[:, :-1], gradient.copy()
-        step = 0 if self.diagonal is None else slopes * self.diagonal
+        step: Any = 0 if self.diagonal is None else slopes * self.diagonal
         if self.whitening is not None:
             step = step + (slopes @ self.whitening.T) @ self.whitening
         result[:, :-1] = self.least_norm(step)
@@ -50,7 +51,7 @@ class Preconditioner:
     def squared_norm(self, gradient: Floats) -> Floats:
         """Return `gradient' inverse(M) gradient` over the coefficients, free of cancellation."""
         slopes = gradient[:, :-1]
-        total = 0 if self.diagonal is None else (slopes * slopes) @ self.diagonal
+        total: Any = 0 if self.diagonal is None else (slopes * slopes) @ self.diagonal
         if self.whitening is not None:
             white = slopes @ self.whitening.T
             total = total + row_dots(white, white)
@@ -66,6 +67,7 @@ class Preconditioner:
     @cached_property
     def null_basis(self) -> Floats:
         """Orthonormal columns that span `null`, in standardised units."""
+        assert self.null is not None
         return np.linalg.qr((self.null * self.scale).T)[0]
 
     @property
@@ -78,7 +80,7 @@ class Preconditioner:
     @cached_property
     def inverse_diagonal(self) -> Floats:
         """The diagonal of `inverse(M)`."""
-        total = 0 if self.diagonal is None else self.diagonal
+        total: Any = 0 if self.diagonal is None else self.diagonal
         if self.whitening is not None:
             total = total + np.einsum("ij,ij->j", self.whitening, self.whitening)
         return total

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from slopewise.data.matrix import SMALL_CELLS
-from slopewise.numeric import EPSILON
+from slopewise.numeric import EPSILON, Floats
 from slopewise.problem.certificates import curvature_bound
 from slopewise.problem.compensated import measure_precisely
 from slopewise.problem.objective import Evaluation, Problem
@@ -34,14 +35,15 @@ def newton(problem: Problem, exact: Preconditioner, point: Evaluation) -> Iterat
 def _refined(problem: Problem, exact: Preconditioner, point: Evaluation) -> Evaluation:
     """Win back digits of the coefficients that rounding took, though the loss does not show it."""
     source = problem.source
-    wanted = next((error for cells, error in _WORTH_REFINING if source.cells <= cells), None)
+    wanted = next((error for cells, error in _WORTH_REFINING if source.cells <= cells), 0.0)
     block = source.in_memory() if wanted and source.rows * source.width <= SMALL_CELLS else None
+    measure: Callable[[Floats], Evaluation] = problem.measure
     if block is not None:
         if not _has_error_above(wanted, problem, exact, point):
             return point
         measure = partial(measure_precisely, problem, block.take(slice(None)))
     elif EPSILON * exact.amplification**2 > 1e-10:
-        wanted, measure = 1e-7, problem.measure
+        wanted = 1e-7
     else:
         return point
     point = measure(point.params)

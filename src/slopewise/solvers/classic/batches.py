@@ -33,7 +33,8 @@ class Batches(Generic[Part]):
     def __init__(self, epoch: Epoch[Part], rows: int, options: Options) -> None:
         self._sampling = options.sampling
         is_random = self._sampling == "random" and options.batch_size is not None
-        self.size = options.batch_size if is_random else min(options.batch_size or rows, rows)
+        wanted = options.batch_size or rows
+        self.size = wanted if is_random else min(wanted, rows)
         self.per_epoch = -(-rows // self.size)
         self.is_whole = self.size == rows and not is_random
         self._epoch_rows = self.per_epoch * self.size if is_random else rows

@@ -86,6 +86,7 @@ def coordinates(problem: Problem, precondition: str) -> Coordinates:
         units = ratio(np.ones(1), curvature_scale(problem))
         return Coordinates.of_units(problem.centre, units, intercept)
     exact = whole_gram(problem)
+    assert exact.whitening is not None
     mixing = np.zeros((width + 1, width + 1))
     whitening = exact.least_norm(exact.whitening)
     mixing[: len(whitening), :-1], mixing[-1, -1] = whitening, 1

@@ -69,7 +69,9 @@ class ArrayBatches(Stepper):
 
     def _mean_gradient(self, batch: list[Block], position: Floats) -> Floats:
         origin = self.walker.coordinates.origin
-        sums = sum(loss_sums(self.problem.loss, position, origin, part)[1] for part in batch)
+        sums = np.sum(
+            [loss_sums(self.problem.loss, position, origin, part)[1] for part in batch], 0
+        )
         return sums / (-self._mean_weight * sum(part.rows for part in batch))
 
 
