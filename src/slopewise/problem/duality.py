@@ -30,6 +30,7 @@ Slopes: TypeAlias = Callable[[Block], Floats]
 
 # A share of the objective that is not worth another pass to prove away.
 _NEGLIGIBLE = 1e-11
+_FAINTEST = 1e-9
 # With no proof to be had, the optimum is assumed to be within this many times the model's size.
 _ASSUMED_DISTANCE = 1
 
@@ -54,8 +55,8 @@ class DualityGap:
         """How readily the penalty absorbs an error in each entry of `v`, against the rows."""
         l1, l2 = self.problem.penalty
         # A penalised direction must never be mistaken for a missing one.
-        faintest = 100 * ROUNDING * self.problem.magnitude * (l1 + l2 > 0)
-        return (l1 / self._room) ** 2 + l2 + faintest**2
+        faintest = _FAINTEST * self.problem.scale + 100 * ROUNDING * self.problem.magnitude
+        return (l1 / self._room) ** 2 + l2 + faintest**2 * (l1 + l2 > 0)
 
     @cached_property
     def gram(self) -> Preconditioner:
@@ -71,9 +72,12 @@ class DualityGap:
         sums, lightest = problem.source.sum(
             partial(_gap_sums, self._loss, problem.centred(params), problem.centre, blur, slopes)
         )
-        (loss, gap, blurred_gap), pull = sums[:3] / problem.weight, sums[3:] / problem.weight
+        (loss, gap, blurred_gap, square), pull = np.split(sums / problem.weight, [4])
         pull *= problem.scale > 0
         point = problem.evaluation(params, loss[None], -pull[None], np.sqrt(loss[None]))
+        # What is within the rounding of its own sum is no evidence of an imbalance.
+        noise = ROUNDING * np.sqrt(square) * problem.scale
+        pull = pull - (pull - self._wanted(params[0], pull)).clip(-noise, noise)
         enough = max(_NEGLIGIBLE * point.loss[0], blurred_gap)
 
         certified = bool(problem.alpha) or self.may_factor
@@ -96,6 +100,11 @@ class DualityGap:
         """Return, with no pass, the gap left by slopes that have this gradient, intercept aside."""
         pull = np.append(-point.data_gradient[0, :-1], 0) * (self.problem.scale > 0)
         return self._cost(point, pull, 0.0) if self.problem.alpha else self._estimate(point, pull)
+
+    def _wanted(self, coef: Floats, pull: Floats) -> Floats:
+        """Return the penalty's slope at `coef`. At a zero, that is the nearest one to `pull`."""
+        l1, l2 = self.problem.penalty
+        return np.where(coef == 0, pull.clip(-l1, l1), l1 * np.sign(coef) + 2 * l2 * coef)
 
     def _cost(self, point: Evaluation, pull: Floats, correction: float) -> float:
         """Bound the gap beyond the rows' own, if changing no slope by more than `correction`
@@ -124,8 +133,7 @@ class DualityGap:
         self, point: Evaluation, pull: Floats, lightest: float, enough: float
     ) -> float:
         """Take from the slopes the linear function of the rows that leaves `v` as it should be."""
-        (l1, l2), coef = self.problem.penalty, point.params[0]
-        wanted = np.where(coef == 0, pull.clip(-l1, l1), l1 * np.sign(coef) + 2 * l2 * coef)
+        (l1, l2), wanted = self.problem.penalty, self._wanted(point.params[0], pull)
         step = self.gram.solve((pull - wanted)[None])
         beyond = 0 if l2.any() else ratio(np.abs(wanted + self._give * step[0]), l1).max() - 1
         if beyond > 0:
@@ -154,12 +162,12 @@ class DualityGap:
 def _gap_sums(
     loss: Any, params: Floats, shift: Floats, blur: float, slopes: Slopes, block: Block
 ) -> tuple[Floats, list[float]]:
-    """Sum the loss, the rows' gap, its worst if residuals are out by `blur`, and `u * [x, 1]`."""
+    """Sum the loss, the rows' gap, that if residuals are out by `blur`, `u**2` and `u * [x, 1]`."""
     r, u = block.features.residuals(params, shift, block.targets)[0], slopes(block)
     conjugate, value = loss.conjugate(u), loss.value(r)
     gap = value - u * r + conjugate
     blurred = gap + blur * np.maximum(loss.slope(r + blur) - u, u - loss.slope(r - blur))
-    totals = [block.weigh(terms).sum() for terms in (value, gap, blurred)]
+    totals = [block.weigh(terms).sum() for terms in (value, gap, blurred, u * u)]
     pull = block.features.weighted_sums(block.weigh(u)[None], shift)[0]
     weights = np.ones(1) if block.weights is None else block.weights
     return np.concatenate([totals, pull]), [float(weights.min(where=weights > 0, initial=np.inf))]

@@ -21,7 +21,7 @@ from slopewise.solvers.robust.held import HeldRows
 from slopewise.solvers.robust.sides import Side, choose_side
 from slopewise.solvers.robust.systems import Freedom
 
-_MAX_STEPS = 200
+_MAX_STEPS = 500
 _TO_BOUNDARY, _TO_BOUNDARY_IF_SHORT = 0.9995, 0.9
 _SHORT_STEP = 0.1
 # The gap aimed for. The last digits come quickly, and they are what makes zeros and ties exact.
@@ -154,6 +154,9 @@ class InteriorPoint:
         # The imbalance in each column that would cost the certificate all of its worth.
         ruinous = 0.1 * steepness * problem.scale
         ruinous[self._sparse] = np.minimum(ruinous, problem.penalty.l1)[self._sparse]
+        # The fainter a coefficient's penalty, the further the barrier holds it from zero.
+        faintest = self._width[self._split :].min(initial=steepness) / steepness
+        precision = _PRECISION * min(1e3 * faintest, 1)
         unbalanced, stalls, least_flaw = 1.0, 0, np.inf
         for _ in range(_MAX_STEPS):
             before = self._state
@@ -173,7 +176,7 @@ class InteriorPoint:
                 self._best_dual, least_flaw = state, flaw
             blur = problem.blur(params)[0]
             floor = 1e-3 * (blur**2 if self._is_soft else steepness * blur) + 1e-28 * most
-            is_done = state.gap <= max(_PRECISION * objective, floor) and unbalanced < 1e-6
+            is_done = state.gap <= max(precision * objective, floor) and unbalanced < 1e-6
             stalls = stalls + 1 if length < 1e-3 else 0
             distance = np.linalg.norm(state.step * problem.scale) / self._deviation
             if is_done or stalls > 6 or distance > farthest:

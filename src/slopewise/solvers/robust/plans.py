@@ -48,10 +48,13 @@ def one_target(problem: Problem, start: Floats) -> Iterator[Iterate]:
     gap = DualityGap(problem, prefers_gram(problem))
     if not gap.may_factor:
         yield from _certified(gap, _wide(gap, point))
-    elif needs_whitening(problem, gap.gram):
-        yield from _on_whitened_columns(problem, Whitened(problem, gap.gram))
+        return
+    if needs_whitening(problem, gap.gram):
+        iterates = _on_whitened_columns(problem, Whitened(problem, gap.gram))
     else:
-        yield from _certified(gap, with_gram(gap, point))
+        iterates = _certified(gap, with_gram(gap, point))
+    for iterate in iterates:
+        yield iterate._replace(preconditioner=gap.gram)  # It names any collinear columns.
 
 
 def _wide(gap: DualityGap, point: Evaluation) -> Steps:

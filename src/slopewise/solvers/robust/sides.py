@@ -23,13 +23,15 @@ Solve: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
 # From `yielding` and `diagonal` to that.
 Side: TypeAlias = Callable[[Floats, Floats], Solve]
 
-# Up to this width the columns' side, which is the more accurate, costs little whatever the rows.
+# Up to this width the columns' side costs little whatever the rows.
 _ALWAYS_BY_COLUMNS = 256
 
 
 def choose_side(problem: Problem, freedom: Freedom, rows: HeldRows) -> Side:
     count, width = len(rows.targets), problem.source.width
-    if width > max(2 * count, _ALWAYS_BY_COLUMNS) and rows.is_one_block:
+    # Where the rows leave many directions to an L1 penalty alone, only their side can see those.
+    most = count if problem.has_l1 else max(2 * count, _ALWAYS_BY_COLUMNS)
+    if width > most and rows.is_one_block:
         return partial(_by_rows, problem, rows)
     return partial(_by_columns, problem, freedom, rows)
 

@@ -73,4 +73,4 @@ def _joined(iterates: Sequence[Iterate], steps: int) -> Iterate:
     excess, gaps, certified, settled = zip(*(one.bound for one in iterates), strict=True)
     bound = Bound(np.concatenate(excess), max(gaps), all(certified), all(settled))
     reachable = max(one.reachable for one in iterates)
-    return Iterate(point, bound, steps=steps, title=iterates[-1].title, reachable=reachable)
+    return iterates[-1]._replace(point=point, bound=bound, steps=steps, reachable=reachable)
