@@ -11,7 +11,7 @@ path = sys.argv[1] if len(sys.argv) > 1 else "docs/images/descent.png"
 
 X, y = sw.make_data(100, [1.5], intercept=4, noise=0.9, x_range=(-0.8, 4), random_state=3)
 start = {"coef_init": 0.6, "intercept_init": -2}
-steps = {"learning_rate": 0.2, "beta1": 0.55, "max_steps": 80}
+steps = {"learning_rate": 0.2, "beta1": 0.55, "max_steps": 60}
 runs = sw.compare(X, y, ["gd", "momentum", "adam"], **start, **steps)
 
 figure, (left, middle, right) = pyplot.subplots(

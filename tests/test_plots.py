@@ -225,9 +225,11 @@ def test_names_stay_text(function):
     assert "_$" in ax.get_xlabel() + ax.get_ylabel()
 
 
-def test_other_data_than_the_fits_own_is_pointed_out(model):
+def test_the_optimum_is_never_quietly_that_of_other_data(model):
+    optimum = points(draw(plot.path, model, X[:50], y[:50]), "optimum")
+    assert_allclose(optimum, [[INTERCEPT, SLOPE]])
     with pytest.warns(sw.DataWarning, match="own rows"):
-        draw(plot.path, model, X[:50], y[:50])
+        draw(plot.path, model.history, X[:50], y[:50])
 
 
 @pytest.mark.parametrize(

@@ -89,9 +89,7 @@ class Comparison:
         for row in self.rows():
             cells = ("" if row[k] is None else format(row[k], spec) for k, spec in _FORMATS.items())
             table.append([printable(row["method"]), *cells])
-        footer = [
-            "gap bounds the share of the loss still to be shed; distance is from the exact parameters."
-        ]
+        footer = ["gap bounds the relative excess loss, and distance is from the exact parameters."]
         if self.exact.status != "converged":
             footer.append("The exact solution itself did not converge: see its gap.")
         return Summary(

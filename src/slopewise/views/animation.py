@@ -121,7 +121,7 @@ def _render(figure: Figure, film: Film) -> Iterator[Image.Image]:
     canvas.draw()
     palette = _picture(canvas).quantize(255, Image.Quantize.MEDIANCUT)
     # Averaging near-whites would tint the paper.
-    palette.putpalette([255 if level >= 252 else level for level in palette.getpalette() or []])
+    palette.putpalette([255 if level >= 249 else level for level in palette.getpalette() or []])
     figure.set_layout_engine("none")
     for artist in (*poses, caption):
         artist.set_visible(False)

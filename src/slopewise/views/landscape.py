@@ -135,7 +135,7 @@ class Surface:
         if problem.is_squared:
             values = np.vecdot(mix @ self._products, mix)
         else:
-            parts = np.array_split(mix, len(mix) // 8 + 1)  # Each part's residuals stay in cache.
+            parts = _in_parts(mix, self._rows.shape[1])
             means = [self._loss.value(part @ self._rows) @ self._shares for part in parts]
             values = np.concatenate(means) + mix @ self._tangent
         return values + self._penalty(offsets) if problem.alpha else values
@@ -146,8 +146,14 @@ class Surface:
         fixed = penalty.value(np.where(moving, 0, origin))
         penalty = Penalty(penalty.l1[moving], penalty.l2[moving])
         origin, directions = origin[moving], directions[:, moving]
-        parts = np.array_split(offsets, len(offsets) * len(origin) // 2**16 + 1)
+        parts = _in_parts(offsets, len(origin))
         return fixed + np.concatenate([penalty.value(origin + part @ directions) for part in parts])
+
+
+def _in_parts(points: Floats, numbers_each: int) -> list[Floats]:
+    """Split points so that what is computed for one part stays in the cache."""
+    step = max(2**14 // numbers_each, 1)
+    return [points[start : start + step] for start in range(0, len(points), step)]
 
 
 def _for_one_target(loss: Loss, output: int) -> Loss:

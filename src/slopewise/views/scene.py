@@ -117,10 +117,14 @@ class Scene:
 
     @cached_property
     def problem(self) -> Problem:
-        """The objective, on the rows that were fitted."""
-        model = self.model
-        if not self.has_data and model is not None and model.moments is not None:
-            return pose(stand_in(model.moments), self.options)
+        """The objective that was descended: from the data if that is the fit's, else the moments."""
+        moments = self.model and self.model.moments
+        if moments is not None and (not self.has_data or self._mismatch):
+            return pose(stand_in(moments), self.options)
+        return self._problem_on_data
+
+    @cached_property
+    def _problem_on_data(self) -> Problem:
         return pose(self._fitted_rows(), self.options)
 
     def _fitted_rows(self) -> Source:
@@ -131,31 +135,29 @@ class Scene:
         return validation.split(dataset, Options(split))[0]
 
     @cached_property
-    def is_as_fitted(self) -> bool:
-        """Whether the data gives the loss that the fit recorded. If not, the user is told."""
-        run = self.runs[0]
-        if not self.has_data or run.is_custom:
-            return True
-        row = 0 if self.model is None else -1
-        run = run if self.model is None else Run("", self.model.history)
-        recorded, problem = run.history.loss[row], self.problem
+    def _mismatch(self) -> str | None:
+        """Says so, if the data does not give the loss that the fit recorded."""
+        if not self.has_data or (self.model is None and self.runs[0].is_custom):
+            return None
+        # The last row of a bare history may have overflowed.
+        run, row = (Run("", self.model.history), -1) if self.model else (self.runs[0], 0)
+        recorded, problem = run.history.loss[row], self._problem_on_data
         found = problem.evaluate(self.trails_of(run)[row]).loss.mean()
         if not abs(found - recorded) > 1e-6 * recorded + 1e-9 * problem.baseline.mean():
-            return True
-        more = "" if self.model else ", and its loss and alpha"
-        warn(
-            f"The fit recorded a loss of {recorded:.6g} where this data gives {found:.6g}, so the "
-            "optimum and the contours are not those that it descended to. Pass the fit's own rows "
-            f"and weights{more}.",
-            DataWarning,
-        )
-        return False
+            return None
+        return f"The fit recorded a loss of {recorded:.6g} where this data gives {found:.6g}"
 
     @cached_property
     def optimum(self) -> Floats | None:
         """The best parameters, a row for each target, unless nothing tells where they are."""
         model = self.model
-        if self.is_as_fitted and model is not None and _is_exact(model):
+        if self._mismatch and (model is None or model.moments is None):
+            warn(
+                f"{self._mismatch}, so the optimum and the contours are not those that it descended "
+                f"to. Pass the fit's own rows and weights{'' if model else ', loss and alpha'}.",
+                DataWarning,
+            )
+        elif model is not None and _is_exact(model):
             return model.params
         if not self.has_objective:
             return None
