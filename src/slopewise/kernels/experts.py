@@ -89,8 +89,9 @@ def _measure(column: Floats, x: float, rows: float, age: float, has_intercept: b
     centred = x - column[CENTRE]
     track_size(column, centred)
     if column[SQUARES] > 1e-290:
-        evidence = column[SQUARES] / column[TYPICAL_SQUARE] * (age / rows)
-        column[_GAIN] = math.sqrt(evidence) / ((evidence + _WARM_UP) * column[TYPICAL_SQUARE])
+        shown = column[SQUARES] / column[TYPICAL_SQUARE]
+        evidence = max(shown * (age / rows), 1.0)
+        column[_GAIN] = shown / (shown + _WARM_UP) / (math.sqrt(evidence) * column[TYPICAL_SQUARE])
     return centred
 
 
@@ -99,7 +100,7 @@ def _judge(
     panel: Floats, totals: Floats, loss: Loss, target: float, error: float, unit: float, age: float
 ) -> None:
     """Add each expert's loss, less the model's, to its regret."""
-    own, recency = value(loss, error / unit) * unit * unit, 1 / math.sqrt(age - 1)
+    own, recency = value(loss, error / unit) * unit * unit, 1 / math.sqrt(age)
     totals[TYPICAL_LOSS] += (own - totals[TYPICAL_LOSS]) * recency
     for k in range(EXPERTS if totals[TYPICAL_LOSS] > 1e-290 else 0):
         excess = value(loss, (target - panel[_PREDICTION, k]) / unit) * unit * unit - own
@@ -180,10 +181,10 @@ def experts(
                 at_centre += columns[j, _GAIN] * centred * columns[j, CENTRE]
 
         if not is_first:
-            track_spread(totals, target - prediction, age)
+            track_spread(totals, target - prediction, min(count, age - 1))
         unit = totals[SPREAD] if scales_loss else 1.0
         if unit and not is_first:
-            _judge(panel, totals, loss, target, target - prediction, unit, age)
+            _judge(panel, totals, loss, target, target - prediction, unit, min(count, age - 1))
         # A loss with a corner has no scale of its own, so the errors lend it theirs.
         size = 1.0 if is_smooth else totals[SPREAD]
         for k in range(EXPERTS):
@@ -215,7 +216,8 @@ def experts(
                     panel[INTERCEPT, k] -= coef[j, k] * columns[j, CENTRE]
 
         _trust(panel)
-        if count >= 8 and int(count) & (int(count) - 1) == 0:
+        ever = int(count + totals[EARLIER_ROWS])
+        if ever >= 8 and ever & (ever - 1) == 0:  # At each power of two.
             for j in range(len(coef)):
                 if columns[j, COUNT]:
                     _restart(coef[j], panel)

@@ -208,8 +208,8 @@ class Exact(Learner):
             model = fit_dataset(Dataset(source, schema, omissions), options, began)
         if model.status != "converged":
             warn(
-                f"The columns are so nearly collinear that rounding leaves a gap of {model.gap:.2g}. "
-                "Leave some out, add a small alpha, or fit all the rows at once.",
+                "The columns are so nearly collinear that rounding leaves a gap of "
+                f"{model.gap:.2g}. Leave some out, add a small alpha, or fit all the rows at once.",
                 ConvergenceWarning,
             )
         return replace(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,15 +20,16 @@ from slopewise.data.arrays import (
 from slopewise.data.block import Block
 from slopewise.data.compiled import SparseMatrix
 from slopewise.data.device import is_tensor
-from slopewise.data.files import READING_OPTIONS
+from slopewise.data.files import READING_OPTIONS, is_file_input
 from slopewise.data.matrix import Matrix, dense_matrix
 from slopewise.data.remote import is_dask
 from slopewise.data.schema import ArraySchema, refuse_table_options
-from slopewise.data.tables import is_series, is_table, target_names
+from slopewise.data.tables import is_series, is_table, library_of, target_names
 from slopewise.data.tables.columns import Rows
 from slopewise.data.tables.growing import GrowingTable, Reader
 from slopewise.data.tables.rows import check_dropped, count_rows, make_block, usable_rows
 from slopewise.data.tables.schema import schema_by_position
+from slopewise.data.tables.table import open_table
 from slopewise.errors import DataWarning, InputError, warn
 
 Columns: TypeAlias = ArraySchema | GrowingTable
@@ -61,13 +63,14 @@ def open_rows(
     if is_dask(X) or is_tensor(X):
         raise InputError("A stream takes rows from this process's own memory, or from files.")
     if isinstance(columns, GrowingTable):
+        X, y, sample_weight = _spelled_out(X, y, sample_weight)
         names = ("target", "weights", *READING_OPTIONS) if is_table(X) else ()
         options = {name: table[name] for name in names if name in table}
         options |= {"target": None} if y is not None else {}
         options |= {"weights": None} if sample_weight is not None else {}
         return _table_portions(columns.open(X, y, sample_weight, options), table)
     if columns is None and is_table(X):
-        return _table_portions(GrowingTable.begin(X, y, sample_weight, table), table)
+        return _table_portions(GrowingTable.begin(*_spelled_out(X, y, sample_weight), table), table)
     if columns is not None and is_table(X) and not is_series(X):
         named = GrowingTable(schema_by_position(X, table, y, columns).survey)
         read = open_rows(named, X, y, sample_weight, table)
@@ -75,6 +78,35 @@ def open_rows(
     refuse_table_options(table)
     portions = _array_portions(columns, X, y, sample_weight)
     return lambda _: iter(portions)
+
+
+def rows_in(X: Any, reading: Mapping[str, Any]) -> int:
+    """Count rows, taking one dimension to be a single row."""
+    if is_table(X) and not is_series(X):
+        table = open_table(X, reading)
+        return sum(part.rows for part in table.parts({name: name for name in table.names[:1]}, {}))
+    shape = np.shape(X)
+    return shape[0] if len(shape) > 1 else 1
+
+
+def _spelled_out(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """Give a single row the forms of a table, and a single weight to each row.
+
+    A fit would ignore equal weights, but in a stream they count against those of other updates.
+    """
+    is_one_target = y is not None and not isinstance(y, str) and not hasattr(y, "__len__")
+    if is_one_target or getattr(y, "ndim", 1) == 0:
+        y = np.reshape(y, 1)
+    if library_of(X) == "pandas" and is_series(X) and (y is None or len(y) == 1 < len(X)):
+        X = X.to_dict()
+    is_row = isinstance(X, Mapping) and not any(map(np.ndim, islice(X.values(), 1)))
+    if is_row and isinstance(y, list | tuple | np.ndarray) and np.ndim(y) == 1:
+        y = [y]
+    if sample_weight is not None and np.ndim(sample_weight) == 0:
+        if is_file_input(X):
+            raise InputError("For files, give a weight for each row, or name a column of weights.")
+        sample_weight = np.full(len(X) if is_series(X) else rows_in(X, {}), sample_weight)
+    return X, y, sample_weight
 
 
 def _table_portions(read: Reader, table: Mapping[str, Any]) -> Callable[[int], Iterator[Portion]]:
@@ -93,7 +125,7 @@ def _table_portions(read: Reader, table: Mapping[str, Any]) -> Callable[[int], I
                     raise InputError("The table has no columns to predict from.")
                 block = make_block(grown.layout.encode(part, usable), part, recipe, usable)
             yield Portion(grown, block, part.rows, usable, bool(late))
-        if rows and table.get("missing") != "drop":
+        if rows and table.get("missing") is None:
             check_dropped(rows, used, gaps, is_fit=False)
 
     return portions

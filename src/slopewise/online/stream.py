@@ -12,17 +12,14 @@ from typing import Any, Self
 import numpy as np
 
 from slopewise import progress
-from slopewise.data.arrays import as_numbers, is_sparse
 from slopewise.data.files import READING_OPTIONS, KindChanged, is_file_input
-from slopewise.data.tables import is_table
 from slopewise.data.tables.growing import GrowingTable
-from slopewise.data.tables.table import open_table
 from slopewise.errors import InputError, did_you_mean
 from slopewise.model.model import Model
 from slopewise.model.storage import load
 from slopewise.numeric import Floats
 from slopewise.online import curve
-from slopewise.online.reading import Portion, open_rows
+from slopewise.online.reading import Portion, open_rows, rows_in
 from slopewise.online.resuming import resumed_settings, resumed_state
 from slopewise.online.settings import EXPERTS, Settings
 from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
@@ -109,7 +106,7 @@ class Online:
     def predict(self, X: Any, **reading: Any) -> Floats:
         """Predict each row of `X` without learning it. Before any row, the predictions are 0."""
         if self._begun is None:
-            return np.zeros(_count_rows(X, reading))
+            return np.zeros(rows_in(X, reading))
         if not reading:
             prediction = (self._single_rows or self._for_single_rows()).predict(X)
             if prediction is not None:
@@ -220,7 +217,7 @@ class Online:
             predictions = (
                 None if parts is None or block is None else np.zeros(block.targets.T.shape)
             )
-            if block is not None and state is not None:
+            if block is not None and state is not None and (has_weight or parts is not None):
                 state = state.learn(block, predictions)
             if parts is not None:
                 parts.append(_aligned(predictions, portion))
@@ -235,11 +232,3 @@ def _aligned(predictions: Floats | None, portion: Portion) -> Floats:
     if predictions is not None:
         aligned[:, portion.used] = predictions
     return aligned
-
-
-def _count_rows(X: Any, reading: Mapping[str, Any]) -> int:
-    if is_table(X):
-        table = open_table(X, reading)
-        return sum(part.rows for part in table.parts({name: name for name in table.names[:1]}, {}))
-    shape = (X if is_sparse(X) else as_numbers(X, "X")).shape
-    return shape[0] if len(shape) > 1 else 1
