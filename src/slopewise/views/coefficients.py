@@ -103,6 +103,8 @@ def draw_coefficients(
 
     style.name_rows(ax, [scene.feature_names[column] for column in kept])
     ax.grid(False, axis="y")
+    ax.locator_params(axis="x", nbins=5)
+    ax.xaxis.set_major_formatter("{x:,.6g}")  # A shared exponent would run into the label.
     target = style.shown(scene.target_name)
     meaning = f"change in {target} per {'standard deviation' if standardize else 'unit'}"
     title = f"The {most} largest of {width:,} coefficients" if width > most else "Coefficients"

@@ -118,10 +118,6 @@ def _checks(scene: Scene, max_rows: int) -> Iterator[Axes]:
         ax = pictures.new_axes(_WIDE)
         draw_residuals(ax, scene, scene.sample(max_rows))
         yield ax
-    if scene.model is not None and scene.model.validation_curve is not None:
-        ax = pictures.new_axes(_WIDE)
-        draw_validation_curve(ax, scene.model.validation_curve)
-        yield ax
 
 
 def _coefficients(scene: Scene, truth: Any) -> Axes:
@@ -143,4 +139,6 @@ def _summary(given: Any, scene: Scene) -> Summary:
     history = scene.runs[0].history
     facts = [("Steps", f"{history.step[-1]:,}"), ("Epochs", f"{history.epoch[-1]:,.6g}")]
     notes = [str(given)] if isinstance(given, DivergenceError) else []
-    return Summary("A descent that diverged" if notes else "A descent", facts, [], notes)
+    return Summary(
+        "A descent that diverged" if scene.runs[0].diverged else "A descent", facts, [], notes
+    )

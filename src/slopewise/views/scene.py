@@ -117,8 +117,8 @@ class Scene:
 
     @cached_property
     def problem(self) -> Problem:
-        """The objective that was descended: from the data if that is the fit's, else the moments."""
-        moments = self.model and self.model.moments
+        """The fit's objective: from the data if that is the fit's own, else from the moments."""
+        moments = None if self.model is None else self.model.moments
         if moments is not None and (not self.has_data or self._mismatch):
             return pose(stand_in(moments), self.options)
         return self._problem_on_data
@@ -153,8 +153,8 @@ class Scene:
         model = self.model
         if self._mismatch and (model is None or model.moments is None):
             warn(
-                f"{self._mismatch}, so the optimum and the contours are not those that it descended "
-                f"to. Pass the fit's own rows and weights{'' if model else ', loss and alpha'}.",
+                f"{self._mismatch}, so the optimum and the contours are not those of its descent. "
+                f"Pass the fit's own rows and weights{'' if model else ', loss and alpha'}.",
                 DataWarning,
             )
         elif model is not None and _is_exact(model):

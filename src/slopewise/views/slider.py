@@ -67,7 +67,7 @@ def _parabolas(problem: Problem, precondition: str, gradient: Floats) -> tuple[F
     )
     if problem.source.width <= NARROW_WIDTH:
         problem.source.moments()
-        basis = np.eye(len(slope))
+        basis: Floats = np.eye(len(slope))
         bent = curvature.times(basis)
     else:
         basis, bent = _krylov_basis(curvature, slope)
