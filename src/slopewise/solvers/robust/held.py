@@ -94,10 +94,6 @@ class HeldRows:
             return self._small @ factors
         return self._source.sum(partial(_sums, self._spread(factors), self.centre))
 
-    def row_squares(self, factors: Floats) -> Floats:
-        """Return `(X - centre)**2 @ factors`."""
-        return self._each_row(lambda X: X.row_squares(factors, self.centre))
-
     def moments(self, weights: Floats) -> Moments:
         """Return the features' moments under these weights."""
         return self._source.sum(partial(_moments, self._spread(weights)), gram_rows(self._source))

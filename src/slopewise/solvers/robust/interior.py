@@ -1,7 +1,7 @@
 """A primal-dual interior-point method: Mehrotra's predictor and corrector, on rows in memory.
 
-Each hinge of each row, and each coefficient with an L1 penalty, has an argument `t` and a slope
-`u` that is `below` above its lowest value and `above` below its highest. At the optimum
+Each term of the objective has an argument `t`, and a slope `u` with some room `below` it and some
+`above` it. At the optimum
 
     t - softness * u = surplus - deficit,    above * surplus = 0,    below * deficit = 0
 
@@ -18,12 +18,16 @@ import numpy as np
 from slopewise.numeric import Floats, ratio
 from slopewise.problem.objective import Problem
 from slopewise.solvers.robust.held import HeldRows
-from slopewise.solvers.robust.sides import Side, choose_side
+from slopewise.solvers.robust.rounded import Rounded
+from slopewise.solvers.robust.sides import Solve, choose_side
 from slopewise.solvers.robust.systems import Freedom
+from slopewise.solvers.robust.terms import Terms
 
 _MAX_STEPS = 500
 _TO_BOUNDARY, _TO_BOUNDARY_IF_SHORT = 0.9995, 0.9
-_SHORT_STEP = 0.1
+_SHORT_STEP, _STALLED_STEP, _MAX_STALLS = 0.1, 1e-3, 6
+# The share of the first imbalance that may remain.
+_BALANCED = 1e-6
 # The gap aimed for. The last digits come quickly, and they are what makes zeros and ties exact.
 _PRECISION = 1e-12
 # A few wild targets can make up nearly all the objective, so it counts as at most this many
@@ -77,42 +81,15 @@ class InteriorPoint:
         pull: Floats | float = 0.0,
         objective: float = 0.0,
     ) -> None:
-        self._problem, self._rows, self._start = problem, rows, start
-        self._pull, self._objective = pull, objective
-        loss: Any = problem.loss
-        hinges, l1 = loss.hinges(), problem.penalty.l1
-        self._share = share = rows.weights / problem.weight
-        self._sparse = sparse = np.flatnonzero(l1 * problem.scale)
-        self._shape, self._split = (len(hinges), len(share)), len(hinges) * len(share)
-
-        centred = problem.centred(start)[0]
-        r = (rows.targets - centred[-1]) - rows.times(np.append(centred[:-1], 0))
-        # A coefficient's argument is in the target's units, like a row's.
-        self._unit, limit = problem.scale[sparse], l1[sparse] / problem.scale[sparse]
-        self._t = np.concatenate([*(r - h.kink for h in hinges), -start[0, sparse] * self._unit])
-        self._low = np.concatenate([*(share * h.low for h in hinges), -limit])
-        self._width = np.concatenate([*(share * (h.high - h.low) for h in hinges), 2 * limit])
-        self._is_soft, self._first_kink = bool(hinges[0].reach), hinges[0].kink
-        self._softness = np.concatenate([*(h.softness / share for h in hinges), 0 * limit])
-        self._is_linear = not (self._is_soft or problem.penalty.l2.any())
+        self._problem, self._start, self._pull, self._objective = problem, start, pull, objective
+        self._terms, self._side = Terms(problem, rows), choose_side(problem, freedom, rows)
+        self._reach = Rounded.of(problem.loss).reach
+        self._is_linear = not (self._reach or problem.penalty.l2.any())
         self._deviation = _typical_deviation(rows.targets)
-        self._side: Side = choose_side(problem, freedom, rows)
-        self._state = self._centred_start(hinges[0].reach, float(problem.blur(start)[0]))
-        self._imbalance, self._best_dual = self._measure_imbalance(), self._state
-
-    def _centred_start(self, reach: float, blur: float) -> State:
-        """Choose the slopes that make every product the same."""
-        t, width, rows = self._t, self._width, slice(self._split)
-        # Too small a product would pin the slopes before they balance, and the steps would stall.
-        objective = np.abs(t) @ width + self._problem.penalty.l2 @ self._start[0] ** 2
-        distance = max(objective / width[rows].sum() + reach, blur) or self._deviation
-        product = distance * width[rows].mean()
-        # The two multipliers differ by t, and their reciprocals add up to width / product.
-        level = product / width
-        smaller = level * (1 + level / (np.hypot(t / 2, level) + np.abs(t / 2)))
-        surplus, deficit = smaller + np.maximum(t, 0), smaller + np.maximum(-t, 0)
-        step = np.zeros(len(self._problem.scale))
-        return State(step, product / deficit, product / surplus, deficit, surplus)
+        self._steepness = self._terms.width[self._terms.of_rows].sum()
+        self._t = self._terms.arguments(start)
+        self._state = self._best_dual = self._centred_start()
+        self._imbalance = self._measure_imbalance()
 
     @property
     def params(self) -> Floats:
@@ -121,119 +98,125 @@ class InteriorPoint:
     @property
     def slopes(self) -> Floats:
         """Each row's slope."""
-        state = self._best_dual
-        inside = state.below / (state.below + state.above) * self._width
-        return self._by_row(self._low + inside) / self._share
+        state, terms = self._best_dual, self._terms
+        inside = state.below / (state.below + state.above) * terms.width
+        return terms.by_row(terms.low + inside) / terms.shares
 
     def with_zeros(self) -> Floats:
         """Return the parameters, less what the barrier alone keeps from zero."""
-        state, own, problem = self._state, slice(self._split, None), self._problem
-        coef = self._start[0] + state.step
-        size = np.abs(coef[self._sparse]) * self._unit / self._deviation
-        room = np.minimum(state.below[own], state.above[own]) / self._width[own]
-        zeros = self._sparse[size <= np.minimum(room, _LARGEST_ZERO)]
+        state, terms, own = self._state, self._terms, self._terms.of_penalty
+        size = np.abs(self._t[own]) / self._deviation
+        room = np.minimum(state.below[own], state.above[own]) / terms.width[own]
+        zeros = terms.sparse[size <= np.minimum(room, _LARGEST_ZERO)]
         step = state.step.copy()
         step[zeros] = -self._start[0, zeros]
-        return problem.move(self._start, step[None])
-
-    def _by_row(self, values: Floats) -> Floats:
-        own = values[: self._split]
-        return own if self._shape[0] == 1 else own.reshape(self._shape).sum(axis=0)
-
-    def _by_coefficient(self, values: Floats, power: int = 1) -> Floats:
-        result = np.zeros(len(self._problem.scale))
-        result[self._sparse] = values[self._split :] * self._unit**power
-        return result
+        return self._problem.move(self._start, step[None])
 
     def steps(self, farthest: float = np.inf) -> Iterator[None]:
         """Take steps until they gain nothing, or go `farthest` deviations of the target."""
-        problem, rows = self._problem, slice(self._split)
-        steepness = self._width[rows].sum()
-        far = _MOST_DEVIATIONS * self._deviation + abs(self._first_kink)
-        most = (problem.loss.value(far) + problem.loss.value(-far)) * self._share.sum()
+        problem, sparse = self._problem, self._terms.sparse
         # The imbalance in each column that would cost the certificate all of its worth.
-        ruinous = 0.1 * steepness * problem.scale
-        ruinous[self._sparse] = np.minimum(ruinous, problem.penalty.l1)[self._sparse]
-        # The fainter a coefficient's penalty, the further the barrier holds it from zero.
-        faintest = self._width[self._split :].min(initial=steepness) / steepness
-        precision = _PRECISION * min(1e3 * faintest, 1)
+        ruinous = 0.1 * self._steepness * problem.scale
+        ruinous[sparse] = np.minimum(ruinous, problem.penalty.l1)[sparse]
         unbalanced, stalls, least_flaw = 1.0, 0, np.inf
         for _ in range(_MAX_STEPS):
-            before = self._state
             length = self._advance()
-            state = self._state
-            if not np.isfinite(state.gap + state.step.sum()):
-                self._state = before
+            if not length:
                 return
             yield
+            state, (objective, enough) = self._state, self._goal()
             unbalanced *= 1 - length
-            params, r = self.params, self._t[: self._shape[1]] + self._first_kink
-            objective = problem.loss.value(r) @ self._share + problem.penalty.value(params)[0]
-            objective = min(max(self._objective, objective), most)
             # The last steps can lose a flat direction to rounding, and its balance with it.
             flaw = state.gap + objective * ratio(np.abs(self._imbalance), ruinous).max()
-            if flaw <= least_flaw or unbalanced > 1e-6:
+            if flaw <= least_flaw or unbalanced > _BALANCED:
                 self._best_dual, least_flaw = state, flaw
-            blur = problem.blur(params)[0]
-            floor = 1e-3 * (blur**2 if self._is_soft else steepness * blur) + 1e-28 * most
-            is_done = state.gap <= max(precision * objective, floor) and unbalanced < 1e-6
-            stalls = stalls + 1 if length < 1e-3 else 0
-            distance = np.linalg.norm(state.step * problem.scale) / self._deviation
-            if is_done or stalls > 6 or distance > farthest:
+            stalls = stalls + 1 if length < _STALLED_STEP else 0
+            is_lost = np.linalg.norm(state.step * problem.scale) > farthest * self._deviation
+            if (state.gap <= enough and unbalanced <= _BALANCED) or stalls > _MAX_STALLS or is_lost:
                 return
 
+    def _goal(self) -> tuple[float, float]:
+        """Return the size of the objective, and the gap that is small enough beside it."""
+        problem, terms, params = self._problem, self._terms, self.params
+        loss: Any = problem.loss
+        far = _MOST_DEVIATIONS * self._deviation + loss.hinges()[-1].kink
+        most = (loss.value(far) + loss.value(-far)) * terms.shares.sum()
+        objective = loss.value(terms.residuals(self._t)) @ terms.shares
+        objective = min(max(objective + problem.penalty.value(params)[0], self._objective), most)
+        # The fainter a coefficient's penalty, the further the barrier holds it from zero.
+        faintness = 1e3 * terms.width[terms.of_penalty].min(initial=np.inf) / self._steepness
+        blur = problem.blur(params)[0]
+        rounding = 1e-3 * blur * (blur if self._reach else self._steepness) + 1e-28 * most
+        return objective, max(_PRECISION * min(faintness, 1) * objective, rounding)
+
+    def _centred_start(self) -> State:
+        """Choose the slopes that make every product the same."""
+        problem, t, width = self._problem, self._t, self._terms.width
+        # Too small a product would pin the slopes before they balance, and the steps would stall.
+        objective = np.abs(t) @ width + problem.penalty.l2 @ self._start[0] ** 2
+        distance = max(objective / self._steepness + self._reach, problem.blur(self._start)[0])
+        product = (distance or self._deviation) * width[self._terms.of_rows].mean()
+        # The two multipliers differ by t, and their reciprocals add up to width / product.
+        level = product / width
+        smaller = level * (1 + level / (np.hypot(t / 2, level) + np.abs(t / 2)))
+        surplus, deficit = smaller + np.maximum(t, 0), smaller + np.maximum(-t, 0)
+        step = np.zeros(len(problem.scale))
+        return State(step, product / deficit, product / surplus, deficit, surplus)
+
+    def _measure_imbalance(self) -> Floats:
+        terms, coef = self._terms, self._start[0] + self._state.step
+        pull = terms.pull(terms.low + self._state.below) + self._pull
+        return pull - 2 * self._problem.penalty.l2 * coef
+
     def _advance(self) -> float:
-        """Take one step, and return the length of its dual part."""
-        state, problem, t = self._state, self._problem, self._t
-        _, below, above, deficit, surplus = state
-        u, l2 = self._low + below, problem.penalty.l2
-        down, up = deficit / below, surplus / above
-        yielding = 1 / (down + up + self._softness)
-        row_yielding = self._by_row(yielding)
-        solve = self._side(row_yielding, (2 * l2 + self._by_coefficient(yielding, 2))[:-1])
-        imbalance = self._imbalance
-        stretch = t - self._softness * u if self._is_soft else t
+        """Take one step, and return the length of its dual part: zero if there was none to take."""
+        state, terms, pairs = self._state, self._terms, 2 * len(self._t)
+        below, above = state.below, state.above
+        yielding = 1 / (state.deficit / below + state.surplus / above + terms.softness)
+        diagonal = 2 * self._problem.penalty.l2 + terms.by_parameter(yielding, 2)
+        solve = self._side(terms.by_row(yielding), diagonal[:-1])
 
-        def direction(lift: Any, drop: Any) -> tuple[State, Floats]:
-            """Aim for the products `lift * below` and `drop * above`."""
-            aim = stretch + lift - drop
-            eased = yielding * aim
-            row_aim = self._by_row(eased) / row_yielding
-            step, moves, row_change = solve(row_aim, imbalance + self._by_coefficient(eased))
-            moves = np.concatenate([*[moves] * self._shape[0], step[self._sparse] * self._unit])
-            change = yielding * (aim - moves)
-            # Where a row yields very much, its solver's own figure has less rounding in it.
-            own = change[: self._split].reshape(self._shape)
-            own += (row_change - self._by_row(change)) * (
-                yielding[: self._split].reshape(self._shape) / row_yielding
-            )
-            return State(
-                step, change, -change, lift - deficit - down * change, drop - surplus + up * change
-            ), moves
-
-        guess, _ = direction(0.0, 0.0)
+        guess, _ = self._direction(solve, yielding, 0.0, 0.0)
         hoped = state.moved(guess, *self._lengths(guess, 1.0)).gap / state.gap
-        product = hoped**3 * state.gap / (2 * len(t))
-        change, moves = direction(
-            (product - guess.below * guess.deficit) / below,
-            (product - guess.above * guess.surplus) / above,
-        )
+        product = hoped**3 * state.gap / pairs
+        lift = (product - guess.below * guess.deficit) / below
+        drop = (product - guess.above * guess.surplus) / above
+        change, falls = self._direction(solve, yielding, lift, drop)
         primal, dual = self._lengths(change, _TO_BOUNDARY)
         if min(primal, dual) < _SHORT_STEP:
             # The guess was too poor to correct by. A plain step towards the centre opens room.
-            product = state.gap / (4 * len(t))
-            plain, plain_moves = direction(product / below, product / above)
+            product = state.gap / pairs / 2
+            plain, plain_falls = self._direction(solve, yielding, product / below, product / above)
             lengths = self._lengths(plain, _TO_BOUNDARY_IF_SHORT)
             if min(lengths) > min(primal, dual):
-                change, moves, (primal, dual) = plain, plain_moves, lengths
-        self._state, self._t = state.moved(change, primal, dual), t - primal * moves
+                change, falls, (primal, dual) = plain, plain_falls, lengths
+        after = state.moved(change, primal, dual)
+        if not np.isfinite(after.gap + after.step.sum()):
+            return 0.0
+        self._state, self._t = after, self._t - primal * falls
         self._imbalance = self._measure_imbalance()
         return dual
 
-    def _measure_imbalance(self) -> Floats:
-        u, coef = self._low + self._state.below, self._start[0] + self._state.step
-        pull = self._rows.sums(self._by_row(u)) + self._by_coefficient(u) + self._pull
-        return pull - 2 * self._problem.penalty.l2 * coef
+    def _direction(
+        self, solve: Solve, yielding: Floats, lift: Any, drop: Any
+    ) -> tuple[State, Floats]:
+        """Return Newton's step to the products `lift * below` and `drop * above`, and t's fall."""
+        terms, (_, below, above, deficit, surplus) = self._terms, self._state
+        aim = self._t + (lift - drop)
+        if self._reach:
+            aim -= terms.softness * (terms.low + below)
+        eased, row_yielding = yielding * aim, terms.by_row(yielding)
+        step, moves, row_change = solve(
+            terms.by_row(eased) / row_yielding, self._imbalance + terms.by_parameter(eased)
+        )
+        falls = terms.falls(step, moves)
+        change = yielding * (aim - falls)
+        # Where a row yields very much, the solver's own figure has less rounding in it.
+        correction = (row_change - terms.by_row(change)) / row_yielding
+        terms.by_hinge(change)[:] += terms.by_hinge(yielding) * correction
+        deficit = lift - deficit * (1 + change / below)
+        surplus = drop - surplus * (1 - change / above)
+        return State(step, change, -change, deficit, surplus), falls
 
     def _lengths(self, change: State, share: float) -> tuple[float, float]:
         """Return how far the primal and the dual unknowns can go and stay positive."""

@@ -1,4 +1,4 @@
-"""Three ways to find an interior-point step.
+"""Two ways to find an interior-point step.
 
 Each solves for a `step` in the parameters and a `change` in the rows' slopes, such that
 
@@ -66,4 +66,10 @@ def _by_rows(problem: Problem, rows: HeldRows, yielding: Floats, diagonal: Float
         step = np.append(give * (pull + rows.sums(change))[:-1], intercept)
         return step, rows.times(step), change
 
-    return solve
+    def refined(aim: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:
+        """A coefficient that gives way very easily multiplies the rounding in its pull."""
+        step, moves, change = solve(aim, pull)
+        more = solve(aim - moves - change / yielding, 0 * pull)
+        return step + more[0], moves + more[1], change + more[2]
+
+    return refined
