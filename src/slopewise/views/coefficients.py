@@ -107,7 +107,7 @@ def draw_coefficients(
     ax.xaxis.set_major_formatter("{x:,.6g}")  # A shared exponent would run into the label.
     target = style.shown(scene.target_name)
     meaning = f"change in {target} per {'standard deviation' if standardize else 'unit'}"
-    title = f"The {most} largest of {width:,} coefficients" if width > most else "Coefficients"
+    title = f"The {most} strongest of {width:,} features" if width > most else "Coefficients"
     style.label(ax, meaning, "", title)
     style.legend(ax, "upper left", bbox_to_anchor=(1, 1))
 
