@@ -100,7 +100,8 @@ def test_run_matches_predicting_and_updating_row_by_row(frame, method):
         online.update(row, pd.Series([target]) if np.isnan(target) else target)
     assert_array_equal(np.isnan(predictions), y.isna())
     # How the first row of a level is predicted depends on whether the level is known by then.
-    is_known = frame.duplicated(["species", "island", "sex"]) & (frame.index > 20)
+    is_known = frame.assign(gap=y.isna()).duplicated(["species", "island", "sex", "gap"])
+    is_known[:20] = False
     assert_allclose(predictions[is_known], np.array(expected)[is_known], rtol=1e-7)
 
 

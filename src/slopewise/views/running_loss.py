@@ -43,7 +43,7 @@ def running_loss(online: Any, *, log: bool | None = None, ax: Axes | None = None
     losses = losses[losses > 0]
     if len(losses) and (losses.max() > 20 * losses.min() if log is None else log):
         ax.set_yscale("log")
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.12g}"))
     style.label(ax, "rows", "mean loss, predicting before learning", "Running loss")
     style.legend(ax)
     return ax
@@ -51,7 +51,8 @@ def running_loss(online: Any, *, log: bool | None = None, ax: Axes | None = None
 
 def _smoothed(curve: RunningLoss) -> tuple[Floats, Floats]:
     """Average neighbouring points, since one row's loss is mostly noise."""
-    starts = np.arange(0, len(curve.rows), -(-len(curve.rows) // _POINTS))
+    points = min(len(curve.rows), _POINTS)
+    starts = np.arange(points) * len(curve.rows) // points
     counts = np.diff(curve.rows, prepend=0)
     sizes = np.add.reduceat(counts, starts)
     return np.cumsum(sizes) - (sizes - 1) / 2, np.add.reduceat(curve.loss * counts, starts) / sizes
