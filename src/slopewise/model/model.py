@@ -186,8 +186,11 @@ class Model:
 
     def predict_parts(self, data: Any, **reading: Any) -> Iterator[tuple[Encoded, Floats]]:
         """Yield the rows a part at a time, each with a row of predictions for each target."""
-        for part in self.schema.encode(data, **reading):
-            with threads.limit(self.options.get("n_threads")):
+        parts = iter(self.schema.encode(data, **reading))
+        while True:
+            with threads.limit(self.options.get("n_threads")):  # Not held while the caller runs.
+                if (part := next(parts, None)) is None:
+                    return
                 predictions = _predict(self.params, part)
             yield part, predictions
 

@@ -62,6 +62,8 @@ def can_factor(source: Source) -> bool:
 def direct(problem: Problem, point: Evaluation) -> Iterates:
     """Solve a squared loss by factoring whichever Gram matrix is smaller."""
     source = problem.source
+    if levels := _levels_to_absorb(source):
+        return newton(problem, absorbed_gram(problem, levels), point)
     whole = source.in_memory() if has_few_rows(source) and can_factor(source) else None
     if whole is not None:
         return row_space_newton(problem, whole.take(slice(None)), point)
@@ -90,8 +92,8 @@ def _plans(problem: Problem) -> Iterator[partial[Iterates]]:
 
         yield partial(Lasso().iterates)
         return
-    if not is_narrow(source) and (levels := absorbable(source)):
-        yield partial(_absorbed, levels=levels)
+    if _levels_to_absorb(source):
+        yield partial(direct)
         return
     if not can_factor(source):
         yield partial(_scaled, max_steps=None)
@@ -106,9 +108,8 @@ def _plans(problem: Problem) -> Iterator[partial[Iterates]]:
     yield partial(direct)
 
 
-def _absorbed(problem: Problem, point: Evaluation, levels: range) -> Iterates:
-    """Newton's method on a table with a large category, whose levels need no factoring."""
-    return newton(problem, absorbed_gram(problem, levels), point)
+def _levels_to_absorb(source: Source) -> range | None:
+    return absorbable(source) if source.indicators and not is_narrow(source) else None
 
 
 def _scaled(problem: Problem, point: Evaluation, max_steps: int | None) -> Iterates:
