@@ -193,10 +193,12 @@ def experts(
             level *= has_intercept
             pull = size * slope_in_units(loss, error, unit) / 2 if size else error
             stiffness = importance * (rate * reach + level)
-            step = importance * pull / (1 + stiffness * pull / error) if error else 0.0
+            share = stiffness * pull / error if error else math.inf
+            # A smooth slope eases as the error shrinks, but a straight one holds to the corner.
+            step = importance * pull / (1 + share if is_smooth else max(share, 1.0))
             panel[INTERCEPT, k] += step * (level - rate * at_centre)
             panel[_STEP, k] = rate * step
-            panel[_SHRINK, k] = rate * size / (1 + stiffness)
+            panel[_SHRINK, k] = rate * size / (1 + is_smooth * stiffness)
 
         for position in range(start, stop):
             j, x = entry(rows, i, position)
