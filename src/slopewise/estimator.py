@@ -111,7 +111,9 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
 
     def predict(self, X: Any) -> Floats:
         """Predict each row of `X`."""
-        return self.model_.predict(self._checked(X, reset=False))
+        if "_learnt" not in vars(self):
+            check_is_fitted(self)
+        return self._learnt[0].predict(self._checked(X, reset=False))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R². Rows on a cluster or a device are scored where they are."""

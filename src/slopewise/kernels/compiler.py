@@ -47,6 +47,11 @@ def inlined(function: Function) -> Function:
     return register_jitable(**_INLINED)(function)
 
 
+def in_order(function: Function) -> Function:
+    """Let kernels call a plain function whose arithmetic must not be rearranged."""
+    return register_jitable(**_INLINED | {"fastmath": False})(function)
+
+
 def bridge(function: Function) -> Function:
     """Make `function(formula, ...)` in a kernel run the formula's method of the same name.
 

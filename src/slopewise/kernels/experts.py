@@ -130,10 +130,19 @@ def _restart(values: Floats, panel: Floats) -> None:
 
 
 @inlined
-def _penalise(coef: Floats, panel: Floats, reach: float, l1: float, l2: float) -> None:
+def _penalise(
+    coef: Floats, column: Floats, panel: Floats, totals: Floats, l1: float, l2: float
+) -> None:
+    """Shrink a column's coefficients, and count their penalty as regret."""
+    owed = totals[ROWS] / column[COUNT]  # It also pays for the rows in which it was zero.
     for k in range(EXPERTS):
-        step = reach * panel[_SHRINK, k]
-        coef[k] = soft_threshold(coef[k], step * l1) / (1 + step * l2)
+        step = owed * column[_GAIN] * panel[_SHRINK, k]
+        shrunk = soft_threshold(coef[k], step * l1) / (1 + step * l2)
+        panel[INTERCEPT, k] += (coef[k] - shrunk) * column[CENTRE]
+        coef[k] = shrunk
+        if totals[TYPICAL_LOSS] > 1e-290:
+            penalty = owed * (2 * l1 * abs(shrunk) + l2 * shrunk * shrunk)
+            panel[REGRET, k] += min(penalty / totals[TYPICAL_LOSS], 1e6)
 
 
 @kernel
@@ -208,14 +217,10 @@ def experts(
                     coef[j, k] += move * panel[_STEP, k]
         for position in range(start, stop if l1 + l2 else start):
             j, x = entry(rows, i, position)
-            if x:  # A column pays for the rows in which it was not visited.
+            if x:
                 variance = columns[j, SQUARES] / count if standardize_penalty else 1.0
-                owed = columns[j, _GAIN] * count / columns[j, COUNT]
-                for k in range(EXPERTS):
-                    panel[INTERCEPT, k] += coef[j, k] * columns[j, CENTRE]
-                _penalise(coef[j], panel, owed, l1 * math.sqrt(variance), l2 * variance)
-                for k in range(EXPERTS):
-                    panel[INTERCEPT, k] -= coef[j, k] * columns[j, CENTRE]
+                own_l1, own_l2 = l1 * math.sqrt(variance), l2 * variance
+                _penalise(coef[j], columns[j], panel, totals, own_l1, own_l2)
 
         _trust(panel)
         ever = int(count + totals[EARLIER_ROWS])

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from slopewise.formulas.losses import Loss
-from slopewise.kernels.compiler import inlined
+from slopewise.kernels.compiler import in_order, inlined, kernel
 from slopewise.kernels.descent import slope
 from slopewise.kernels.rows import Rows, entry, span, weight_of
 from slopewise.numeric import Floats
@@ -48,6 +48,15 @@ def is_usable(chunk: Chunk, i: int) -> bool:
     return faults == 0
 
 
+@kernel
+def count_usable(chunk: Chunk) -> int:
+    """Return how many rows come before the first that cannot be used."""
+    for i in range(len(chunk.targets)):
+        if not is_usable(chunk, i):
+            return i
+    return len(chunk.targets)
+
+
 @inlined
 def count_row(totals: Floats, target: float, error: float, weight: float) -> float:
     """Add a row to the totals. Returns its weight as a share of the mean weight."""
@@ -71,7 +80,7 @@ def track_spread(totals: Floats, error: float, age: float) -> None:
         totals[SPREAD] = size
 
 
-@inlined
+@in_order
 def track_size(column: Floats, value: float) -> None:
     """Follow the mean square, weighted by the squares: it is 1 for a level, however rare."""
     square = value * value

@@ -9,11 +9,8 @@ column's mean, as a shift and what rounding left of it, and its sum of squares a
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from numba.extending import register_jitable
-
-from slopewise.kernels.compiler import inlined, kernel
+from slopewise.kernels.compiler import in_order, inlined, kernel
 from slopewise.numeric import EPSILON, Floats, Integers
 
 _SHIFT, _OFFSET, _SQUARES = 0, 1, 2
@@ -26,16 +23,13 @@ _FADED = 1e-280
 # A standardised ridge too small to matter, except that it picks the solution of least norm.
 _TIE_BREAK = 1e-14
 
-# The compiler must not reorder these sums: their order is what keeps the digits.
-_in_order: Any = register_jitable(fastmath=False, forceinline=True, _nrt=False)
 
-
-@_in_order
+@in_order
 def _less_mean(value: float, shift: float, offset: float) -> float:
     return (value - shift) - offset
 
 
-@_in_order
+@in_order
 def _two_sum(left: float, right: float) -> tuple[float, float]:
     """Return the rounded sum and its rounding error."""
     total = left + right

@@ -76,7 +76,7 @@ def open_rows(
         read = open_rows(named, X, y, sample_weight, table)
         return lambda _: (portion._replace(columns=columns) for portion in read(0))
     refuse_table_options(table)
-    portions = _array_portions(columns, X, y, sample_weight)
+    portions = array_portions(columns, X, y, sample_weight)
     return lambda _: iter(portions)
 
 
@@ -141,9 +141,10 @@ def _check_late_column(name: str, earlier_rows: int, rows: int) -> None:
     warn(message, DataWarning)
 
 
-def _array_portions(
+def array_portions(
     columns: ArraySchema | None, X: Any, y: Any, sample_weight: Any
 ) -> list[Portion]:
+    """Check arrays, and return their one portion, or none if they are empty."""
     names = target_names(y)
     if y is not None and not (y := as_numbers(y, "y")).ndim:
         y = y.reshape(1)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from slopewise.data.arrays import weight_unit
 from slopewise.data.block import Block
 from slopewise.data.dataset import Omissions
-from slopewise.data.schema import Schema
+from slopewise.data.schema import ArraySchema, Schema
 from slopewise.data.source import LARGEST_VALUE, MemorySource
 from slopewise.data.tables.growing import GrowingTable
 from slopewise.errors import InputError
@@ -20,7 +22,7 @@ from slopewise.numeric import Floats
 from slopewise.online import curve
 from slopewise.online.exact import MAX_EXACT_WIDTH, Exact
 from slopewise.online.learner import Learner, Levels, UnusableRow
-from slopewise.online.reading import Columns, Portion
+from slopewise.online.reading import Columns, Portion, array_portions
 from slopewise.online.settings import EXACT, Settings
 from slopewise.online.steppers import Experts, Filter, Textbook
 from slopewise.online.stochastic import Stochastic
@@ -102,6 +104,17 @@ class State:
             losses = self.learner.loss().value(block.targets.T - predictions)
             losses = losses[0] if len(losses) == 1 else losses.mean(axis=0)
             return replace(self, runs=curve.extended(self.runs, losses, block.weights))
+
+    def predict_sparse(self, X: Any) -> Floats | None:
+        """Predict without making a model, which takes long if it is wide. None if it cannot."""
+        columns, learner = self.columns, self.learner
+        if isinstance(columns, ArraySchema) and isinstance(learner, Stochastic) and X.ndim == 2:
+            no_targets = np.zeros((X.shape[0], columns.n_targets))
+            for portion in array_portions(columns, X, no_targets, None):
+                with suppress(UnusableRow):
+                    predictions = learner.predict(portion.block)  # type: ignore[arg-type]
+                    return predictions[0] if len(predictions) == 1 else predictions.T
+        return None
 
     def _in_own_unit(self, block: Block) -> Block:
         unit = self.weight_unit or 1.0

@@ -5,17 +5,17 @@ from __future__ import annotations
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, Self
 
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.data.compiled import vector
+from slopewise.data.compiled import SparseMatrix, vector
 from slopewise.data.dataset import Omissions
 from slopewise.data.matrix import ArrayMatrix
 from slopewise.data.schema import Schema
-from slopewise.data.source import BLOCK_CELLS, MemorySource, first_bad_value
+from slopewise.data.source import BLOCK_CELLS
 from slopewise.errors import DivergenceError, InputError
 from slopewise.fitting import loss_of
 from slopewise.formulas.losses import Huber, Loss, for_target
@@ -103,7 +103,7 @@ class Stochastic(Learner):
         # Either keep a copy to go back to, or make sure of the rows first: whichever costs less.
         size = sum(array.size for array in self.arrays.values())
         before = self.snapshot() if self.can_diverge or size < 16 * block.features.cells else None
-        if before is None and MemorySource(block).sum(first_bad_value):
+        if before is None and not all(_is_usable(chunk) for _, chunk in self._chunks(block, None)):
             raise UnusableRow
         try:
             self._take(block, predictions)
@@ -112,20 +112,31 @@ class Stochastic(Learner):
                 self.restore(before)
             raise
 
+    def predict(self, block: Block) -> Floats:
+        """Return a row of predictions for each target, at a cost that only the rows set."""
+        predictions = np.empty((self.n_targets, block.rows))
+        self._take(block.reweighted(np.zeros(block.rows)), predictions)
+        return predictions
+
     def _take(self, block: Block, predictions: Floats | None) -> None:
-        batch, no_shift = self._batch_size or block.rows, np.zeros(self.width)
+        for target, chunk in self._chunks(block, predictions):
+            if self._stepper(target, chunk)() < len(chunk.targets):
+                raise self._diverged() if _is_usable(chunk) else UnusableRow
+
+    def _chunks(self, block: Block, predictions: Floats | None) -> Iterator[tuple[int, Chunk]]:
+        """Yield each target's share of the rows, in whole batches, few enough to allow Ctrl-C."""
+        batch = self._batch_size or block.rows
         step = BLOCK_CELLS * block.rows // (block.features.cells + block.rows)
         step = max(step // batch, 1) * batch
         for start in range(0, block.rows, step):
             part = block.take(slice(start, start + step))
-            rows, weights = part.features.compiled().rows(no_shift)[0], vector(part.weights)
+            features = part.features.compiled()
+            no_shift = features.base if isinstance(features, SparseMatrix) else np.zeros(self.width)
+            rows = features.rows(no_shift)[0]
             for k in range(self.n_targets):
                 found = _NO_PREDICTIONS if predictions is None else predictions[k, start:]
-                chunk = Chunk(rows, vector(part.targets[:, k]), weights, found, VALUE_LIMIT)
-                if self._stepper(k, chunk)() < part.rows:
-                    raise (
-                        UnusableRow if MemorySource(part).sum(first_bad_value) else self._diverged()
-                    )
+                targets, weights = vector(part.targets[:, k]), vector(part.weights)
+                yield k, Chunk(rows, targets, weights, found, VALUE_LIMIT)
 
     def _diverged(self) -> DivergenceError:
         return DivergenceError(
@@ -184,3 +195,7 @@ class Stochastic(Learner):
             ),
             why_no_errors="one pass of stochastic descent does not reach the optimum",
         )
+
+
+def _is_usable(chunk: Chunk) -> bool:
+    return running.count_usable(chunk) == len(chunk.targets)

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from slopewise import progress
+from slopewise.data.arrays import is_sparse
 from slopewise.data.files import READING_OPTIONS, KindChanged, is_file_input
 from slopewise.data.tables.growing import GrowingTable
 from slopewise.errors import InputError, did_you_mean
@@ -109,6 +110,8 @@ class Online:
             return np.zeros(rows_in(X, reading))
         if not reading:
             prediction = (self._single_rows or self._for_single_rows()).predict(X)
+            if prediction is None and is_sparse(X):
+                prediction = self._begun.predict_sparse(X)
             if prediction is not None:
                 return prediction
         return self.model.predict(X, **reading)
