@@ -43,7 +43,7 @@ def peer_lasso(package, X, y, alpha, tol):
     return import_module(package).Lasso(alpha=alpha, tol=tol, max_iter=1000).fit(X, y)
 
 
-def dense_lasso(rows, width, fraction, memory=True):
+def dense_lasso(rows, width, fraction):
     X, y = few_signals(rows, width)
     alpha = largest_alpha(X, y) / fraction
     ours = partial(sw.fit, X, y, alpha=alpha, l1_ratio=1)
@@ -52,12 +52,12 @@ def dense_lasso(rows, width, fraction, memory=True):
         2,
         ours,
         {
-            "Lasso": lambda: Lasso(alpha, precompute=rows > width, max_iter=10**5).fit(X, y),
+            "Lasso": lambda: Lasso(alpha, precompute=rows > width).fit(X, y),
             "skglm": partial(peer_lasso, "skglm", X, y, alpha, 1e-3),
             "celer": partial(peer_lasso, "celer", X, y, alpha, 1e-5),
         },
         partial(excess_over, ours().coef, X, y, alpha),
-        input_bytes=X.nbytes * memory,
+        input_bytes=X.nbytes,
     )
 
 
@@ -69,8 +69,8 @@ def lasso():
 @row("lasso-shapes")
 def lasso_on_other_shapes():
     yield dense_lasso(30_000, 2000, 100)
-    yield dense_lasso(2000, 20_000, 10)
-    yield dense_lasso(1000, 10_000, 100, memory=False)
+    yield dense_lasso(1000, 10_000, 10)
+    yield dense_lasso(500, 5000, 100)
 
 
 @row("S14")
@@ -83,12 +83,17 @@ def cross_validation():
         """The contenders choose from different grids and folds, so only predictions compare."""
         return max(np.mean((new_y - answer.predict(new_X)) ** 2) / best - 1, 0)
 
-    for title, goal, l1_ratio, peer in [("lasso", 20, 1, LassoCV), ("ridge", 30, 0, RidgeCV)]:
+    same_strengths = len(y) * np.geomspace(1e3, 1e-6, 100)
+    for title, goal, l1_ratio, peer in [
+        ("lasso", 20, 1, LassoCV()),
+        ("ridge beside as many strengths", 30, 0, RidgeCV(same_strengths)),
+        ("ridge beside the peer's default three", 30, 0, RidgeCV()),
+    ]:
         yield Race(
-            f"{title} with alpha='cv', 200,000 x 300",
+            f"alpha='cv' on 200,000 x 300, {title}",
             goal,
             partial(sw.fit, X, y, alpha="cv", l1_ratio=l1_ratio),
-            {peer.__name__: partial(peer().fit, X, y)},
+            {type(peer).__name__: partial(peer.fit, X, y)},
             excess_on_new_rows,
             tolerance=1e-3,
             input_bytes=X.nbytes,
