@@ -33,6 +33,15 @@ def test_a_notebook_runs_without_warnings(examples, monkeypatch, name, pictures,
     assert not [output for output in outputs if "Warning" in output.get("text", "")]
 
 
+def test_system_identification_follows_the_change(examples):
+    command = [sys.executable, "-W", "error", "system_identification.py", "curves.png"]
+    printed = subprocess.check_output(command, cwd=examples, timeout=120, text=True)
+    stuck, *following = (float(line.split()[-6]) for line in printed.splitlines()[:3])
+    assert stuck > -10
+    assert max(following) < -45
+    assert (examples / "curves.png").stat().st_size
+
+
 def test_the_readme_picture_can_be_drawn_again(examples, penguins):
     command = [sys.executable, "-W", "error", "descent_picture.py", "again.png"]
     subprocess.run(command, check=True, cwd=examples, timeout=120)

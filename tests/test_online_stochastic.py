@@ -1,5 +1,7 @@
 """The one-pass methods: untuned descent, NLMS and the named rules."""
 
+import copy
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -36,6 +38,14 @@ def test_units_and_chunking_do_not_matter(method):
     assert_allclose(rescaled * 1e6, by_rows, rtol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["sgd", "adam"])
+@pytest.mark.parametrize("scale", [1e-100, 1e120])
+def test_extreme_scales_do_not_overflow(method, scale):
+    X, y = dense(300, 5)
+    expected = sw.Online(method).update(X, y).model.coef
+    assert_allclose(sw.Online(method).update(X * scale, y * scale).model.coef, expected, rtol=1e-6)
+
+
 def test_wide_sparse_rows_are_learnt_as_dense_ones_would_be():
     rng = np.random.default_rng(0)
     X = sparse.random_array((20_000, 1100), density=0.005, format="csr", rng=rng)
@@ -45,6 +55,13 @@ def test_wide_sparse_rows_are_learnt_as_dense_ones_would_be():
     assert_allclose(predictions[:500], sw.Online().run(X[:500].toarray(), y[:500]), atol=1e-12)
     assert online.model.score(X, y) > 0.98
     assert not online.model.certified
+    assert_allclose(online.predict(X[:9]), online.model.predict(X[:9]))
+    before, holed = online.model.params, X[:9].copy()
+    holed.data[-1] = np.nan
+    for use in (online.predict, lambda rows: online.update(rows, y[:9])):
+        with pytest.raises(sw.InputError, match="NaN"):
+            use(holed)
+    assert_array_equal(copy.copy(online).model.params, before)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

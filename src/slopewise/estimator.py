@@ -148,7 +148,10 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
 
     def _options(self) -> dict[str, Any]:
         values = vars(self)
-        return {name: values[name] for name in FIELDS if values[name] is not FIELDS[name].default}
+        given = {name: values[name] for name in FIELDS if values[name] is not FIELDS[name].default}
+        if self.alpha != "cv":  # scikit-learn sets cv on any estimator that has it.
+            given.pop("cv", None)
+        return given
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Hold `X` to scikit-learn's conventions on shapes and names. `fit` checks its values."""

@@ -49,10 +49,10 @@ class Exact(Learner):
         return {name: np.zeros(shape) for name, shape in shapes.items()}
 
     @cached_property
-    def _state(self) -> tuple[Floats, ...]:
-        """The first arguments of each kernel."""
-        size = self.width + self.n_targets
-        return *self.arrays.values(), np.zeros((size + 3, size))
+    def _state(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The first arguments of each kernel, which end with room to work in."""
+        root, columns, totals = self.arrays.values()
+        return root, columns, totals, np.zeros((len(root) + 3, len(root)))
 
     def _manner(self, levels: Levels) -> tuple[Integers, float, bool, float, float, float]:
         """The last arguments of the kernel that learns rows."""
@@ -76,7 +76,7 @@ class Exact(Learner):
         before = self.snapshot()
         try:
             if predictions is not None and levels.settled is not None:
-                self._run_settled(block, levels, predictions)
+                self._run_settled(block, levels.indicators, levels.settled, predictions)
                 predictions = None
             if predictions is not None and self.settings.options.has_l1:
                 self._run_by_solving(block, predictions)
@@ -90,7 +90,7 @@ class Exact(Learner):
 
     def _take_by_rotations(self, block: Block, levels: Levels, predictions: Floats | None) -> None:
         size, manner = self.width + self.n_targets, self._manner(levels)
-        step = max(BLOCK_CELLS // (16 * size), 1)
+        learn, step = partial(triangle.learn, *self._state), max(BLOCK_CELLS // (16 * size), 1)
         for start in range(0, block.rows, step):
             part = block.take(slice(start, start + step))
             values, weights = np.empty((part.rows, size)), np.empty(part.rows)
@@ -100,7 +100,7 @@ class Exact(Learner):
             )
             weights[:] = 1 if part.weights is None else part.weights
             found = _NO_PREDICTIONS if predictions is None else np.empty(part.targets.shape)
-            if triangle.learn(*self._state, values, weights, found, *manner) < part.rows:
+            if learn(values, weights, found, *manner) < part.rows:
                 raise UnusableRow
             if predictions is not None:
                 predictions[:, start : start + step] = found.T
@@ -114,7 +114,7 @@ class Exact(Learner):
             rows = part.weighted_rows
             if forget < 1:
                 counted = np.ones(part.rows) if part.weights is None else part.weights > 0
-                later = rows - np.cumsum(counted)
+                later = rows - np.cumsum(counted, dtype=np.float64)
                 part = part.reweighted(np.exp(np.maximum(later * math.log(forget), -600)))
             source = MemorySource(part)
             with threads.limit(), np.errstate(all="ignore"):
@@ -124,10 +124,11 @@ class Exact(Learner):
                 if rows:
                     self.merge(measured_root(source, moments), replace(moments, rows=rows))
 
-    def _run_settled(self, block: Block, levels: Levels, predictions: Floats) -> None:
+    def _run_settled(
+        self, block: Block, indicators: Sequence[range], settled: Integers, predictions: Floats
+    ) -> None:
         """Predict without the features that the model leaves out, on a copy."""
-        settled: Integers = levels.settled  # type: ignore[assignment]
-        spans = (np.searchsorted(settled, [span.start, span.stop]) for span in levels.indicators)
+        spans = (np.searchsorted(settled, [span.start, span.stop]) for span in indicators)
         fewer = Levels(tuple(range(*span) for span in spans))
         learner, step = self.rearranged(settled), max(BLOCK_CELLS // self.width, 1)
         for start in range(0, block.rows, step):
@@ -151,9 +152,11 @@ class Exact(Learner):
 
     def merge(self, root: Floats, moments: Moments) -> None:
         """Take in rows that are known by their moments and a root of their products."""
-        parts = (np.array(part, order="C") for part in (root, moments.shift, moments.offset))
+        root, shift, offset = (
+            np.array(x, order="C") for x in (root, moments.shift, moments.offset)
+        )
         fading = self.settings.forget**moments.rows
-        triangle.merge(*self._state, *parts, float(moments.weight), fading)
+        triangle.merge(*self._state, root, shift, offset, float(moments.weight), fading)
         self.arrays["totals"][_ROWS] += moments.rows
 
     def distrust(self, rounding: float, is_unproved: bool) -> None:

@@ -12,6 +12,7 @@ from slopewise.data.source import NARROW_WIDTH
 from slopewise.data.tables.growing import GrowingTable
 from slopewise.data.tables.schema import TableSchema
 from slopewise.errors import InputError
+from slopewise.formulas.losses import Huber
 from slopewise.methods import LOSS_PARAMETERS, METHOD_OPTIONS
 from slopewise.model.model import Model
 from slopewise.model.stream import Stream
@@ -40,8 +41,9 @@ def resumed_settings(
     given = {name: stored[name] for name in kept if name in stored}
     if model.alpha:
         given |= {"alpha": model.alpha, "standardize_penalty": model.standardize_penalty or "auto"}
-    if given.get("loss") == "huber" and not (stream and "delta" not in stored):
-        given["delta"] = np.ravel(model.loss[0]).squeeze().tolist()  # type: ignore[misc]
+    follows_errors = stream is not None and "delta" not in stored
+    if isinstance(model.loss, Huber) and "loss" in given and not follows_errors:
+        given["delta"] = np.squeeze(model.loss.delta).tolist()
     if stored.get("errors", "auto") is None:
         given["errors"] = None
     if forget is None:
@@ -88,19 +90,19 @@ def resumed_state(model: Model, settings: Settings) -> State:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The model's stream is damaged: {error}.") from error
     columns = _columns(model, name)
+    keys = model.schema.layout.keys if isinstance(model.schema, TableSchema) else []
     n_targets, width = model.params[:, :-1].shape
     learner = LEARNERS[name](settings, width, n_targets)
     if isinstance(learner, Stochastic):
         learner.start_at(model.params, model.rows_used)
         if isinstance(columns, GrowingTable):
-            places = {key: k for k, key in enumerate(model.schema.layout.keys)}  # type: ignore[attr-defined]
+            places = {key: k for k, key in enumerate(keys)}
             sources = np.array([places.get(key, -1) for key in columns.layout.keys])
             learner = learner.rearranged(sources)
         return State(columns, learner, 1.0, stream.curve if stream else curve.NO_RUNS)
     assert isinstance(learner, Exact)
     _take_moments(learner, model)
     if isinstance(columns, GrowingTable):
-        keys = model.schema.layout.keys  # type: ignore[attr-defined]
         return State(columns, learner.combined(columns.in_terms_of(keys)), 1.0, curve.NO_RUNS)
     return State(columns, learner, 0.0, curve.NO_RUNS)
 
@@ -126,7 +128,7 @@ def _take_moments(learner: Exact, model: Model) -> None:
     learner.merge(plain_root(moments.products)[0], moments)
     width = moments.width
     curvatures = plain_root(moments.products[:width, :width])[1]
-    varying = min(np.count_nonzero(moments.squares[:width] > 0), moments.rows - 1)
+    varying = min(int(np.count_nonzero(moments.squares[:width] > 0)), moments.rows - 1)
     # Only a fit that looked at the rows can tell a missing direction from a faint one.
     is_proved = len(curvatures) >= varying or bool(model.collinear or model.alpha)
     learner.distrust(16 * EPSILON / curvatures.min(initial=1) ** 0.5, not is_proved)

@@ -115,7 +115,7 @@ class DictRows(_Rows):
         )
         self._marked: list[int] = []
         self._rows, self._weight = 0, 0.0
-        self._tally = [[0] * table.layout.width, [0.0] * table.layout.width]
+        self._tally = [0] * table.layout.width, [0.0] * table.layout.width
 
     @staticmethod
     def serves(table: GrowingTable) -> bool:

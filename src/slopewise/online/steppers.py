@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -60,9 +61,10 @@ class Experts(Stochastic):
     def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
         options = self.settings.options
         (l1,), (l2,) = Penalty.elastic_net(float(options.alpha), options.l1_ratio, np.ones(1))
+        coef, columns, panel, totals = (array[target] for array in self.arrays.values())
         return partial(
             experts.experts,
-            *(array[target] for array in self.arrays.values()),
+            *(coef, columns, panel, totals),
             chunk,
             *self._loss_arguments(target),
             float(self.settings.memory),
@@ -92,9 +94,9 @@ class Filter(Stochastic):
     def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
         options = self.settings.options
         rate = float(options.learning_rate) if options.has_numeric_rate else _NLMS_RATE
-        state = (array[target] for array in self.arrays.values())
+        params, totals = (array[target] for array in self.arrays.values())
         forget = min(self.settings.forget, _NLMS_FORGET)
-        return partial(nlms, *state, chunk, rate, forget, options.fit_intercept)
+        return partial(nlms, params, totals, chunk, rate, forget, options.fit_intercept)
 
 
 class Textbook(Stochastic):
@@ -166,13 +168,14 @@ class Textbook(Stochastic):
         is_bare = not (is_scaled or options.alpha or options.average or batch > 1)
         steps = np.arange(-(-len(chunk.targets) // batch))
         rates = self._rates(totals[running.STEPS] + steps, rule)
-        step = partial(
-            textbook,
+        arguments: tuple[Any, ...] = (
             *(at, total if options.average else unused, columns, centre if is_scaled else unused),
-            *(np.zeros(self.width), totals, chunk, rates, *self._loss_arguments(target), rule),
-            *(batch, options.fit_intercept, not options.has_numeric_rate),
+            *(np.zeros(self.width), totals, chunk, rates),
+            *self._loss_arguments(target),
+            *(rule, batch, options.fit_intercept, not options.has_numeric_rate),
             is_bare and isinstance(rule, Plain),
         )
+        step = partial(textbook, *arguments)
         if options.schedule == "constant" and options.has_numeric_rate:
             return step
 

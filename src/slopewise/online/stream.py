@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -27,6 +28,8 @@ from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
 from slopewise.online.state import State, TooWide, max_width
 
 _DECLINE = SingleRows()
+# Quick predictions work in the learner's buffers. A thread that finds them busy asks the model.
+_BUFFERS = threading.Lock()
 
 
 class Online:
@@ -108,10 +111,13 @@ class Online:
         """Predict each row of `X` without learning it. Before any row, the predictions are 0."""
         if self._begun is None:
             return np.zeros(rows_in(X, reading))
-        if not reading:
-            prediction = (self._single_rows or self._for_single_rows()).predict(X)
-            if prediction is None and is_sparse(X):
-                prediction = self._begun.predict_sparse(X)
+        if not reading and _BUFFERS.acquire(blocking=False):
+            try:
+                prediction = (self._single_rows or self._for_single_rows()).predict(X)
+                if prediction is None and is_sparse(X):
+                    prediction = self._begun.predict_sparse(X)
+            finally:
+                _BUFFERS.release()
             if prediction is not None:
                 return prediction
         return self.model.predict(X, **reading)
@@ -173,7 +179,7 @@ class Online:
             raise InputError(f"An update takes no {name!r}. Give it to Online instead.{hint}")
         is_files = is_file_input(X)
         own = {k: x for k, x in settings.table.items() if is_files or k not in READING_OPTIONS}
-        read = open_rows(state and state.columns, X, y, weights, {**own, **table})
+        read = open_rows(state.columns if state else None, X, y, weights, {**own, **table})
         name = state.learner.name if state else settings.learner
         while True:
             # Reading starts again if a file's column turns out to be of another kind.
@@ -191,9 +197,8 @@ class Online:
                         raise
                     name = EXPERTS
         if after is not None:
-            if not (
-                state and after.learner is state.learner and after.columns is state.columns
-            ) or isinstance(self._single_rows, DictRows):
+            is_same = state is not None and after.learner is state.learner
+            if not (is_same and isinstance(self._single_rows, ArrayRows)):
                 self._single_rows = None
             self._begun, self._model = after, None
 
