@@ -43,7 +43,7 @@ class Reading:
     units: tuple[str, ...] = _option(list, "A unit to take off numbers, such as kg.", ())
     skip_bad_rows: bool = _option(bool, "Leave out rows with too many or too few fields.", False)
     skip_footer: int | None = _option(int, "The lines to leave out at the end, such as totals.")
-    sheet: str | None = _option(str, "The Excel sheet's name. By default the first with data.")
+    sheet: str | None = _option(str, "The Excel sheet's name. By default the first with a table.")
 
 
 READING_FIELDS = {option.name: option.metadata for option in fields(Reading)}
