@@ -16,6 +16,12 @@ def signal(rows):
     return X, X @ taps + 0.01 * rng.normal(size=rows), taps
 
 
+def as_rows(X, y):
+    """Pair each row with its target, as an array and as a dict."""
+    arrays = list(zip(X, y.tolist(), strict=True))
+    return arrays, [({f"x{k}": cell for k, cell in enumerate(x.tolist())}, t) for x, t in arrays]
+
+
 def tap_error(taps):
     return lambda coef: float(np.linalg.norm(coef - taps) / np.linalg.norm(taps))
 
@@ -56,21 +62,27 @@ def scikit_learn(chunks):
 def single_rows():
     X, y, taps = signal(SINGLE_ROWS)
     accuracy = {"error": tap_error(taps), "tolerance": 0.05}
-    arrays = list(zip(X, y.tolist(), strict=True))
-    dicts = [({f"x{k}": value for k, value in enumerate(x.tolist())}, y) for x, y in arrays]
+    arrays, dicts = as_rows(X, y)
     peers, count = {"river": river(dicts)}, f"{SINGLE_ROWS:,} calls of"
     yield Race(f"{count} Online('nlms').update", 1, ours(arrays, "nlms"), peers, **accuracy)
     chunks = [(X[k : k + 1], y[k : k + 1]) for k in range(SINGLE_ROWS)]
     work = each_of(chunks, sw.GDRegressor, "partial_fit", lambda made: made.coef_)
     yield Race(f"{count} partial_fit", 5, work, {"SGDRegressor": scikit_learn(chunks)}, **accuracy)
+
+
+@row("S18-rows")
+def other_single_rows():
+    """These and the chunks have no goal of their own, so each is set beside its peer."""
+    X, y, taps = signal(SINGLE_ROWS)
+    arrays, dicts = as_rows(X, y)
     for method, pieces, kind in (
         ("auto", arrays, "arrays"),
         ("sgd", arrays, "arrays"),
         ("nlms", dicts, "dicts"),
         ("auto", dicts, "dicts"),
     ):
-        title = f"{count} Online({method!r}).update on {kind}"
-        yield Race(title, 1, ours(pieces, method), peers, **accuracy)
+        title = f"{SINGLE_ROWS:,} calls of Online({method!r}).update on {kind}"
+        yield Race(title, 1, ours(pieces, method), {"river": river(dicts)}, tap_error(taps), 0.05)
 
 
 @row("S18-chunks")

@@ -101,9 +101,12 @@ def test_divergence_raises_and_keeps_the_state():
     X, y = sw.make_data(300, [3, -2])
     online = sw.Online("sgd", learning_rate=0.001).update(X, y)
     before = online.model.params
-    with pytest.raises(sw.DivergenceError, match="smaller learning_rate"):
-        online.update(X * 1000, y)
-    assert_array_equal(sw.Online.resume(online.model).model.params, before)
+    for rows, targets in ((X * 30, y), (X[0] * 1e4, y[0])):
+        with pytest.raises(sw.DivergenceError, match="smaller learning_rate"):
+            online.update(rows, targets)
+    with pytest.raises(sw.DivergenceError):
+        sw.Online("gd", learning_rate=1).update(X + 2000, y)
+    assert_array_equal(copy.copy(online).model.params, before)
     assert_allclose(online.predict(X[0]), X[0] @ before[0, :-1] + before[0, -1])
 
 

@@ -17,9 +17,9 @@ from slopewise.numeric import Floats
 
 # The places in `totals`: counts, typical sizes of the residuals and losses, and updates made.
 ROWS, WEIGHT, EARLIER_ROWS, SPREAD, TYPICAL_LOSS, STEPS = range(6)
-# The target's weighted mean and sum of squares, and the weighted sum of squared errors.
-TARGET_MEAN, TARGET_SQUARES, ERROR_SQUARES = range(6, 9)
-TOTALS = 9
+# The target's weighted mean and sum of squares, the errors' sum of squares, and the first error.
+TARGET_MEAN, TARGET_SQUARES, ERROR_SQUARES, FIRST_ERROR = range(6, 10)
+TOTALS = 10
 # The places in what is known of one column.
 SQUARES, TYPICAL_SQUARE = range(2)
 COLUMN_FACTS = 2

@@ -11,6 +11,7 @@ from slopewise.kernels.descent import Position, apply_step, offset_of, subtract_
 from slopewise.kernels.rows import add_row, dot, weight_of
 from slopewise.kernels.running import (
     EARLIER_ROWS,
+    FIRST_ERROR,
     ROWS,
     SPREAD,
     STEPS,
@@ -27,8 +28,8 @@ from slopewise.kernels.running import (
 )
 from slopewise.numeric import Floats
 
-# An error this many times the size of the targets is a divergence.
-_BLOW_UP = 1e10
+# A step has diverged if it raises an error to this many times the targets and the first error.
+_BLOW_UP = 1e3
 # The largest standardised coefficient that a column keeps when its size jumps.
 _PLAUSIBLE = 2.0
 
@@ -66,6 +67,15 @@ def _rescale(
     return length
 
 
+@inlined
+def _has_blown_up(
+    params: Floats, centre: Floats, totals: Floats, chunk: Chunk, i: int, before: float
+) -> bool:
+    after = chunk.targets[i] - offset_of(params, centre) - dot(chunk.rows, i, params)
+    size = abs(totals[TARGET_MEAN]) + math.sqrt(totals[TARGET_SQUARES] / totals[WEIGHT])
+    return not abs(after) <= max(abs(before), _BLOW_UP * (size + totals[FIRST_ERROR]))
+
+
 @kernel
 def textbook(
     at: Position,
@@ -88,7 +98,8 @@ def textbook(
     """Take a step after every `batch_size` rows and after the last. Stops if it has diverged.
 
     The columns are scaled unless `centre` is empty; `values` is zeros, as room for a row.
-    `total` sums the iterates unless it is empty. `is_cautious` shortens long rows' gradients.
+    `total` sums the iterates unless it is empty. `is_cautious` shortens long rows' gradients, which
+    keeps an automatic rate from diverging.
     """
     filled = steps = 0
     for i in range(len(chunk.targets)):
@@ -101,10 +112,8 @@ def textbook(
             if len(total) and totals[STEPS]:
                 chunk.predictions[i] = (total[-1] + dot(chunk.rows, i, total)) / totals[STEPS]
         error = target - prediction
-        size = abs(target) + math.sqrt(totals[TARGET_SQUARES]) + abs(totals[TARGET_MEAN])
-        if weight and totals[ROWS] > 1 and size and not abs(error) < _BLOW_UP * size:
-            return i
         if weight:
+            totals[FIRST_ERROR] = totals[FIRST_ERROR] or abs(error)
             factor = count_row(totals, target, error, weight)
             if len(centre):
                 if has_intercept and totals[ROWS] + totals[EARLIER_ROWS] == 1:
@@ -130,4 +139,6 @@ def textbook(
             for j in range(len(total)):
                 total[j] += at.params[j] if j < len(total) - 1 else offset_of(at.params, centre)
             filled, steps = 0, steps + 1
+            if not is_cautious and _has_blown_up(at.params, centre, totals, chunk, i, error):
+                return i
     return len(chunk.targets)

@@ -103,7 +103,10 @@ class Textbook(Stochastic):
     """A named update rule. With scaling, `params` are for the columns less `centre`."""
 
     name, by_feature = TEXTBOOK, ("params", "state", "total", "columns", "centre")
-    can_diverge = True
+
+    @property
+    def can_diverge(self) -> bool:
+        return self.settings.options.has_numeric_rate
 
     def _blank(self) -> dict[str, Floats]:
         size = self.width + 1

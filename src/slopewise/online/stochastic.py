@@ -40,7 +40,11 @@ class Stochastic(Learner):
     """
 
     by_feature: ClassVar[tuple[str, ...]]
-    can_diverge: ClassVar[bool] = False
+
+    @property
+    def can_diverge(self) -> bool:
+        """Whether a kernel can stop with the state already spoilt."""
+        return False
 
     def _zeros(self, **shapes: tuple[int, ...]) -> dict[str, Floats]:
         if self.width * self.n_targets > MAX_WIDTH:
@@ -96,7 +100,15 @@ class Stochastic(Learner):
         rows = ArrayMatrix(values).compiled().rows(np.zeros(self.width))[0]
         learn = Chunk(rows, vector(target), vector(weight), _NO_PREDICTIONS, VALUE_LIMIT)
         predict = learn._replace(weights=vector(np.zeros(1)), predictions=prediction)
-        calls = self._stepper(0, learn), self._stepper(0, predict)
+        step = self._stepper(0, learn)
+
+        def step_or_go_back() -> int:
+            before = self.snapshot()
+            if not (count := step()):
+                self.restore(before)
+            return count
+
+        calls = step_or_go_back if self.can_diverge else step, self._stepper(0, predict)
         return Port(values[0], target, weight, prediction, *calls)
 
     def learn(self, block: Block, levels: Levels, predictions: Floats | None = None) -> None:
