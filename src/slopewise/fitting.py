@@ -154,7 +154,7 @@ def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Opti
         omissions=dataset.omissions,
         quality=Quality.of(problem, squares.data_loss),
         collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
-        constant=tuple(np.flatnonzero(problem.scale[:-1] == 0).tolist()),
+        constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
         moments=source.moments() if keeps_moments else None,
         root=root_if_ill_conditioned(source, preconditioner) if keeps_moments else None,
         inference=inference,

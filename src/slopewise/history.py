@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -107,4 +108,4 @@ class Recorder:
         """Return the history up to `last`, which ends it whether or not it was recorded."""
         rows = [snapshot for _, snapshot in self._rows if snapshot.step < last.step]
         *columns, validation = map(np.array, zip(*rows, last, strict=True))
-        return History(*columns, None if np.isnan(validation[0]) else validation)  # type: ignore[call-arg]
+        return History(*columns, None if math.isnan(validation[0]) else validation)  # type: ignore[call-arg]

@@ -20,7 +20,9 @@ _OFFSET_SPREAD = 0.05
 
 def is_sparse(values: object) -> bool:
     """Tell whether this is a SciPy sparse matrix, without importing SciPy to find out."""
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+    if type(values) is np.ndarray or "scipy.sparse" not in sys.modules:
+        return False
+    return sys.modules["scipy.sparse"].issparse(values)
 
 
 def as_numbers(values: Any, name: str) -> Numbers:

@@ -74,11 +74,12 @@ class Source(ABC):
     def sum(self, function: Callable[[Block], Sum], min_rows: int = 1) -> Sum:
         """Read every row once and add up `function(block)`, always in the same order."""
         self.passes += 1
-        blocks, function = self.blocks(min_rows), quietly(function)
-        if isinstance(blocks, list) and len(blocks) == 1:
-            return function(blocks[0])
-        results = threads.ordered_map(lambda block: (block.rows, function(block)), blocks)
+        blocks = self.blocks(min_rows)
         with np.errstate(all="ignore"):
+            if isinstance(blocks, list) and len(blocks) == 1:
+                return function(blocks[0])
+            function = quietly(function)
+            results = threads.ordered_map(lambda block: (block.rows, function(block)), blocks)
             return reduce(add, self._with_progress(results))
 
     def _with_progress(self, results: Iterable[tuple[int, Sum]]) -> Iterator[Sum]:

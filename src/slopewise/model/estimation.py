@@ -34,6 +34,7 @@ _TIGHT_GAP = 1e-10
 _CLOSE_ENOUGH = 0.1
 # The relative error of a factor that is worth a pass to mend.
 _ROUGH_FACTOR = 1e-8
+_ZERO = np.zeros(1)
 
 
 class _NoErrors(Exception):
@@ -117,10 +118,10 @@ def _infer(
     rounding = min(256 * rounding, 1e-6)
 
     # With no intercept, this is the share of a constant that the columns can make up.
-    at_mean = exact.squared_norm(np.append(problem.mean, 0)[None])[0]
-    has_constant = problem.fit_intercept or bool(at_mean >= 1 - rounding)
+    at_mean = exact.squared_norm(np.concatenate([problem.mean, _ZERO])[None])
+    has_constant = problem.fit_intercept or bool(at_mean[0] >= 1 - rounding)
     total = problem.target_variance
-    variances = np.append(exact.inverse_diagonal, at_mean + 1) / (rows - rank)
+    variances = np.concatenate([exact.inverse_diagonal, at_mean + 1]) / (rows - rank)
     if null is not None:
         null = null / np.linalg.norm(null * exact.scale, axis=1, keepdims=True)
     if rank < len(variances):
