@@ -206,6 +206,16 @@ def test_goes_on_from_a_saved_fit(data, tmp_path):
     assert model.certified
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_goes_on_from_a_close_fit_of_collinear_columns(seed):
+    X = tame_data(seed=seed)[0]
+    X = np.column_stack([X, X[:, 0] + X[:, 1]])
+    y = X @ np.arange(5) + 1e-4 * np.random.default_rng(seed + 9).normal(size=len(X))
+    model = sw.Online.resume(sw.fit(X[:500], y[:500])).update(X[500:], y[500:]).model
+    assert_allclose(model.coef, sw.fit(X, y).coef, rtol=1e-8)
+    assert model.collinear == (0, 1, 4)
+
+
 def test_goes_on_from_a_fit_of_512_columns_but_no_more():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(700, 513)), rng.normal(size=700)

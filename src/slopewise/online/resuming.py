@@ -125,10 +125,9 @@ def _take_moments(learner: Exact, model: Model) -> None:
             raise InputError("The model's root is damaged.")
         learner.merge(root, moments)
         return
-    learner.merge(plain_root(moments.products)[0], moments)
-    width = moments.width
-    curvatures = plain_root(moments.products[:width, :width])[1]
-    varying = min(int(np.count_nonzero(moments.squares[:width] > 0)), moments.rows - 1)
+    root, curvatures = plain_root(moments)
+    learner.merge(root, moments)
+    varying = min(int(np.count_nonzero(moments.squares[: moments.width] > 0)), moments.rows - 1)
     # Only a fit that looked at the rows can tell a missing direction from a faint one.
     is_proved = len(curvatures) >= varying or bool(model.collinear or model.alpha)
     learner.distrust(16 * EPSILON / curvatures.min(initial=1) ** 0.5, not is_proved)

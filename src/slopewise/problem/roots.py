@@ -75,14 +75,26 @@ def _direction_sums(directions: Floats, moments: Moments, block: Block) -> tuple
     return curvature, bent
 
 
-def plain_root(products: Floats) -> tuple[Floats, Floats]:
-    """Return a root from the matrix alone, and the standardised curvatures that it holds.
+def plain_root(moments: Moments) -> tuple[Floats, Floats]:
+    """Return a root from the moments alone, and the standardised curvatures of the features.
 
-    A direction that rounding swamps is taken to be missing.
+    A direction that rounding swamps is taken to be missing. The targets come last, or a close fit
+    would blur which directions those are.
     """
-    sizes = np.sqrt(np.maximum(products.diagonal(), 0))
+    width, products = moments.width, moments.products
+    sizes = np.sqrt(np.maximum(moments.squares, 0))
     units = np.where(sizes > 0, sizes, np.inf)
-    curvatures, directions = np.linalg.eigh(products / units / units[:, None])
-    is_there = curvatures > 64 * EPSILON * max(curvatures[-1], 1)
-    curvatures = curvatures[is_there]
-    return np.sqrt(curvatures)[:, None] * directions.T[is_there] * sizes, curvatures
+    scaled = products / units / units[:, None]
+    curvatures, directions = _clear_directions(scaled[:width, :width])
+    upper = directions @ scaled[:width] / np.sqrt(curvatures)[:, None]
+    upper[:, :width] = directions * np.sqrt(curvatures)[:, None]
+    explained = upper[:, width:]
+    squares, mixes = _clear_directions(scaled[width:, width:] - explained.T @ explained)
+    lower = np.pad(mixes * np.sqrt(squares)[:, None], ((0, 0), (width, 0)))
+    return np.vstack([upper, lower]) * sizes, curvatures
+
+
+def _clear_directions(scaled: Floats) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(scaled)
+    is_there = values > 64 * EPSILON * max(values[-1], 1)
+    return values[is_there], vectors.T[is_there]
