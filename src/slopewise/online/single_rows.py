@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import struct
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,8 +98,10 @@ class DictRows(_Rows):
     def __init__(self, port: Port, table: GrowingTable) -> None:
         super().__init__(port)
         self._table, recipe, kinds = table, table.survey.recipe, table.survey.kinds
+        self._recipe = recipe
         self._empty = [name for name in recipe.inputs if kinds[name] == EMPTY]
         self._levels: dict[str, dict[Any, int]] = {}
+        self._placeholders: list[int] = []
         numbers = {}
         for position, ((factor,), (level,)) in enumerate(table.layout.keys):
             if kinds[factor.column] == CATEGORY:
@@ -106,13 +110,14 @@ class DictRows(_Rows):
                 if level is not None and _WHOLE_NUMBER.fullmatch(level):
                     positions.setdefault(int(level), position)
             elif kinds[factor.column] == EMPTY:
-                port.features[position] = PLACEHOLDER
+                self._placeholders.append(position)
             else:
                 numbers[factor.column] = position
         self._numbers = list(numbers)
-        self._places = (
-            np.array([*numbers.values()], np.intp) if self._empty else slice(len(numbers))
-        )
+        # Packing checks and writes the numbers in one go, leaving the places of empty columns.
+        places = set(numbers.values())
+        slots = ("d" if k in places else "8x" for k in range(max(places, default=-1) + 1))
+        self._pack = partial(struct.Struct("".join(slots)).pack_into, port.features.data, 0)
         self._marked: list[int] = []
         self._rows, self._weight = 0, 0.0
         self._tally = [0] * table.layout.width, [0.0] * table.layout.width
@@ -131,16 +136,17 @@ class DictRows(_Rows):
         if type(x) is not dict:
             return False
         try:
-            numbers = list(map(x.__getitem__, self._numbers))
+            self._pack(*map(x.__getitem__, self._numbers))
+            if not (self._levels or self._empty):
+                return True
             marked = [levels[_level(x[name])] for name, levels in self._levels.items()]
             if self._empty and any(_level(x[name]) is not None for name in self._empty):
                 return False
-        except KeyError:
-            return False
-        if not _NUMBERS.issuperset(map(type, numbers)):
+        except (KeyError, struct.error):
             return False
         features = self._port.features
-        features[self._places] = numbers
+        for position in self._placeholders:
+            features[position] = PLACEHOLDER
         for position in self._marked:
             features[position] = 0
         for position in marked:
@@ -149,14 +155,14 @@ class DictRows(_Rows):
         return True
 
     def learn(self, x: Any, y: Any, weight: Any) -> bool:
-        recipe = self._table.survey.recipe
+        recipe = self._recipe
         if type(x) is not dict:
             return False
         if y is None:
             y = x.get(recipe.targets[0])
         if weight is None and recipe.weights is not None:
             weight = x.get(recipe.weights) or 0
-        if not super().learn(x, y, weight):
+        if not _Rows.learn(self, x, y, weight):
             return False
         weight = 1.0 if weight is None else float(weight)
         self._rows += 1
