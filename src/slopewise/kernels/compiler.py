@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # nothing, which lets them do without reference counts (`_nrt`) in their inner loops.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
 _INLINED = _OPTIONS | {"forceinline": True}
+_SECONDS_BEFORE_NOTICE = 0.5
 
 
 def _source_digest() -> str:
@@ -67,10 +69,11 @@ def bridge(function: Function) -> Function:
 
 
 class _CompilationNotice(event.Listener):
-    """Explain the pause when a kernel takes long to compile. Numba compiles one at a time."""
+    """Explain the pause once compilations add up to a long one. Numba compiles one at a time."""
 
     def __init__(self) -> None:
-        self._timers: list[threading.Timer] = []
+        self._running: list[tuple[threading.Timer, float]] = []
+        self._patience = _SECONDS_BEFORE_NOTICE
         self._said = False
 
     def _say(self) -> None:
@@ -83,12 +86,15 @@ class _CompilationNotice(event.Listener):
 
     def on_start(self, compilation: event.Event) -> None:
         if self._concerns_us(compilation) and has_audience():
-            self._timers.append(threading.Timer(0.5, self._say))
-            self._timers[-1].start()
+            timer = threading.Timer(self._patience, self._say)
+            self._running.append((timer, time.monotonic()))
+            timer.start()
 
     def on_end(self, compilation: event.Event) -> None:
-        if self._concerns_us(compilation) and self._timers:
-            self._timers.pop().cancel()
+        if self._concerns_us(compilation) and self._running:
+            timer, began = self._running.pop()
+            timer.cancel()
+            self._patience -= time.monotonic() - began
 
 
 event.register("numba:compile", _CompilationNotice())
