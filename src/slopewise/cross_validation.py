@@ -12,7 +12,7 @@ from slopewise.data.folds import Folds
 from slopewise.data.loading import Dataset
 from slopewise.data.source import Source
 from slopewise.errors import ConvergenceWarning, InputError, warn
-from slopewise.formulas.losses import Quantile
+from slopewise.formulas.losses import NAMED_LOSSES, Quantile
 from slopewise.model.paths import ValidationCurve
 from slopewise.numeric import Floats
 from slopewise.options import Options
@@ -39,12 +39,6 @@ _MAX_EXTRA_DECADES = 9
 # ...and ends early, if fits cost passes, once the loss is this share above its least.
 _RISEN = 0.02
 _MAX_KEPT_FOLDS = 20
-_MEASURES = {
-    "squared": "mean squared error",
-    "huber": "mean Huber loss",
-    "quantile": "mean quantile loss",
-    "epsilon_insensitive": "mean epsilon-insensitive loss",
-}
 
 
 def with_some_alpha(dataset: Dataset, options: Options) -> Options:
@@ -139,7 +133,8 @@ class CrossValidation:
         self._losses.append(losses[:, : len(weights)])
         shares = np.divide(weights, sum(weights))
         options = self._options
-        measure = "mean absolute error" if options.finds_delta else _MEASURES[options.loss]
+        scored = "absolute error" if options.finds_delta else NAMED_LOSSES[options.loss].title
+        measure = f"mean {scored}"
         return ValidationCurve(self._alphas, np.vstack(self._losses), shares, measure)
 
     def _trials(self) -> Iterable[_Trial]:

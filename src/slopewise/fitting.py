@@ -14,7 +14,7 @@ from slopewise import progress, threads, validation
 from slopewise.data.loading import TABLE_OPTIONS, Dataset, load
 from slopewise.data.source import Source
 from slopewise.errors import ConvergenceWarning, InputError, did_you_mean, warn
-from slopewise.formulas.losses import EpsilonInsensitive, Huber, Loss, Quantile, Squared
+from slopewise.formulas.losses import NAMED_LOSSES, Loss, Squared
 from slopewise.methods import METHODS
 from slopewise.model import estimation
 from slopewise.model.model import Model, Quality
@@ -114,17 +114,14 @@ def pose(source: Source, options: Options) -> Problem:
 
 def loss_of(options: Options, n_targets: int) -> Loss:
     """Return the loss that the options name. Huber's delta is 1 until it has been found."""
-    match options.loss:
-        case "huber":
-            deltas = np.array(1 if options.delta is None else options.delta, float).reshape(-1, 1)
-            if len(deltas) not in (1, n_targets):
-                raise InputError(f"delta has {len(deltas)} values, but y has {n_targets} columns.")
-            return Huber(deltas.item() if len(deltas) == 1 else deltas)
-        case "quantile":
-            return Quantile(float(options.quantile or 0.5))
-        case "epsilon_insensitive":
-            return EpsilonInsensitive(float(options.epsilon or 0.0))
-    return Squared()
+    named = NAMED_LOSSES[options.loss]
+    parameters: list[Any] = []
+    for name, default in zip(named.formula._fields, named.defaults, strict=True):
+        values = np.array(options.given.get(name, default), float).reshape(-1, 1)
+        if len(values) not in (1, n_targets):
+            raise InputError(f"{name} has {len(values)} values, but y has {n_targets} columns.")
+        parameters.append(values.item() if len(values) == 1 else values)
+    return named.formula(*parameters)
 
 
 def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Options) -> Model:
@@ -172,8 +169,8 @@ def warn_if_short(model: Model, options: Options) -> None:
         advice.append("let the rate decay more slowly")
     if options.method != "auto":
         advice.append("use method='auto', which needs no tuning")
-    elif not model.certified:
-        advice.append("add a small penalty such as alpha=1e-6")
+    elif not options.has_budget:  # It gave up by itself, so more steps would not help.
+        advice = ["leave out columns that nearly repeat others", "raise alpha"]
     warn(
         f"The fit stopped after {model.history.step[-1]:,} steps with a gap of {model.gap:.2g}, "
         f"short of tol={options.tol:g}: its loss may be that share above the best possible. To "

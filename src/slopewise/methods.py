@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-SMOOTH_LOSSES = ("squared", "huber")
-LOSSES = (*SMOOTH_LOSSES, "quantile", "epsilon_insensitive")
+from slopewise.formulas.losses import NAMED_LOSSES
+from slopewise.formulas.rules import RULES, NamedRule
+
+LOSSES = tuple(NAMED_LOSSES)
+SMOOTH_LOSSES = tuple(name for name, loss in NAMED_LOSSES.items() if loss.is_smooth)
 # The options that belong to one loss each.
-LOSS_PARAMETERS = {"delta": "huber", "quantile": "quantile", "epsilon": "epsilon_insensitive"}
+LOSS_PARAMETERS = {
+    option: name for name, loss in NAMED_LOSSES.items() for option in loss.formula._fields
+}
 
 # The options that only some methods take.
 _STEP_OPTIONS = ("learning_rate", "schedule", "decay", "sampling", "average", "precondition")
@@ -43,16 +48,17 @@ class Method(NamedTuple):
         return loss in self.losses and (self.l1 or not l1)
 
 
+def _with_rule(rule: NamedRule) -> Method:
+    own = (name for name in METHOD_OPTIONS if name in rule.formula._fields)
+    return Method(rule.title, (*_BATCH_OPTIONS, *own), adaptive=rule.adaptive_rate is not None)
+
+
 METHODS = {
     "auto": Method("preconditioned descent"),
     "gd": Method("batch gradient descent", _STEP_OPTIONS),
     "minibatch": Method("mini-batch gradient descent", _BATCH_OPTIONS, batch_size=32),
     "sgd": Method("stochastic gradient descent", _STEP_OPTIONS, batch_size=1),
-    "momentum": Method("gradient descent with momentum", (*_BATCH_OPTIONS, "beta1")),
-    "nesterov": Method("Nesterov's momentum", (*_BATCH_OPTIONS, "beta1")),
-    "adagrad": Method("AdaGrad", _BATCH_OPTIONS, adaptive=True),
-    "rmsprop": Method("RMSProp", (*_BATCH_OPTIONS, "beta2"), adaptive=True),
-    "adam": Method("Adam", METHOD_OPTIONS, adaptive=True),
+    **{name: _with_rule(rule) for name, rule in RULES.items()},
     "svrg": Method("SVRG", _BATCH_OPTIONS, batch_size=1, losses=SMOOTH_LOSSES),
     "cg": Method("conjugate gradients", ("precondition",), losses=("squared",), l1=False),
     "lbfgs": Method("L-BFGS", ("precondition",), losses=SMOOTH_LOSSES, l1=False),

@@ -97,8 +97,35 @@ class EpsilonInsensitive(NamedTuple):
         return Hinge(-self.epsilon, -2.0, 0.0), Hinge(self.epsilon, 0.0, 2.0)
 
 
-RobustLoss: TypeAlias = Huber | Quantile | EpsilonInsensitive
-Loss: TypeAlias = Squared | RobustLoss
+class NamedLoss(NamedTuple):
+    """A loss as `loss=` offers it.
+
+    Attributes:
+        formula: Its class. Each field is the option of the same name.
+        title: Its name in summaries and plots.
+        defaults: The value of each field whose option is not given.
+        is_smooth: Whether its slope is continuous, and rises no faster than the squared loss's.
+    """
+
+    formula: type[Loss]
+    title: str
+    defaults: tuple[float, ...] = ()
+    is_smooth: bool = False
+
+
+Loss: TypeAlias = Squared | Huber | Quantile | EpsilonInsensitive
+
+NAMED_LOSSES = {
+    "squared": NamedLoss(Squared, "squared error", is_smooth=True),
+    "huber": NamedLoss(Huber, "Huber loss", (1.0,), is_smooth=True),
+    "quantile": NamedLoss(Quantile, "quantile loss", (0.5,)),
+    "epsilon_insensitive": NamedLoss(EpsilonInsensitive, "epsilon-insensitive loss", (0.0,)),
+}
+
+
+def name_of(loss: Loss) -> str:
+    """Return the value of `loss=` that asks for a loss of this kind."""
+    return next(name for name, named in NAMED_LOSSES.items() if isinstance(loss, named.formula))
 
 
 def for_target(loss: Any, target: int) -> Any:

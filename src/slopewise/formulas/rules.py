@@ -96,13 +96,28 @@ class Adam(NamedTuple):
         return 1 / (np.sqrt(state[1, j] / (1 - self.beta2 ** float(step))) + self.eps)
 
 
+class NamedRule(NamedTuple):
+    """A rule as `method=` offers it.
+
+    Attributes:
+        formula: Its class. Fields called `beta1` and `beta2` are set by those options.
+        title: Its name in a summary.
+        adaptive_rate: If it moves each coefficient by about its rate, whatever the gradient's
+            size, a rate that suits standardised columns and targets.
+    """
+
+    formula: type[Rule]
+    title: str
+    adaptive_rate: float | None = None
+
+
 Rule: TypeAlias = Plain | Momentum | Nesterov | AdaGrad | RMSProp | Adam
 
 # Every other method that takes steps takes plain ones.
-RULES: dict[str, type[Rule]] = {
-    "momentum": Momentum,
-    "nesterov": Nesterov,
-    "adagrad": AdaGrad,
-    "rmsprop": RMSProp,
-    "adam": Adam,
+RULES = {
+    "momentum": NamedRule(Momentum, "gradient descent with momentum"),
+    "nesterov": NamedRule(Nesterov, "Nesterov's momentum"),
+    "adagrad": NamedRule(AdaGrad, "AdaGrad", adaptive_rate=1.0),
+    "rmsprop": NamedRule(RMSProp, "RMSProp", adaptive_rate=0.03),
+    "adam": NamedRule(Adam, "Adam", adaptive_rate=0.1),
 }

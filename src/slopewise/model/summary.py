@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from slopewise.formulas.losses import EpsilonInsensitive, Huber, Quantile
+from slopewise.formulas.losses import NAMED_LOSSES, name_of
 from slopewise.numeric import Integers
 
 if TYPE_CHECKING:
@@ -110,14 +110,12 @@ def _method(model: Model) -> str:
 
 
 def _loss(model: Model) -> str:
-    match model.loss:
-        case Huber(delta):
-            return "Huber, delta " + ", ".join(f"{one:.6g}" for one in np.ravel(delta))
-        case Quantile(quantile):
-            return f"quantile {quantile:g}"
-        case EpsilonInsensitive(epsilon):
-            return f"epsilon-insensitive, epsilon {epsilon:g}"
-    return "squared error"
+    title = NAMED_LOSSES[name_of(model.loss)].title.removesuffix(" loss")
+    parameters = [
+        f"{name} " + ", ".join(f"{one:g}" for one in np.ravel(values))
+        for name, values in model.loss._asdict().items()
+    ]
+    return ", ".join(parameters if title in model.loss._fields else [title, *parameters])
 
 
 def _penalty(model: Model) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.data.source import NARROW_WIDTH, Source
-from slopewise.formulas.losses import Huber
+from slopewise.methods import SMOOTH_LOSSES
 from slopewise.numeric import Floats, ratio
 from slopewise.options import Options
 from slopewise.problem.certificates import ridge_bound
@@ -68,7 +68,7 @@ def plan_grid(problem: Problem, options: Options) -> Grid:
         per_decade = 33 if is_cheap else 11 if problem.is_squared else 8
     else:
         curvatures = scale**2 / penalty.l2[:-1]
-        if not (problem.is_squared or isinstance(problem.loss, Huber)):
+        if options.loss not in SMOOTH_LOSSES:
             curvatures /= flat.data_loss.max() or 1  # These losses bend over a residual's length.
         top, bottom = 1e3 * curvatures.max(), 1e-6 * curvatures[matters].min()
         per_decade = 11 if is_cheap else 4
@@ -82,7 +82,7 @@ def _best_constant(problem: Problem, options: Options) -> Evaluation:
         return problem.evaluate(problem.constant_model())
     # No loss is steeper than this, so no coefficient can overcome this much L1 penalty.
     squares = problem.target_variance + (0 if problem.fit_intercept else problem.target_mean**2)
-    steepest = 4 * math.sqrt(squares.max() or 1) if isinstance(problem.loss, Huber) else 2.0
+    steepest = 4 * math.sqrt(squares.max() or 1) if options.loss in SMOOTH_LOSSES else 2.0
     stiff = Problem(problem.source, problem.loss, problem.fit_intercept, steepest, 1.0, True)
     return PathSolver(stiff, stiff.constant_model(), automatically(options)).solve(steepest).point
 

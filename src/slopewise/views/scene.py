@@ -17,7 +17,8 @@ from slopewise.data.loading import Dataset, load
 from slopewise.data.source import Source
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.fitting import fit_dataset, pose, split_options
-from slopewise.formulas.losses import EpsilonInsensitive, Huber, Quantile, Squared
+from slopewise.formulas.losses import NAMED_LOSSES, Squared, name_of
+from slopewise.methods import LOSS_PARAMETERS
 from slopewise.model.model import Model
 from slopewise.numeric import Floats
 from slopewise.options import Options
@@ -25,14 +26,8 @@ from slopewise.problem.objective import Problem
 from slopewise.views.runs import Run, as_subject
 from slopewise.views.sample import Sample, stand_in
 
-_LOSSES: dict[type, tuple[str, str]] = {
-    Squared: ("squared", "mean squared error"),
-    Huber: ("huber", "Huber loss"),
-    Quantile: ("quantile", "quantile loss"),
-    EpsilonInsensitive: ("epsilon_insensitive", "epsilon-insensitive loss"),
-}
 _OBJECTIVE = ("alpha", "l1_ratio", "standardize_penalty", "fit_intercept")
-_OF_A_BARE_HISTORY = (*_OBJECTIVE, "loss", "delta", "quantile", "epsilon")
+_OF_A_BARE_HISTORY = (*_OBJECTIVE, "loss", *LOSS_PARAMETERS)
 # A fit with a gap this small is drawn as the optimum.
 _EXACT_GAP = 1e-6
 
@@ -72,7 +67,7 @@ class Scene:
             has_intercept = not is_pinned or (self.runs[0].is_custom and self._has_spare_parameter)
             return self._stated if has_intercept else self._stated.changed(fit_intercept=False)
         stated = {name: getattr(model, name) for name in _OBJECTIVE} | model.loss._asdict()
-        return Options(stated | {"loss": _LOSSES[type(model.loss)][0]})
+        return Options(stated | {"loss": name_of(model.loss)})
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -261,4 +256,5 @@ def loss_name(model: Model | None) -> str:
     """Say what a history's `loss` is."""
     if model is None:
         return "loss"
-    return _LOSSES[type(model.loss)][1] + (" + penalty" if model.alpha else "")
+    title = NAMED_LOSSES[name_of(model.loss)].title
+    return "mean " * isinstance(model.loss, Squared) + title + " + penalty" * bool(model.alpha)

@@ -15,6 +15,7 @@ from slopewise.data.loading import Dataset
 from slopewise.data.schema import ArraySchema
 from slopewise.data.source import NARROW_WIDTH
 from slopewise.fitting import fit_dataset, pose
+from slopewise.methods import LOSS_PARAMETERS
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 from slopewise.solvers.classic.coordinates import coordinates
@@ -31,7 +32,7 @@ def slider_data(scene: Scene) -> dict[str, Any] | None:
     source, is_own = problem.source, problem.is_squared and not problem.has_l1
     if not is_own:
         ridge = {"alpha": problem.alpha * (1 - problem.l1_ratio), "l1_ratio": 0.0}
-        unset = dict.fromkeys(["delta", "quantile", "epsilon", "errors"])
+        unset = dict.fromkeys([*LOSS_PARAMETERS, "errors"])
         options = scene.options.changed(loss="squared", **ridge, **unset)
         dataset = Dataset(source, ArraySchema(source.width, source.n_targets))
         problem, best = (

@@ -6,15 +6,14 @@ import math
 
 import numpy as np
 
-from slopewise.formulas.rules import AdaGrad, Adam, Momentum, Nesterov, RMSProp, Rule
+from slopewise.formulas.rules import RULES, AdaGrad, Momentum, Nesterov, Rule
 from slopewise.formulas.schedules import Schedule
 from slopewise.numeric import Floats
 from slopewise.problem.certificates import Bound
 from slopewise.problem.objective import Evaluation
 from slopewise.solvers.classic.curvature import Curvature
 
-# For standardised columns and targets. These rules move each coefficient by about their rate.
-_ADAPTIVE_RATES: dict[type, float] = {AdaGrad: 1.0, RMSProp: 0.03, Adam: 0.1}
+_ADAPTIVE_RATES = {one.formula: one.adaptive_rate for one in RULES.values() if one.adaptive_rate}
 # An epoch need shrink the slowest error by no more than this power of e. Faster only adds noise.
 _DECAYS_PER_EPOCH = 8
 # A step forward removes at least this share of the distance to the optimum.

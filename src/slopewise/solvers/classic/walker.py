@@ -16,7 +16,7 @@ _ALL = slice(None)
 def update_rule(options: Options) -> Rule:
     """Return the method's rule, with any decay rates that the user gave."""
     betas = {name: float(options.given[name]) for name in {"beta1", "beta2"} & set(options.given)}
-    return RULES.get(options.method, Plain)(**betas)
+    return RULES[options.method].formula(**betas) if options.method in RULES else Plain()
 
 
 class Walker:
