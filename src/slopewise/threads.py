@@ -6,6 +6,7 @@ its threading layer. Kernels that release the GIL, on an ordinary pool, do neith
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -13,7 +14,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -54,7 +54,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_after_fork)
 
 
-@cache
+@functools.cache
 def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
     """Searching is slow, so it is repeated only once SciPy has brought a BLAS of its own."""
     return ThreadpoolController().select(user_api="blas").lib_controllers
@@ -86,6 +86,15 @@ class limit:
             self._process.active_fits -= 1
             if not self._process.active_fits:
                 self._process.restore_blas()
+
+
+class cached_property(functools.cached_property[Result]):
+    """For a value that may take a pass. Python 3.11's own would hold one lock for all instances."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def available() -> int:

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +24,7 @@ from slopewise.numeric import Floats, ratio
 from slopewise.problem.certificates import ROUNDING, Bound, bound, cautious_estimate
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner, whole_gram
+from slopewise.threads import cached_property
 
 # Gives a slope for each row of a block, within the range that the loss allows.
 Slopes: TypeAlias = Callable[[Block], Floats]

@@ -8,7 +8,7 @@ entry is the prediction at the columns' means. There the intercept is independen
 from __future__ import annotations
 
 from copy import copy
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from slopewise.data.source import Source
 from slopewise.formulas.losses import Loss, Squared
 from slopewise.formulas.penalties import Penalty, soft_threshold
 from slopewise.numeric import EPSILON, Floats, ratio, row_dots
+from slopewise.threads import cached_property
 
 # A loss that is this much smaller than the terms it was added up from has lost too many digits.
 _CANCELLATION = 1e5

@@ -69,7 +69,7 @@ def coordinate_ascent(problem: Problem, params: Floats) -> Steps:
             np.average(np.abs(r), weights=whole.weights) + 0.01 * problem.target_variance[0] ** 0.5
         )
         strength = weakest ** abs(np.sin(np.pi * done / _ROUNDS_PER_CYCLE))
-        strength *= min(is_awake.sum() / source.rows, 1) * (high - low) / 2 / (size or 1)
+        strength *= min((is_awake.sum() + 1) / source.rows, 1) * (high - low) / 2 / (size or 1)
         anchor = np.maximum(strength * squares * np.where(is_awake, 1, _ASLEEP) - 2 * l2, 0)
         give = ratio(1.0 * (squares > 0), anchor + 2 * l2)
         free = (pull + anchor * coef) * give

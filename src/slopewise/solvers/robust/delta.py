@@ -33,9 +33,11 @@ Improve = Callable[[Floats], tuple[Floats, bool]]
 
 def with_default_delta(problem: Problem) -> Problem:
     """Give a Huber problem its `delta`, and the fit that was found on the way as its `pilot`."""
+    parts, together = split(problem)
     with np.errstate(all="ignore"):
-        deltas, params = zip(*map(_settle, split(problem)), strict=True)
+        deltas, params = zip(*together([partial(_settle, part) for part in parts]), strict=True)
     problem.loss = Huber(deltas[0] if len(deltas) == 1 else np.array(deltas)[:, None])
+    vars(problem).pop("baseline", None)  # One that is known belongs to another delta.
     problem.pilot = np.concatenate(params)
     return problem
 

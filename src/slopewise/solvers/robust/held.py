@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -132,7 +133,8 @@ def _moments(weights: Floats, block: Block) -> Moments:
     return Block(block.features, block.targets[:, :0], own).moments()
 
 
-class HeldSlopes(NamedTuple):
+@dataclass(frozen=True)
+class HeldSlopes:
     """A dual solution: `values` for the rows at `positions`, and `others` or zero for the rest."""
 
     positions: Integers

@@ -70,7 +70,13 @@ class InteriorPoint:
         start: The parameters to begin from.
         pull: The mean of `u * [x, 1]` that the other rows contribute.
         objective: Roughly the whole objective, if there are other rows.
+
+    Attributes:
+        deviation: A typical deviation of the rows' targets.
+        is_solved: Whether the steps ended at the optimum.
     """
+
+    is_solved = False
 
     def __init__(
         self,
@@ -85,7 +91,7 @@ class InteriorPoint:
         self._terms, self._side = Terms(problem, rows), choose_side(problem, freedom, rows)
         self._reach = Rounded.of(problem.loss).reach
         self._is_linear = not (self._reach or problem.penalty.l2.any())
-        self._deviation = _typical_deviation(rows.targets)
+        self.deviation = _typical_deviation(rows.targets)
         self._steepness = self._terms.width[self._terms.of_rows].sum()
         self._t = self._terms.arguments(start)
         self._state = self._best_dual = self._centred_start()
@@ -105,7 +111,7 @@ class InteriorPoint:
     def with_zeros(self) -> Floats:
         """Return the parameters, less what the barrier alone keeps from zero."""
         state, terms, own = self._state, self._terms, self._terms.of_penalty
-        size = np.abs(self._t[own]) / self._deviation
+        size = np.abs(self._t[own]) / self.deviation
         room = np.minimum(state.below[own], state.above[own]) / terms.width[own]
         zeros = terms.sparse[size <= np.minimum(room, _LARGEST_ZERO)]
         step = state.step.copy()
@@ -113,7 +119,7 @@ class InteriorPoint:
         return self._problem.move(self._start, step[None])
 
     def steps(self, farthest: float = np.inf) -> Iterator[None]:
-        """Take steps until they gain nothing, or go `farthest` deviations of the target."""
+        """Take steps until they gain nothing, or move the predictions by `farthest`."""
         problem, sparse = self._problem, self._terms.sparse
         # The imbalance in each column that would cost the certificate all of its worth.
         ruinous = 0.1 * self._steepness * problem.scale
@@ -131,15 +137,16 @@ class InteriorPoint:
             if flaw <= least_flaw or unbalanced > _BALANCED:
                 self._best_dual, least_flaw = state, flaw
             stalls = stalls + 1 if length < _STALLED_STEP else 0
-            is_lost = np.linalg.norm(state.step * problem.scale) > farthest * self._deviation
-            if (state.gap <= enough and unbalanced <= _BALANCED) or stalls > _MAX_STALLS or is_lost:
+            is_lost = np.linalg.norm(state.step * problem.scale) > farthest
+            self.is_solved = state.gap <= enough and unbalanced <= _BALANCED
+            if self.is_solved or stalls > _MAX_STALLS or is_lost:
                 return
 
     def _goal(self) -> tuple[float, float]:
         """Return the size of the objective, and the gap that is small enough beside it."""
         problem, terms, params = self._problem, self._terms, self.params
         loss: Any = problem.loss
-        far = _MOST_DEVIATIONS * self._deviation + loss.hinges()[-1].kink
+        far = _MOST_DEVIATIONS * self.deviation + loss.hinges()[-1].kink
         most = (loss.value(far) + loss.value(-far)) * terms.shares.sum()
         objective = loss.value(terms.residuals(self._t)) @ terms.shares
         objective = min(max(objective + problem.penalty.value(params)[0], self._objective), most)
@@ -155,7 +162,7 @@ class InteriorPoint:
         # Too small a product would pin the slopes before they balance, and the steps would stall.
         objective = np.abs(t) @ width + problem.penalty.l2 @ self._start[0] ** 2
         distance = max(objective / self._steepness + self._reach, problem.blur(self._start)[0])
-        product = (distance or self._deviation) * width[self._terms.of_rows].mean()
+        product = (distance or self.deviation) * width[self._terms.of_rows].mean()
         # The two multipliers differ by t, and their reciprocals add up to width / product.
         level = product / width
         smaller = level * (1 + level / (np.hypot(t / 2, level) + np.abs(t / 2)))

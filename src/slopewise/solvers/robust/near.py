@@ -49,24 +49,21 @@ def finish_near_kinks(
     start = point.params
     held = RoundedSlopes(rounded, Residuals.at(problem, start))
     blocks, positions, pull = source.sum(partial(_near_rows, held, share))
-    free = np.empty(0, np.intp)
-    for _ in range(_MAX_ROUNDS):
-        if sum(map(len, positions)) == len(free):
-            return
+    for _ in range(_MAX_ROUNDS if blocks else 0):
         rows = HeldRows(blocks, np.concatenate(positions), problem.centre)
-        solver = InteriorPoint(
-            problem, freedom, rows, start, pull / problem.weight, float(point.loss[0])
-        )
-        for _ in solver.steps(_FARTHEST):
+        solver = InteriorPoint(problem, freedom, rows, start, pull / problem.weight, point.loss[0])
+        for _ in solver.steps(_FARTHEST * max(solver.deviation, rounded.reach)):
             pass
         params, order = solver.with_zeros(), np.argsort(rows.positions)
-        free = rows.positions[order]
-        yield Progress(params, _TITLE, slopes=HeldSlopes(free, solver.slopes[order], held))
-        slack = 4 * float(problem.blur(params)[0]) + 1e-10 * rounded.reach
-        find_wronged = partial(
-            _wronged_rows, held, Residuals.at(problem, params), free, slack, room / source.rows
-        )
-        more_blocks, more_positions, freed = source.sum(find_wronged)
+        free, after = rows.positions[order], Residuals.at(problem, params)
+        slack = 4 * float(problem.blur(params)[0]) + 1e-8 * min(rounded.reach, solver.deviation)
+        wronged = partial(_wronged_rows, held, after, free, slack, room / source.rows)
+        more_blocks, more_positions, freed = source.sum(wronged)
+        # A proof any sooner could pass on an objective that a few wild targets have inflated.
+        if not more_blocks:
+            if solver.is_solved:
+                yield Progress(params, _TITLE, slopes=HeldSlopes(free, solver.slopes[order], held))
+            return
         blocks, positions, pull = blocks + more_blocks, positions + more_positions, pull - freed
 
 
@@ -93,6 +90,8 @@ def _wronged_rows(
     is_wronged = block.weigh(error > 1e-12 * np.abs(u))
     is_wronged[find(block, free)[0]] = False
     rows = np.flatnonzero(is_wronged)
+    if not len(rows):
+        return [], [], 0.0
     soonest: Floats = held.rounded.distance(before[rows]) / np.abs(r - before)[rows]
     rows = np.sort(rows[np.argsort(on_host(soonest))[: int(share * block.rows) + 64]])
     slopes = np.zeros(block.rows)

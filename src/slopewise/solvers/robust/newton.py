@@ -64,7 +64,8 @@ class Newton:
             return curvature.inverse(2 * l2)(pull)[None]
         coef = survey.point.params[0, :-1]
         best = minimise_quadratic_l1(curvature.matrix / 2, -curvature.reduced(pull), coef, l1, l2)
-        step, signs = best - coef, np.sign(coef)
+        signs = np.sign(coef)
+        step: Floats = best - coef
         if (np.sign(best) == signs).all():
             # The penalty is linear here. Solving for the step itself keeps its small digits.
             slope = l1 * signs - curvature.reduced(pull)

@@ -114,7 +114,7 @@ def quasi_newton(gap: DualityGap, start: Floats) -> Steps:
     proved, spent = 1.0, 0
     for done in range(1, _MAX_STEPS + 1):
         has_moved, point = solver.advance(), solver.point
-        hope, spent = float(ratio(gap.imbalance(point), point.loss)[0]), spent + 1
+        hope, spent = gap.imbalance(point) / (float(point.loss[0]) or 1), spent + 1
         if rounded.is_exact:
             is_due = hope < _WORTH_PROVING * proved or (hope < _ENOUGH and spent > 2)
         else:

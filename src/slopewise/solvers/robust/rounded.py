@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -39,7 +40,8 @@ class Progress(NamedTuple):
 Steps: TypeAlias = Iterator[Progress]
 
 
-class Influence(NamedTuple):
+@dataclass(frozen=True)
+class Influence:
     """Gives how many ordinary rows each row of a block counts for in the fit, and at least one.
 
     A row of a rare level is all that fixes its coefficient, so its residual is the last to settle.
@@ -113,7 +115,8 @@ class Rounded(NamedTuple):
         return reduce(np.minimum, (np.abs(r - hinge.kink) for hinge in self.hinges))
 
 
-class Residuals(NamedTuple):
+@dataclass(frozen=True)
+class Residuals:
     """Gives a block's residuals at one point, or after a step too small to add to it."""
 
     centred: Floats
@@ -131,7 +134,8 @@ class Residuals(NamedTuple):
         return r[0]
 
 
-class RoundedSlopes(NamedTuple):
+@dataclass(frozen=True)
+class RoundedSlopes:
     """The dual solution that belongs to a point of a rounded loss."""
 
     rounded: Rounded

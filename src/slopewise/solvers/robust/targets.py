@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.data.moments import Moments
+from slopewise.data.moments import Marginals, Moments
+from slopewise.data.sharing import SharedSource
 from slopewise.data.source import MappedSource, Source
-from slopewise.formulas.losses import for_target
+from slopewise.formulas.losses import Huber, for_target
+from slopewise.methods import default_tolerance
 from slopewise.numeric import Floats
 from slopewise.problem.certificates import Bound
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
 from slopewise.solvers.robust.plans import one_target
 
+Together: TypeAlias = Callable[[Sequence[Callable[[], Any]]], list[Any]]
+
 
 class _OneTarget(MappedSource):
     """A source with only one of its targets, and what is known of it already."""
 
-    def __init__(self, base: Source, target: int) -> None:
+    def __init__(self, base: Source, target: int, known: Moments | Marginals) -> None:
         super().__init__(base, partial(_take_target, target))
-        self.n_targets, self._target = 1, target
-        known = base.marginals()
+        self.n_targets = 1
         kept = np.append(np.arange(base.width), base.width + target)
-        rows = kept if isinstance(known, Moments) else [0, 1 + target]
+        rows = kept if isinstance(known, Moments) else np.array([0, 1 + target])
         own = replace(
             known,
             shift=known.shift[kept],
@@ -45,32 +49,41 @@ def _take_target(target: int, block: Block) -> Block:
     return block._replace(targets=block.targets[:, target : target + 1])
 
 
-def split(problem: Problem) -> list[Problem]:
-    """Return a problem for each target."""
-    if problem.source.n_targets == 1:
-        return [problem]
-    parts = [problem.on(_OneTarget(problem.source, k)) for k in range(problem.source.n_targets)]
+def split(problem: Problem) -> tuple[list[Problem], Together]:
+    """Return a problem for each target, and what runs functions of them on shared passes."""
+    source = problem.source
+    if source.n_targets == 1:
+        return [problem], lambda works: [works[0]()]
+    shared = SharedSource(source)
+    parts = [problem.on(_OneTarget(shared, k, source.marginals())) for k in range(source.n_targets)]
     for k, part in enumerate(parts):
         part.loss = for_target(problem.loss, k)
         part.pilot = None if problem.pilot is None else problem.pilot[k : k + 1]
-    return parts
+    return parts, shared.together
 
 
 def robust(problem: Problem, start: Floats) -> Iterates:
     """Step every target that is not finished, until all are."""
-    solvers = [one_target(part, start[k : k + 1]) for k, part in enumerate(split(problem))]
-    latest = [next(solver) for solver in solvers]
-    yield _joined(latest, 0)
-    while any(news := [next(solver, None) for solver in solvers]):
+    parts, together = split(problem)
+    solvers = [one_target(part, start[k : k + 1]) for k, part in enumerate(parts)]
+    steps = [partial(next, solver, None) for solver in solvers]
+    latest = together(steps)
+    yield _joined(problem, latest, 0)
+    while any(news := together(steps)):
         latest = [new or old for new, old in zip(news, latest, strict=True)]
-        yield _joined(latest, 1)
+        yield _joined(problem, latest, 1)
 
 
-def _joined(iterates: Sequence[Iterate], steps: int) -> Iterate:
+def _joined(problem: Problem, iterates: Sequence[Iterate], steps: int) -> Iterate:
     if len(iterates) == 1:
         return iterates[0]
     point = Evaluation(*map(np.concatenate, zip(*(one.point for one in iterates), strict=True)))
     excess, gaps, certified, settled = zip(*(one.bound for one in iterates), strict=True)
-    bound = Bound(np.concatenate(excess), max(gaps), all(certified), all(settled))
+    # An exact fit's gap can stay large, and must not keep the other targets from converging.
+    tol = default_tolerance(
+        "auto", "huber" if isinstance(problem.loss, Huber) else "quantile", False
+    )
+    are_done = (is_settled or gap <= tol for is_settled, gap in zip(settled, gaps, strict=True))
+    bound = Bound(np.concatenate(excess), max(gaps), all(certified), any(settled) and all(are_done))
     reachable = max(one.reachable for one in iterates)
     return iterates[-1]._replace(point=point, bound=bound, steps=steps, reachable=reachable)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,8 @@ _MAX_ROUNDS = 50
 _COPIED_SHARE, _FEW_CELLS = 0.15, 2**21
 
 
-class _OnColumns(NamedTuple):
+@dataclass(frozen=True)
+class _OnColumns:
     columns: Integers
     slopes: Slopes
 
@@ -59,7 +60,7 @@ def on_working_sets(problem: Problem, params: Floats) -> Steps:
 
 def _solve(problem: Problem, columns: Integers, params: Floats) -> tuple[Floats, Slopes | None]:
     part, places = problem.on(_narrowed(problem, columns)), np.append(columns, -1)
-    gap, result, slopes = DualityGap(part, True), np.zeros(params.shape), None
+    gap, result, slopes = DualityGap(part, True), np.zeros_like(params), None
     for progress in with_gram(gap, part.measure(params[:, places])):
         if progress.slopes is not None:
             result[:, places], slopes = progress.params, _OnColumns(columns, progress.slopes)
