@@ -8,8 +8,8 @@ from typing import Any
 from slopewise.data.arrays import as_block, is_sparse
 from slopewise.data.dataset import Dataset, Omissions
 from slopewise.data.remote import is_dask, is_dask_frame, is_remote
-from slopewise.data.schema import ArraySchema, Schema, refuse_table_options
-from slopewise.data.source import source_of
+from slopewise.data.schema import ArraySchema, Schema, own_source, refuse_table_options
+from slopewise.data.source import Source, source_of
 from slopewise.data.tables import TABLE_OPTIONS, is_table, target_names
 from slopewise.errors import InputError
 from slopewise.options import Options
@@ -21,6 +21,9 @@ def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: 
     """Check the user's data and wrap it. `table` holds any of `TABLE_OPTIONS`."""
     if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
         return X
+    if isinstance(X, Source):
+        source = own_source(X, y=y, sample_weight=sample_weight, cluster=options.cluster, **table)
+        return Dataset(source, ArraySchema(source.width, source.n_targets))
     if is_remote(X):
         return _load_remote(X, y, sample_weight, table, options)
     if is_table(X):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -78,6 +79,9 @@ class ArraySchema(Schema):
         if _is_frame_or_files(data):
             return self._for_table(data, reading).encode(data, keep, **reading)
         refuse_table_options({"keep": keep or None, **reading})
+        if isinstance(data, Source):
+            self._check_width(data.width)
+            return (Encoded(block.features) for block in data.blocks())
         features = as_matrix(data)
         if features.shape == (self.width, 1) and self.width > 1 and _is_flat(data):
             features = as_matrix(as_numbers(data, "X")[None])
@@ -99,6 +103,8 @@ class ArraySchema(Schema):
             from slopewise.data.remote.arrays import array_source
 
             source = array_source(data, y, sample_weight)
+        elif isinstance(data, Source):
+            source = own_source(data, y=y, sample_weight=sample_weight)
         else:
             source = source_of(as_block(data, y, sample_weight))
         self._check_width(source.width)
@@ -132,6 +138,14 @@ class ArraySchema(Schema):
             raise InputError(
                 f"The model was fitted on {self.width:,} columns, but X has {width:,}."
             )
+
+
+def own_source(source: Source, **beside: Any) -> Source:
+    """Take a source that was passed as `X`. The copy keeps each fit's sums to that fit."""
+    for name, value in beside.items():
+        if value is not None:
+            raise InputError(f"A source brings all its own columns, so leave {name} out.")
+    return copy(source)
 
 
 def refuse_table_options(options: Mapping[str, Any]) -> None:
