@@ -17,7 +17,6 @@ from slopewise.formulas.penalties import soft_threshold
 from slopewise.numeric import Floats, Integers, ratio
 from slopewise.problem.duality import slope_range
 from slopewise.problem.objective import Problem
-from slopewise.solvers.robust.held import HeldSlopes
 from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, Steps
 
 _TITLE = "dual coordinate ascent"
@@ -56,18 +55,17 @@ def coordinate_ascent(problem: Problem, params: Floats) -> Steps:
     squares = (problem.scale**2 + rest**2) * (problem.scale > 0)
     data = vector(whole.targets[:, 0]), vector(whole.weights), (low, high, loss.hinges()[-1].kink)
     slopes, pull, generator = np.zeros(source.rows), np.zeros(len(l1)), np.random.default_rng(0)
-    dual, before = HeldSlopes(np.arange(source.rows), slopes), None
+    dual, before = partial(_own, slopes), None
     weakest = _WEAKEST_BESIDE_RIDGE if l2.any() else _WEAKEST
     for done in range(1, _MAX_ROUNDS + 1):
-        r = np.concatenate(source.sum(partial(_residuals, Residuals.at(problem, params))))
-        unsettled, before = _unsettled(loss, whole.weights, slopes, r, before), r
+        now = Residuals.at(problem, params)
+        size, parts = source.sum(partial(_review, loss, slopes, now, before))
+        unsettled, before = np.concatenate(parts), now
         coef = problem.centred(params)[0]
         coef[-1] -= coef @ rest
 
         is_awake = ((coef != 0) | (np.abs(pull) >= 0.9 * l1)) & (squares > 0)
-        size = (
-            np.average(np.abs(r), weights=whole.weights) + 0.01 * problem.target_variance[0] ** 0.5
-        )
+        size = size / problem.weight + 0.01 * problem.target_variance[0] ** 0.5
         strength = weakest ** abs(np.sin(np.pi * done / _ROUNDS_PER_CYCLE))
         strength *= min((is_awake.sum() + 1) / source.rows, 1) * (high - low) / 2 / (size or 1)
         anchor = np.maximum(strength * squares * np.where(is_awake, 1, _ASLEEP) - 2 * l2, 0)
@@ -90,14 +88,18 @@ def coordinate_ascent(problem: Problem, params: Floats) -> Steps:
         yield Progress(params, _TITLE, slopes=dual, has_tried=has_tried)
 
 
-def _residuals(residuals: Residuals, block: Block) -> list[Floats]:
-    return [residuals(block)]
+def _own(slopes: Floats, block: Block) -> Floats:
+    return slopes[block.start : block.start + block.rows]
 
 
-def _unsettled(
-    loss: Any, weights: Floats | None, slopes: Floats, r: Floats, before: Floats | None
-) -> Integers:
-    """Return the rows whose slope is wrong, or that another round might carry over a kink."""
-    reach = np.inf if before is None else 3 * np.average(np.abs(r - before), weights=weights)
-    is_open = (np.abs(slopes - loss.slope(r)) > 1e-9) | (Rounded.of(loss).distance(r) <= reach)
-    return np.flatnonzero(is_open if weights is None else is_open & (weights > 0))
+def _review(
+    loss: Any, slopes: Floats, now: Residuals, before: Residuals | None, block: Block
+) -> tuple[float, list[Integers]]:
+    """Sum the residuals' sizes, and list the rows whose slope is wrong or may soon be."""
+    r = now(block)
+    reach = np.inf
+    if before is not None:
+        reach = 3 * block.weigh(np.abs(r - before(block))).sum() / (block.weight or 1)
+    is_wrong = np.abs(_own(slopes, block) - loss.slope(r)) > 1e-9
+    is_open = block.weigh(is_wrong | (Rounded.of(loss).distance(r) <= reach))
+    return float(block.weigh(np.abs(r)).sum()), [block.start + np.flatnonzero(is_open)]

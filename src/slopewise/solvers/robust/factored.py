@@ -31,6 +31,7 @@ _MAX_NEWTON_STEPS, _MAX_PROOFS = 500, 4
 # Newton's steps give way to interior points on all the rows, later where that takes more memory.
 _STEPS_BEFORE_INTERIOR, _ROWS_FOR_ANOTHER_STEP = 20, 10_000
 _MOST_HELD_ROWS, _MOST_HELD_CELLS = 2**21, 2**24
+_LONG_ROW = 150
 _MOST_SHRINKING, _MOST_GROWTH = 5, 4
 # After a step this small, relative to the residuals, a proof is expected to succeed.
 _FINAL_STEP = 1e-7
@@ -42,7 +43,7 @@ def room_for(source: Source) -> int:
     """Return how many rows to hold at once: enough to settle every coefficient, and few to copy."""
     is_dense = source.cells == source.rows * source.width
     beside_gram = 0 if is_dense else source.width**2 // 20
-    return max(4000, 20 * source.width, min(source.rows // 50, 50_000), beside_gram)
+    return max(4000, 20 * source.width, min(source.rows // 100, 50_000), beside_gram)
 
 
 def least_squares(problem: Problem, gram: Preconditioner) -> Floats:
@@ -79,12 +80,15 @@ def _factored(problem: Problem, gram: Preconditioner, params: Floats) -> Steps:
     source, is_smooth = problem.source, Rounded.of(problem.loss).reach > 0
     rows, room = source.marginals().rows, room_for(source)
     steps: Steps = iter(())
-    if rows > 2 * room:
+    # Beside long rows in memory, a state for each takes less than a copy of some.
+    are_long = source.cells > _LONG_ROW * source.rows and source.in_memory() is not None
+    are_many = rows > (5 if are_long else 2) * room
+    if are_many:
         steps = _Continuation(problem, gram, room).steps(params)
     elif is_smooth and not (problem.has_l1 and rows < 3 * source.width):
         # With fewer rows for each column, most of the steps would go on guessing the zeros.
         steps = _Continuation(problem, gram, 0).steps(params)
-    if rows > 2 * room and not _can_hold(source):
+    if are_many and not _can_hold(source):
         yield from steps
         return
     for progress in islice(steps, _STEPS_BEFORE_INTERIOR + rows // _ROWS_FOR_ANOTHER_STEP):

@@ -12,11 +12,11 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.data.matrix import ArrayMatrix, dense_matrix
 from slopewise.data.moments import Moments
-from slopewise.data.source import MemorySource, Source
+from slopewise.data.source import BLOCK_CELLS, MemorySource, Source
 from slopewise.numeric import Floats, Integers
 from slopewise.problem.duality import Slopes
 
-# Sparse rows or tables are joined into one dense matrix up to this many columns a stored value.
+# A few rows are joined into one dense matrix, if it has up to this many columns a stored value.
 _MOST_FILL = 4
 
 
@@ -50,7 +50,7 @@ class HeldRows:
         self.positions, self.centre = positions[self._live], centre
         self._source: Source = _Pieces(blocks)
         rows, width = self._source.rows, len(centre)
-        if len(blocks) > 1 and rows * width <= _MOST_FILL * self._source.cells:
+        if len(blocks) > 1 and rows * width <= min(_MOST_FILL * self._source.cells, BLOCK_CELLS):
             values = np.concatenate([block.features.to_array() for block in blocks])
             blocks = [Block(dense_matrix(values), targets[:, None])]
         if len(blocks) == 1:

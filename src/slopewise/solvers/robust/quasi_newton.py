@@ -22,7 +22,7 @@ from slopewise.solvers.robust.newton import first_reach
 from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
 
 _TITLE = "L-BFGS on standardised columns"
-_MEMORY = 6
+_MEMORY = 5
 _MAX_TRIALS = 20
 _STEPS_FOR_PRECISION, _MAX_STEPS = 500, 5000
 # A proof is a pass, so it waits until it promises this much more than the last, or enough.
@@ -67,12 +67,14 @@ class QuasiNewton:
         (l1, l2), coef = problem.penalty, point.params
         steepest = point.gradient + l1 * np.sign(coef)
         steepest = np.where(coef == 0, soft_threshold(steepest, l1), steepest) * (problem.scale > 0)
-        is_free, pairs = (coef != 0) | (steepest != 0) | (l1 == 0), self._pairs
+        is_free = (coef != 0) | (steepest != 0) | (l1 == 0)
         if not is_free.all():
-            masked = ((step * is_free, change * is_free) for step, change in pairs)
-            pairs = deque(pair for pair in masked if np.vdot(*pair) > 0)
+            for step, change in self._pairs:
+                step *= is_free
+                change *= is_free
+            self._pairs = deque((pair for pair in self._pairs if np.vdot(*pair) > 0), _MEMORY)
         unit = ratio(2.0 * (problem.scale > 0), self._curvature * problem.scale**2 + 2 * l2)
-        direction = -inverse_hessian_times(steepest, pairs, partial(np.multiply, unit))
+        direction = -inverse_hessian_times(steepest, self._pairs, partial(np.multiply, unit))
         side = np.where(coef == 0, -np.sign(steepest), np.sign(coef)) * (l1 > 0)
         length = 1.0
         for _ in range(_MAX_TRIALS):
