@@ -120,6 +120,15 @@ def test_inputs_with_no_fit_are_refused(name, rows):
         sw.fit(**case)
 
 
+def test_a_huge_column_does_not_swamp_a_ridge_with_few_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 120)), rng.normal(size=40)
+    X[:, 0] = 1.7e18 + rng.uniform(0, 3.6e12, 40)
+    model = sw.fit(X, y, alpha=1.0)
+    assert model.status == "converged"
+    assert true_gap(model, X, y, alpha=1.0) < 1e-10
+
+
 def test_collinear_and_constant_columns_are_named_and_share_evenly():
     case = CASES["duplicated_columns"]()
     case["X"] = np.c_[case["X"], np.full(len(case["y"]), 7.0)]

@@ -194,6 +194,50 @@ def test_the_rate_that_a_divergence_names_is_stable(data, method):
     assert model.history.loss[-1] < model.history.loss[0]
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"validation": 0.2, "patience": 3}, {"schedule": "exponential", "max_steps": 9}],
+)
+def test_early_stopping_and_schedules_hide_no_divergence(data, options):
+    with pytest.raises(sw.DivergenceError):
+        sw.fit(*data, learning_rate=1.5 * sw.stability(*data).max_learning_rate, **options)
+
+
+def test_an_overshoot_at_a_stable_rate_is_no_divergence():
+    options = {"method": "momentum", "learning_rate": 1.899, "fit_intercept": False}
+    overshot = sw.fit([-1, 1], [-1, 1], max_steps=15, **options).history.loss
+    assert overshot[-1] > 100 * overshot[0]
+    assert sw.fit([-1, 1], [-1, 1], **options).status == "converged"
+
+
+def test_descend_notices_a_slow_divergence():
+    def gradient(w, x, y):
+        return 2 * np.mean((w * x - y) * x)
+
+    sw.descend(gradient, [0], [-1, 1], [-1, 1], learning_rate=0.99, max_steps=20)
+    with pytest.raises(sw.DivergenceError, match="overshoots"):
+        sw.descend(gradient, [0], [-1, 1], [-1, 1], learning_rate=1.01, max_steps=20)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_without_a_tolerance_every_method_spends_its_budget(data, method):
+    assert sw.fit(*data, method=method, tol=None, max_steps=60).history.step[-1] == 60
+
+
+@pytest.mark.parametrize("precondition", ["none", "scale", "full"])
+def test_a_preconditioner_needs_no_method(data, precondition):
+    model = sw.fit(*data, precondition=precondition)
+    assert (model.method, model.status) == ("cg", "converged")
+
+
+def test_a_callback_changes_nothing_by_accident(data):
+    def careless(row):
+        row.coef[:] = 0
+        return row.coef
+
+    assert true_gap(sw.fit(*data, method="gd", callback=careless), *data) < 1e-10
+
+
 def test_a_callback_sees_each_row_and_can_stop(data):
     seen = []
 

@@ -37,6 +37,8 @@ _DEFAULT_EPOCHS = 100
 _EARLY_BATCHES = 5
 # The growth by the end that shows a divergence, with a loss that confirms it and without.
 _CONFIRMED_GROWTH, _UNCONFIRMED_GROWTH = 3.0, 1e3
+# Plain steps on all rows have diverged once this many in a row each reverse a growing gradient.
+_SWINGS = 3
 _NO_BOUND = Bound(np.full(1, np.nan), math.nan, certified=False)
 
 
@@ -129,7 +131,7 @@ class _Task:
                 f"are {self._X.shape} and {self._y.shape}."
             )
         self.early_sizes: list[Floats] = []
-        self._first_loss = math.nan
+        self._first_loss, self._swings = math.nan, 0
 
     def shaped(self, params: Floats) -> Floats:
         """A walker's last column is an intercept, which is not in use here."""
@@ -142,13 +144,16 @@ class _Task:
         point = self._point(walker.position, np.zeros((1, size + 1)))
         self._first_loss = abs(point.loss[0])
         stop = yield Iterate(point, _NO_BOUND, float(options.learning_rate), steps=0)
+        gradient, is_plain = point.gradient, batches.is_whole and options.method not in RULES
         while True:
             done = walker.age
             for step in range(done, stop):
                 rows: slice | Integers = slice(None)
                 if not batches.is_whole:
                     ((_, rows),) = batches.draw(batches.rows_in(step, 1))
-                gradient = self._batch_gradient(walker.position, rows, step + 1)
+                before, gradient = gradient, self._batch_gradient(walker.position, rows, step + 1)
+                swung = is_plain and np.vdot(gradient, before) < -np.vdot(before, before)
+                self._swings = self._swings + 1 if swung else 0
                 rate = options.learning_rate * schedule.factor(step)
                 walker.step(gradient, rate)
                 if step < (1 if batches.is_whole else _EARLY_BATCHES):
@@ -194,9 +199,12 @@ class _Task:
         return float(ratio(_sizes(params, gradient), early).min())
 
     def check(self, iterate: Iterate, is_last: bool) -> None:
-        growth = self._growth(iterate.point.params, iterate.point.gradient)
+        gradient = iterate.point.gradient
+        growth = self._growth(iterate.point.params, gradient)
         if not is_last:
             has_diverged = growth > HOPELESS
+        elif self._swings >= _SWINGS and np.linalg.norm(gradient) > self.early_sizes[0][1]:
+            raise Diverged("Each step overshoots more than the last. Lower the learning rate.")
         elif self._loss:
             is_far_off = not iterate.point.loss[0] <= FAR_OFF * self._first_loss
             has_diverged = is_far_off and growth > _CONFIRMED_GROWTH

@@ -151,7 +151,8 @@ class OptionFields:
         "auto",
         *("auto", "none", "scale", "full"),
         help="Descend on raw, standardised or whitened columns. 'auto' is 'none' with a numeric "
-        "rate, else 'scale'. Results are always in the data's own units.",
+        "rate, else 'scale'. With no method, a choice means 'cg', or failing that 'lbfgs' or 'gd'. "
+        "Results are always in the data's own units.",
     )
     sampling: str = _option(
         "shuffle",
@@ -207,6 +208,8 @@ class OptionFields:
 
 FIELDS = {option.name: option for option in fields(OptionFields)}
 _DEFAULTS = {name: option.default for name, option in FIELDS.items()}
+# The methods that stand in for "auto" when the user chooses the preconditioner, the best first.
+_UNTUNED = ("cg", "lbfgs", "gd")
 _DEFAULT_DECAY = {"exponential": 0.95, "inverse": 0.5}
 
 
@@ -256,6 +259,9 @@ class Options(OptionFields):
         vars(self).update(self.given)  # The class holds the defaults.
         if self.method == "auto" and self.has_numeric_rate:
             self.method = "gd" if self.batch_size is None else "minibatch"
+        elif self.method == "auto" and "precondition" in self.given:
+            able = (name for name in _UNTUNED if METHODS[name].serves(self.loss, self.has_l1))
+            self.method = next(able)
         if self.given:
             self._check_method()
             self._check_pairs()

@@ -91,6 +91,7 @@ class Settings:
                 "standardize_penalty with these steps. Use method='auto' or plain 'sgd'",
             ),
             (options.precondition == "full", "precondition='full'. Use method='auto' for that"),
+            (self.method not in STREAM_METHODS, "precondition with method='auto'. Leave it out"),
             (
                 options.precondition == "none" and not options.has_numeric_rate,
                 "precondition='none' without a learning_rate, as it cannot look ahead for one",

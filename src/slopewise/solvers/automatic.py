@@ -67,6 +67,10 @@ def direct(problem: Problem, point: Evaluation) -> Iterates:
     whole = source.in_memory() if has_few_rows(source) and can_factor(source) else None
     if whole is not None:
         return row_space_newton(problem, whole.take(slice(None)), point)
+    return _whole(problem, point)
+
+
+def _whole(problem: Problem, point: Evaluation) -> Iterates:
     return newton(problem, whole_gram(problem), point)
 
 
@@ -106,6 +110,9 @@ def _plans(problem: Problem) -> Iterator[partial[Iterates]]:
         elif problem.alpha and not is_dense(source) and affordable > 20:
             yield partial(_scaled, max_steps=affordable)
     yield partial(direct)
+    if problem.alpha and has_few_rows(source) and source.width <= MAX_FACTOR_WIDTH:
+        # A penalty fixes the columns' units, so on the rows' side a huge one can swamp the rest.
+        yield partial(_whole)
 
 
 def _levels_to_absorb(source: Source) -> range | None:

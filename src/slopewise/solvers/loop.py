@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Generator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -142,12 +143,14 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
         if not within_tick and recorder.wants(tick):
             recorder.add(tick, snapshot)
         is_row = not within_tick or step == max_steps
-        if options.callback and step and is_row and options.callback(snapshot):
+        if options.callback and step and is_row and _asks_to_stop(options.callback, snapshot):
             status = "stopped"
         if options.patience and (step % per_epoch == 0 or step == max_steps):
             if snapshot.validation_loss < best[1].validation_loss:
                 best = iterate, snapshot
             elif snapshot.epoch - best[1].epoch >= options.patience:
+                if solver.check:  # Going back must not hide that the rate was too large.
+                    _check(solver.check, iterate, step, recorder, snapshot, is_last=True)
                 (iterate, snapshot), status = best, "stopped"
         will_do = "tol" not in options.given and iterate.bound.gap < iterate.reachable
         if will_do or is_converged(iterate.bound, options.tol):
@@ -161,7 +164,9 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
         try:
             iterate = iterates.send(min(next_tick * per_tick, next_epoch * per_epoch, max_steps))
         except StopIteration:
-            break
+            if options.tol is not None or not options.has_budget:
+                break
+            iterate = iterate._replace(rate=0.0, steps=1)  # It spends an exact budget in place.
         step += iterate.steps
         snapshot, before = observer.snapshot(iterate, step, step / per_epoch), snapshot
         if solver.check:
@@ -172,6 +177,12 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
     if solver.preconditioner:
         iterate = iterate._replace(preconditioner=solver.preconditioner)
     return Solution(iterate, status or "budget", recorder.finish(snapshot))
+
+
+def _asks_to_stop(callback: Callable[[Snapshot], object], row: Snapshot) -> bool:
+    """Only True stops a fit, not whatever a line that plots or logs happens to return."""
+    answer = callback(deepcopy(row))  # The row's arrays are the model's own.
+    return answer is True or answer is np.True_
 
 
 def _check(

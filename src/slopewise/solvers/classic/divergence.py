@@ -36,14 +36,27 @@ class DivergenceCheck:
     def __call__(self, iterate: Iterate, is_last: bool) -> None:
         loss = iterate.point.loss
         self._lowest = np.minimum(self._lowest, loss)
-        if not (loss <= (FAR_OFF if is_last else HOPELESS) * self._reference).all():
+        if not (loss <= HOPELESS * self._reference).all() or (
+            is_last and self._ends_badly(iterate)
+        ):
             raise self._diverged()
-        if is_last and self._has_limit:
-            # On all rows, growth at an unstable rate never ends, however small it is so far.
-            is_exact = self._batch_size is None and self._options.loss == "squared"
-            allowed = self._lowest * (1 + 1e-9) if is_exact else _NOISY * self._reference
-            if (loss > allowed).any() and iterate.rate > self._stable_rate():
-                raise self._diverged()
+
+    def _ends_badly(self, last: Iterate) -> bool:
+        loss, first_rate = last.point.loss, float(self._options.learning_rate)
+        if not self._has_limit:
+            return bool((loss > FAR_OFF * self._reference).any())
+        if self._batch_size is None and self._options.loss == "squared":
+            # The limit is exact. Above it growth never ends, however small it is so far; below
+            # it, momentum comes back from any overshoot.
+            allowed = self._reference
+            if (loss > self._lowest * (1 + 1e-9)).any() and last.rate > self._stable_rate():
+                return True
+        elif (loss > FAR_OFF * self._reference).any():
+            return True
+        else:
+            allowed = _NOISY * self._reference
+        # A schedule may have lowered the rate too late to undo the damage.
+        return bool((loss > allowed * (1 + 1e-9)).any()) and first_rate > self._stable_rate()
 
     def _stable_rate(self) -> float:
         return self._curvature.stable_rate(update_rule(self._options), self._batch_size)
