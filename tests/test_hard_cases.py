@@ -120,6 +120,19 @@ def test_inputs_with_no_fit_are_refused(name, rows):
         sw.fit(**case)
 
 
+@pytest.mark.parametrize("width", [512, 600])
+def test_a_matrix_factored_by_panels_gives_the_same_fit(width, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(700, width)), rng.normal(size=700)
+    if width == 600:
+        X[:, 1], X[:, 3] = X[:, 0], X[:, 2] + 1e-6 * X[:, 3]
+    expected = sw.fit(X, y)
+    monkeypatch.setattr("slopewise.problem.factoring._PANELS_FROM_WIDTH", 1)
+    model = sw.fit(X, y)
+    assert (model.status, model.collinear) == ("converged", expected.collinear)
+    np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-6)
+
+
 def test_a_huge_column_does_not_swamp_a_ridge_with_few_rows():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 120)), rng.normal(size=40)
@@ -136,3 +149,9 @@ def test_collinear_and_constant_columns_are_named_and_share_evenly():
     np.testing.assert_allclose(model.coef, least_squares(**case)[0], atol=1e-9)
     assert (model.collinear, model.constant) == ((0, 1, 5, 6), (7,))
     assert "collinear" in model.summary().lower()
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.float32])
+def test_long_rows_in_any_layout(layout, early_switches):
+    case = grown(CASES["count_weights"](), 7003, 300)
+    assert "sampled" in check(case | {"X": layout(case["X"])}).description

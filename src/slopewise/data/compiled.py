@@ -16,6 +16,7 @@ from slopewise.numeric import Floats, Integers, Numbers
 
 # From this many vectors on, BLAS repays the shifted copy of a dense block that it needs.
 _VECTORS_FOR_BLAS = 8
+_LONG_ROW = 256
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -73,8 +74,10 @@ class CompiledMatrix(Matrix):
         if rest is not None:
             offsets = offsets - coef @ rest
         squares, sums = np.empty(len(params)), np.zeros(params.shape)
+        is_long = isinstance(rows, DenseRows) and self.shape[1] >= _LONG_ROW
+        add_up: Any = products.residual_sums_by_fours if is_long else products.residual_sums
         for k, offset in enumerate(offsets):
-            squares[k] = products.residual_sums(
+            squares[k] = add_up(
                 sums[k], rows, vector(coef[k]), offset, vector(targets[:, k]), vector(weights)
             )
         if rest is not None:
@@ -82,9 +85,10 @@ class CompiledMatrix(Matrix):
         return squares, sums
 
     def column_sums(self, target: Floats, shift: Floats, weights: Floats | None) -> Floats:
-        sums = np.zeros((self.shape[1], 3))
+        # A sparse row touches one cache line for a column; a dense row vectorises along them.
+        sums = np.zeros((3, self.shape[1]), order="F" if self.is_sparse else "C")
         products.column_sums(sums, self.rows(shift)[0], vector(target), vector(weights))
-        return sums.T
+        return sums
 
     def row_squares(self, factors: Floats, shift: Floats) -> Floats:
         rows, rest = self.rows(shift)

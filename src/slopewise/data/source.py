@@ -109,11 +109,15 @@ class Source(ABC):
     def close(self) -> None:  # noqa: B027
         """Free what is held outside this process, without waiting for the garbage collector."""
 
+    @property
+    def gram_rows(self) -> int:
+        """How long a block must be for the merging of Gram matrices to cost little."""
+        return max(64 * self.width * self.width * self.rows // max(self.cells, 1), 1)
+
     def moments(self) -> Moments:
         """Return the means and the centred Gram matrix. The first call is a pass."""
         if self.known_moments is None:
-            merging_is_cheap = 64 * self.width * self.width * self.rows // max(self.cells, 1)
-            self.known_moments = self.checked(self.sum(Block.moments, merging_is_cheap))
+            self.known_moments = self.checked(self.sum(Block.moments, self.gram_rows))
         return self.known_moments
 
     def rows_for_copied_gram(self, width: int) -> int:
@@ -211,8 +215,12 @@ class MemorySource(Source):
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         # A row costs something however few its cells, and a result is as long as a full row.
         work = self.cells + 8 * self.rows
-        count = min(-(-work // max(self.block_cells, 16 * self.width)), self.rows)
-        count = min(count, max(self.rows // min_rows, 2))
+        count = -(-work // max(self.block_cells, 16 * self.width))
+        if (
+            self.width * 16 > self.block_cells
+        ):  # Long results cost most, so there are few, in pairs.
+            count = min(count, 2 * -(-count // 8))
+        count = min(count, max(self.rows // min_rows, 2), self.rows)
         if count == 1:
             return [self._whole.take(slice(None))]
         edges = [self.rows * part // count for part in range(count + 1)]

@@ -9,7 +9,7 @@ from slopewise.formulas.penalties import soft_threshold
 from slopewise.formulas.rules import Rule
 from slopewise.kernels.compiler import bridge, inlined, kernel
 from slopewise.kernels.intrinsics import prefetch
-from slopewise.kernels.rows import Rows, add_row, dot, entry, fetch, span, weight_of
+from slopewise.kernels.rows import Rows, add_row, dot, entry, fetch, locate, span, weight_of
 from slopewise.numeric import Floats, Integers
 
 # Shuffled rows wait on memory, not on arithmetic, so each is requested this many rows early.
@@ -80,7 +80,9 @@ class Position(NamedTuple):
 @inlined
 def _visit(examples: Examples, place: int) -> int:
     """Return the row at `place` in the order, having asked memory for a later one."""
-    later = examples.order[min(place + _AHEAD, len(examples.order) - 1)]
+    last = len(examples.order) - 1
+    locate(examples.rows, examples.order[min(place + 3 * _AHEAD, last)])
+    later = examples.order[min(place + _AHEAD, last)]
     fetch(examples.rows, later)
     prefetch(examples.targets, 0, later)
     if len(examples.weights):

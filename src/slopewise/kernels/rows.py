@@ -1,7 +1,8 @@
 """Three ways to store rows, behind one interface, so that each kernel is written once.
 
 `span(i)` is the range of positions that row `i` occupies, `entry(i, position)` is the column
-and the value there, and `fetch(i)` starts loading the row into the cache.
+and the value there, and `fetch(i)` starts loading the row into the cache. `locate(i)` does that
+for whatever `fetch` must read to find the row.
 """
 
 from __future__ import annotations
@@ -41,6 +42,9 @@ class DenseRows(NamedTuple):
     def fetch(self, i: int) -> None:
         _fetch_run(self.values, i, 0, self.values.shape[1])
 
+    def locate(self, i: int) -> None:
+        pass
+
 
 class SparseRows(NamedTuple):
     """Compressed sparse rows. Unsigned indices spare Numba its check for negative ones."""
@@ -58,6 +62,9 @@ class SparseRows(NamedTuple):
     def fetch(self, i: int) -> None:
         _fetch_run(self.values, 0, self.starts[i], self.starts[i + 1])
         _fetch_run(self.columns, 0, self.starts[i], self.starts[i + 1])
+
+    def locate(self, i: int) -> None:
+        prefetch(self.starts, 0, i)
 
 
 class TableRows(NamedTuple):
@@ -80,6 +87,9 @@ class TableRows(NamedTuple):
         prefetch(self.numbers, i, 0)
         prefetch(self.codes, i, 0)
 
+    def locate(self, i: int) -> None:
+        pass
+
 
 Rows: TypeAlias = DenseRows | SparseRows | TableRows
 
@@ -97,6 +107,11 @@ def entry(rows: Rows, i: int, position: int) -> tuple[int, float]:
 @bridge
 def fetch(rows: Rows, i: int) -> None:
     rows.fetch(i)
+
+
+@bridge
+def locate(rows: Rows, i: int) -> None:
+    rows.locate(i)
 
 
 @inlined

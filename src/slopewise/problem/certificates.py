@@ -23,6 +23,8 @@ _MARGIN = 1.001
 _ASSUMED_CURVATURE = 1e-12
 # The gap's denominator includes this share of the best constant's objective.
 _BASELINE_SHARE = 1e-12
+# Rounding excuses an excess of these shares of that objective and of the point's own, at most.
+_EXCUSED_SHARE, _EXCUSED_GAP = 1e-10, 1e-6
 
 
 class Bound(NamedTuple):
@@ -55,6 +57,10 @@ def _relative(
     problem: Problem, loss: Floats, excess: Floats, certified: bool, settled: bool
 ) -> Bound:
     objective = loss + _BASELINE_SHARE * problem.baseline
+    if settled and problem.is_squared:
+        # Huge coefficients that cancel blur a fit far more than its targets' own rounding does.
+        excused = _EXCUSED_SHARE * problem.baseline + (ROUNDING * problem.target_mean) ** 2
+        settled = bool((excess <= excused + _EXCUSED_GAP * loss).all())
     return Bound(excess, min(float(ratio(excess, objective).max()), 1.0), certified, settled)
 
 
