@@ -10,6 +10,8 @@ Integers: TypeAlias = NDArray[np.integer[Any]]
 Numbers: TypeAlias = NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
+# Its multiples, less their whole parts, spread evenly from 0 to 1 over any run of rows.
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def row_dots(left: Floats, right: Floats) -> Floats:

@@ -10,11 +10,9 @@ from slopewise.data.loading import Dataset
 from slopewise.data.source import MappedSource, Source
 from slopewise.errors import InputError
 from slopewise.formulas.losses import Loss
-from slopewise.numeric import Floats
+from slopewise.numeric import GOLDEN_RATIO, Floats
 from slopewise.options import Options
 from slopewise.problem.objective import Problem
-
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def split(dataset: Dataset, options: Options) -> tuple[Source, Source | None]:
@@ -43,7 +41,7 @@ def split(dataset: Dataset, options: Options) -> tuple[Source, Source | None]:
 def _side(share: float, phase: float, held: bool, block: Block) -> Block:
     """Zero the weights of the other side. Golden-ratio steps spread both through any order."""
     positions = block.positions
-    return block.reweighted(1.0 * (((phase + positions * _GOLDEN_RATIO) % 1 < share) == held))
+    return block.reweighted(1.0 * (((phase + positions * GOLDEN_RATIO) % 1 < share) == held))
 
 
 def mean_loss(held_out: Source, loss: Loss) -> Callable[[Floats], float]:

@@ -97,7 +97,10 @@ class HeldRows:
 
     def moments(self, weights: Floats) -> Moments:
         """Return the features' moments under these weights."""
-        return self._source.sum(partial(_moments, self._spread(weights)), gram_rows(self._source))
+        if self._small is not None:
+            gram = (self._small * weights) @ self._small.T
+            return Moments.from_gram(gram, self.centre, len(weights), 0)
+        return self._source.sum(partial(_moments, self._spread(weights)), self._source.gram_rows)
 
     @property
     def is_one_block(self) -> bool:
@@ -107,11 +110,6 @@ class HeldRows:
         """Return the products of the centred rows with each other. They must be one block."""
         whole: Any = self._source.in_memory()
         return whole.features.row_gram(factors, self.centre)[self._live][:, self._live]
-
-
-def gram_rows(source: Source) -> int:
-    """Return how long a block must be for the merging of Gram matrices to cost little."""
-    return 64 * source.width**2 * source.rows // max(source.cells, 1) + 1
 
 
 def _weighted_rows(block: Block) -> tuple[list[Block], list[Integers]]:

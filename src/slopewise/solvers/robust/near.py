@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.numeric import Floats, Integers, on_host
+from slopewise.numeric import GOLDEN_RATIO, Floats, Integers, on_host
 from slopewise.problem.objective import Problem
 from slopewise.solvers.robust.held import HeldRows, HeldSlopes, find, picked
 from slopewise.solvers.robust.interior import InteriorPoint
@@ -26,7 +26,6 @@ _MAX_ROUNDS = 6
 _BAND = 2
 # Rows that cannot balance the others send the step off to infinity. So many deviations show it.
 _FARTHEST = 1e3
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def finish_near_kinks(
@@ -73,7 +72,7 @@ def _near_rows(held: RoundedSlopes, share: float, block: Block) -> tuple[Any, ..
     is_near = block.weigh(rounded.distance(r) <= _BAND * rounded.reach)
     if share < 1:
         chance = share * (rounded.reach / held.rounded.reach)
-        is_near = is_near * (block.positions * _GOLDEN_RATIO % 1 < chance)
+        is_near = is_near * (block.positions * GOLDEN_RATIO % 1 < chance)
     rows, slopes = np.flatnonzero(is_near), block.weigh(rounded.slope(r))
     slopes[rows] = 0
     pull = block.features.weighted_sums(slopes[None], held.residuals.centre)[0]

@@ -13,7 +13,6 @@ from slopewise.problem.medians import Sizes
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner
 from slopewise.solvers.quadratic_l1 import minimise_quadratic_l1
-from slopewise.solvers.robust.held import gram_rows
 from slopewise.solvers.robust.rounded import Residuals, Rounded
 from slopewise.solvers.robust.systems import Curvature, Freedom
 
@@ -50,7 +49,7 @@ class Newton:
     def survey(self, params: Floats, rounded: Rounded) -> Survey:
         problem, weight = self._problem, self._problem.weight
         look = partial(_survey, rounded, Residuals.at(problem, params), self._damping)
-        loss, pull, moments, near = problem.source.sum(look, gram_rows(problem.source))
+        loss, pull, moments, near = problem.source.sum(look, problem.source.gram_rows)
         loss = np.array([loss / weight])
         point = problem.evaluation(params, loss, pull / -weight, np.sqrt(loss))
         curvature = Curvature(problem, self.freedom, moments, weight)

@@ -52,7 +52,7 @@ def _by_columns(
 def _by_rows(problem: Problem, rows: HeldRows, yielding: Floats, diagonal: Floats) -> Solve:
     scale = problem.scale[:-1]
     # With no penalty, a faint one on the step itself picks the shortest.
-    diagonal = diagonal if problem.alpha else 1e-8 * yielding.min() * scale**2 * len(scale)
+    diagonal = diagonal if problem.alpha else 1e-4 * yielding.min() * scale**2 * len(scale)
     give = ratio(1.0 * (scale > 0), diagonal)
     matrix = rows.row_gram(give)
     matrix.flat[:: len(matrix) + 1] += 1 / yielding
