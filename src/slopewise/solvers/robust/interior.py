@@ -106,7 +106,24 @@ class InteriorPoint:
         """Each row's slope."""
         state, terms = self._best_dual, self._terms
         inside = state.below / (state.below + state.above) * terms.width
+        if self._is_linear:
+            inside = self._rebalanced(inside, inside * state.above / (state.below + state.above))
         return terms.by_row(terms.low + inside) / terms.shares
+
+    def _rebalanced(self, inside: Floats, room: Floats) -> Floats:
+        """Share what imbalance rounding has left among the slopes, in proportion to their room."""
+        terms = self._terms
+        imbalance = terms.pull(terms.low + inside) + self._pull
+        solve = self._side(terms.by_row(room), terms.by_parameter(room, 2)[:-1])
+        step, moves, _ = solve(np.zeros(len(terms.shares)), imbalance)
+        falls = terms.falls(step, moves)
+        if not np.abs(falls).max() < 1:
+            return inside
+        after = inside - room * falls
+        sizes = (imbalance, terms.pull(terms.low + after) + self._pull)
+        was, left = (np.linalg.norm(ratio(size, self._problem.scale)) for size in sizes)
+        cost = (room * np.abs(falls)) @ np.abs(self._t)
+        return after if left < was and cost <= 100 * self._best_dual.gap else inside
 
     def with_zeros(self) -> Floats:
         """Return the parameters, less what the barrier alone keeps from zero."""
