@@ -299,6 +299,11 @@ def test_stability_matches_the_hessian(data):
     assert found.columns == ("x1", "x2")
 
 
+def test_stability_refuses_too_many_columns():
+    with pytest.raises(sw.InputError, match="stability takes at most"):
+        sw.stability(sparse.eye_array(3, 10_000), [1, 2, 3])
+
+
 def test_stability_leaves_out_directions_that_change_nothing(data):
     X = np.c_[data[0], 3 * data[0][:, 0], np.full(103, 2.0)]
     values = np.linalg.svd(np.c_[X, np.ones(103)], compute_uv=False)[:4] ** 2

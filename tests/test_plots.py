@@ -280,3 +280,9 @@ assert sw.plot.loss(model).figure.number == 1
 assert dict(matplotlib.rcParams) == before
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, timeout=120)
+
+
+@pytest.mark.parametrize("record", ["epoch", "step"])
+def test_the_loss_is_drawn_by_what_was_recorded(record):
+    model = sw.fit(np.arange(9), np.arange(9) % 4, method="sgd", record=record)
+    assert sw.plot.loss(model).get_xlabel() == record

@@ -14,7 +14,7 @@ from slopewise.errors import InputError
 from slopewise.fitting import pose, split_options
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
-from slopewise.problem.preconditioners import whole_gram
+from slopewise.problem.preconditioners import MAX_FACTOR_WIDTH, whole_gram
 from slopewise.solvers.classic.coordinates import coordinates
 from slopewise.solvers.classic.curvature import Curvature
 
@@ -84,6 +84,11 @@ def stability(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) 
         raise InputError("stability needs a number for alpha.")
     with threads.limit(checked.n_threads), np.errstate(all="ignore"):
         dataset = load(X, y, sample_weight, table, checked)
+        if dataset.source.width > MAX_FACTOR_WIDTH:
+            raise InputError(
+                f"stability takes at most {MAX_FACTOR_WIDTH:,} columns, not "
+                f"{dataset.source.width:,}. learning_rate='auto' finds a stable rate at any width."
+            )
         problem = pose(dataset.source, checked)
         exact = whole_gram(problem)
         assert exact.whitening is not None

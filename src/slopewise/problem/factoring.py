@@ -22,6 +22,8 @@ _TRUSTED = 1e-9
 # A direction is missing if the data along it is within this many roundings of zero.
 _ROUNDINGS = 16
 _SCIPY_FROM_WIDTH = 100
+# From here one LAPACK call takes about a second.
+_PANELS_FROM_WIDTH = 5000
 _MAX_ROUNDS = 6
 
 
@@ -33,7 +35,10 @@ class Factor(NamedTuple):
 
 
 def inverse_root(matrix: Floats) -> Floats | None:
-    """Return the inverse of the Cholesky factor, or None if there is no such factor."""
+    """Return W with `inverse(matrix) = W' W`, or None if the matrix is not positive definite."""
+    if len(matrix) >= _PANELS_FROM_WIDTH:
+        clear, faint = split_faint(matrix, 0)
+        return None if len(faint) else clear
     if len(matrix) < _SCIPY_FROM_WIDTH:  # Small fits do not wait for SciPy to load.
         try:
             return np.linalg.inv(np.linalg.cholesky(matrix))
@@ -71,7 +76,7 @@ def factor_gram(gram: Floats, scale: Floats, magnitude: Floats, remeasure: Remea
         result[:, live] = rows * unit
         return result
 
-    root = inverse_root(scaled)
+    root = inverse_root(scaled) if len(scaled) < _PANELS_FROM_WIDTH else None
     if root is not None and np.vdot(root, root) * _TRUSTED < 1:
         return Factor(in_data_units(root), np.empty((0, len(scale))))
     clear, faint = map(in_data_units, split_faint(scaled, 100 * _TRUSTED))
@@ -82,15 +87,17 @@ def split_faint(scaled: Floats, least: float) -> tuple[Floats, Floats]:
     """Whiten the clear directions by pivoted Cholesky, and return the faint ones beside them."""
     from scipy.linalg import lapack
 
-    size = len(scaled)
+    from slopewise.problem.panels import pivoted_cholesky, reorder_columns, whitening_rows
+
     with threads.limit():
-        upper, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=least, overwrite_a=True)
-        rank *= upper[0, 0] ** 2 > least  # LAPACK takes any positive first pivot.
-        rows = np.eye(size)
-        if rank:
-            rows[:rank, :rank] = lapack.dtrtri(np.triu(upper[:rank, :rank]))[0].T
-            rows[rank:, :rank] = -upper[:rank, rank:].T @ rows[:rank, :rank]
-    rows = rows[:, np.argsort(pivots)]
+        if len(scaled) >= _PANELS_FROM_WIDTH:
+            upper, pivots = pivoted_cholesky(scaled, least)
+            rank = len(upper)
+        else:
+            upper, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=least, overwrite_a=True)
+            rank *= upper[0, 0] ** 2 > least  # LAPACK takes any positive first pivot.
+        rows = whitening_rows(upper[:rank])
+    reorder_columns(rows, np.argsort(pivots))
     return rows[:rank], rows[rank:]
 
 

@@ -51,7 +51,7 @@ def loss(
             the optimum; the certified "gap"; or the length of the "gradient". By default the loss,
             if it is known.
         by: "step", "epoch", "passes" or "seconds". By default steps, or epochs for runs that
-            differ in batch size.
+            differ in batch size or were recorded by the epoch.
         log: Use a log scale. By default, a loss has one if it spans a factor of 20, and the other
             measures always do.
         ax: The axes to draw on. By default those of a new figure.
@@ -70,12 +70,13 @@ def loss(
 
 
 def choose_clock(scene: Scene, by: str | None) -> str:
-    """Check `by`, or choose it: steps, unless a step means more rows in one run than in another."""
+    """Check `by`, or choose it: steps, unless they differ in size or were not recorded."""
     if by is not None:
         return _chosen("by", {"steps": "step", "epochs": "epoch"}.get(by, by), CLOCKS)
     moved = [run.history for run in scene.runs if run.history.epoch[-1] > 0]
     sizes = {round(history.step[-1] / history.epoch[-1]) for history in moved}
-    return "epoch" if len(sizes) > 1 else "step"
+    is_by_epoch = sizes - {1} and all(h.step[1] > 1 and not (h.epoch % 1).any() for h in moved)
+    return "epoch" if len(sizes) > 1 or is_by_epoch else "step"
 
 
 def default_measure(scene: Scene) -> str:
