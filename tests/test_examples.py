@@ -33,6 +33,22 @@ def test_a_notebook_runs_without_warnings(examples, monkeypatch, name, pictures,
     assert not [output for output in outputs if "Warning" in output.get("text", "")]
 
 
+def test_a_notebook_shows_a_bar_and_then_erases_it():
+    code = "import slopewise as sw; sw.fit([1, 2, 3], [2, 4, 7], method='gd', progress=True);"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    client, shown = NotebookClient(notebook, timeout=300), []
+    update = client._update_display_id
+
+    def watch(display_id, message):
+        shown.append(message["content"]["data"]["text/plain"])
+        update(display_id, message)
+
+    client._update_display_id = watch
+    client.execute()
+    assert any("━" in text for text in shown)
+    assert [output.get("data") for output in notebook.cells[0].outputs] == [{"text/plain": ""}]
+
+
 def test_system_identification_follows_the_change(examples):
     command = [sys.executable, "-W", "error", "system_identification.py", "curves.png"]
     printed = subprocess.check_output(command, cwd=examples, timeout=120, text=True)

@@ -17,12 +17,19 @@ def has_audience() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
+def announce(message: str) -> None:
+    """Print a line on standard error. In a terminal it replaces any bar, which is drawn again."""
+    erase = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(erase + message, file=sys.stderr)
+
+
 class display:
     """A context in which `report` draws a bar on standard error, and erases it at the end."""
 
     def __init__(self, wanted: bool | Literal["auto"] = "auto") -> None:
         self._wanted = wanted
         self._bar: Any = None
+        self._cell_output: Any = None
 
     def __enter__(self) -> None:
         self._next_draw = time.monotonic() + (0 if self._wanted is True else SECONDS_BEFORE_SHOWING)
@@ -30,7 +37,9 @@ class display:
 
     def __exit__(self, *exception: object) -> None:
         _current.reset(self._token)
-        if self._bar is not None:
+        if self._cell_output is not None:
+            self._cell_output.update({"text/plain": ""}, raw=True)
+        elif self._bar is not None:
             self._bar.stop()
 
     def draw(self, label: str, fraction: float | None) -> None:
@@ -41,14 +50,27 @@ class display:
         if self._bar is None:
             if not (has_audience() if self._wanted == "auto" else self._wanted):
                 return
-            self._bar = _start_bar()
+            self._start()
         (task,) = self._bar.tasks
         task.description, task.completed = label, fraction or 0
         task.total = None if fraction is None else 1
-        self._bar.refresh()
+        if self._cell_output is None:
+            self._bar.refresh()
+        else:
+            self._cell_output.update(self._bar.make_tasks_table([task]))
+
+    def _start(self) -> None:
+        self._bar = _new_bar()
+        if self._bar.console.is_jupyter:  # Rich's own live display would need ipywidgets.
+            from IPython.display import DisplayHandle
+
+            self._cell_output = DisplayHandle()
+            self._cell_output.display({"text/plain": ""}, raw=True)
+        else:
+            self._bar.start()
 
 
-def _start_bar() -> Any:
+def _new_bar() -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -63,7 +85,6 @@ def _start_bar() -> Any:
         redirect_stderr=False,
     )
     bar.add_task("")
-    bar.start()
     return bar
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from numba import njit
 from numba.core import event
 from numba.extending import overload, register_jitable
 
-from slopewise.progress import has_audience
+from slopewise.progress import announce, has_audience
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -79,7 +78,7 @@ class _CompilationNotice(event.Listener):
     def _say(self) -> None:
         if not self._said:
             self._said = True
-            print("Slopewise is compiling its kernels, on first use only.", file=sys.stderr)
+            announce("Slopewise is compiling its kernels, on first use only.")
 
     def _concerns_us(self, compilation: event.Event) -> bool:
         return compilation.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST)
