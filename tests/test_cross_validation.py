@@ -77,6 +77,22 @@ def test_wide_and_sparse_data_can_be_cross_validated(shape, l1_ratio):
     assert_curve_is_that_of_separate_fits(X, y, np.ones(len(y)), KFold(2), 1e-2, l1_ratio=l1_ratio)
 
 
+@pytest.mark.parametrize("levels", [2, 300])
+def test_folds_fill_in_the_means_of_their_own_training_rows(levels):
+    X, y = signals(1200, 12)
+    trend = np.where(X[:, 1] > 0.3, np.nan, X[:, 0] + np.linspace(0, 9, 1200))
+    rare = np.where(X[:, 0] > 0, np.nan, 0.1)  # It is constant in the last fold's training rows.
+    rare[-1] = 7
+    groups = (np.arange(1200) % levels).astype(str)
+    table = pl.DataFrame({"trend": trend, "rare": rare, "group": groups, "y": y + X[:, 0]})
+    options = {"target": "y", "missing": "mean", "categorical": "group"}
+    curve = sw.fit(table, alpha="cv", cv=KFold(3), **options).validation_curve
+    for fold, (fitted, held) in enumerate(KFold(3).split(y)):
+        alone = sw.fit(table[fitted], alpha=curve.alpha, standardize_penalty=True, **options)
+        errors = table["y"].to_numpy()[held] - alone.predict(table[held])
+        assert_allclose(curve.fold_losses[curve.best, fold], np.mean(errors**2), rtol=1e-6)
+
+
 def test_several_targets_share_one_alpha():
     X, y = unscaled()
     Y = np.c_[y, y[::-1]]

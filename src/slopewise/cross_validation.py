@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from slopewise import progress
-from slopewise.data.folds import Folds
+from slopewise.data.folds import Fold, Folds
 from slopewise.data.loading import Dataset
+from slopewise.data.schema import ArraySchema
 from slopewise.data.source import Source
 from slopewise.errors import ConvergenceWarning, InputError, warn
 from slopewise.formulas.losses import NAMED_LOSSES, Quantile
@@ -25,6 +27,9 @@ from slopewise.solvers.penalty_path import (
     repays_moments,
 )
 from slopewise.validation import mean_loss
+
+if TYPE_CHECKING:
+    from slopewise.data.tables.schema import TableSchema
 
 Pose: TypeAlias = Callable[[Source, Options], Problem]
 
@@ -62,6 +67,16 @@ def choose_alpha(
     return with_some_alpha(dataset, options).changed(alpha=curve.alpha), curve
 
 
+def _refiller(dataset: Dataset) -> Callable[[Fold], Fold] | None:
+    """Return what gives a fold its own filled-in means, if a table has any."""
+    if isinstance(dataset.schema, ArraySchema):
+        return None
+    from slopewise.data.tables.refilling import filled_features, refilled
+
+    features = filled_features(cast("TableSchema", dataset.schema))
+    return partial(refilled, features=features) if features.size else None
+
+
 class _Trial(NamedTuple):
     """One fold, ready to be fitted and scored at any strength."""
 
@@ -86,7 +101,10 @@ class CrossValidation:
         self._source, self._options, self._pose = source, with_some_alpha(dataset, options), pose
         self._folds = Folds(source, options.cv, int(options.generator().integers(2**62)))
         self._on_moments = options.loss == "squared" and repays_moments(source)
-        if self._on_moments:
+        self._refill = _refiller(dataset)
+        if self._on_moments and self._refill:
+            source.moments()
+        elif self._on_moments:
             self._folds.gather_moments()
         self._keeps_folds = not self._on_moments and self._folds.count <= _MAX_KEPT_FOLDS
         self._kept: list[_Trial] = []
@@ -146,7 +164,8 @@ class CrossValidation:
 
     def _fresh_trials(self) -> Iterator[_Trial]:
         options = automatically(self._options, **(_ON_MOMENTS if self._on_moments else _BY_PASSES))
-        for training, held_out in self._folds:
+        for fold in self._folds:
+            training, held_out = self._refill(fold) if self._refill else fold
             if self._on_moments:
                 training.moments()
                 held_out.moments()
