@@ -118,6 +118,10 @@ def test_options_overrule_what_is_found(read):
         ("2021-03-14T05:06:07-03:30", "2021-03-14 08:36:07"),
         ("2021-03-14 05:06:07+01", "2021-03-14 04:06:07"),
         ("3/14/2021 12:06 AM", "2021-03-14 00:06"),
+        ("2021-03", "2021-03-01"),
+        ("03/2021", "2021-03-01"),
+        ("Jan 1980", "1980-01-01"),
+        ("1980 SEPTEMBER", "1980-09-01"),
         ("1:30 pm", "1970-01-01 13:30"),
     ],
 )
@@ -126,6 +130,11 @@ def test_dates_in_common_spellings(read, cell, expected):
         datetime.fromisoformat(expected),
         None,
     ]
+
+
+def test_seasons_are_not_months(read):
+    seasons = ["2009-10", "2010-11", "2011-12", "2012-13"]
+    assert read(column(seasons))["x"].to_list() == seasons
 
 
 @pytest.mark.parametrize(

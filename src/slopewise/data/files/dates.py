@@ -30,8 +30,19 @@ _CLOCK = (
     " ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?P<zone>[-+][0-9]{2}(?::?[0-9]{2})?)?"
 )
 _COMPACT = "([0-9]{4})([0-9]{2})([0-9]{2})T([0-9]{2})([0-9]{2})([0-9]{2})"
-_SPELLED = f"(?i)^(?:{_WEEKDAY}(?P<day>{_DAY}))?(?:(?:^|T|,? +){_CLOCK})?$"
-DATE = f"{_SPELLED}|^{_COMPACT}Z?$"  # It also matches an empty cell.
+_SPELLED = f"^(?:{_WEEKDAY}(?P<day>{_DAY}))?(?:(?:^|T|,? +){_CLOCK})?$"
+_NEAR_YEAR = "((?:1[6-9]|2[01])[0-9]{2})"
+_MONTH_NUMBER = "(0[1-9]|1[0-2])"
+_YEAR_MONTH = f"^{_NEAR_YEAR}(?:[-/]{_MONTH_NUMBER}|[-/ ]({_MONTH}))$"
+_MONTH_YEAR = f"^(?:{_MONTH_NUMBER}[-/]|({_MONTH}),?[-/ ]){_NEAR_YEAR}$"
+_REWRITTEN = {
+    f"^{_COMPACT}Z?$": "${1}-${2}-${3} ${4}:${5}:${6}",
+    _YEAR_MONTH: "${1}-${2}${3}-01",
+    _MONTH_YEAR: "${3}-${1}${2}-01",
+}
+DATE = f"(?i){'|'.join([_SPELLED, *_REWRITTEN])}"  # It also matches an empty cell.
+# Where this is no date, as the season 2012-13, it shows that 2011-12 is no month either.
+LIKE_A_MONTH = "[0-9]{4}[-/][0-9]+|[0-9]+[-/][0-9]{4}"
 
 _COMMON = re.compile(
     f"(?:[0-9]{{4}}-{_PART}-{_PART}|{_PART}(?P<mark>[-/.]){_PART}(?P=mark)[0-9]{{4}})"
@@ -79,8 +90,10 @@ def uniform_dates(cells: pl.Series, order: Callable[[], str]) -> pl.Series | Non
 def written_dates(cells: pl.Series, order: str) -> pl.Series:
     """Read dates in any spelling, as UTC. A time alone falls on 1970-01-01. Others give null."""
     distinct = cells.drop_nulls().unique()
-    spelled = distinct.str.replace(f"^{_COMPACT}", "${1}-${2}-${3} ${4}:${5}:${6}")
-    parts = spelled.str.to_lowercase().str.extract_groups(_SPELLED).struct.unnest()
+    spelled = distinct
+    for pattern, usual in _REWRITTEN.items():
+        spelled = spelled.str.replace(f"(?i){pattern}", usual)
+    parts = spelled.str.to_lowercase().str.extract_groups(f"(?i){_SPELLED}").struct.unnest()
     written = pl.col("day").is_not_null() | pl.col("hour").is_not_null()
     moment = _day(order) + pl.duration(microseconds=(_seconds() * 1e6).round().cast(pl.Int64))
     dates = parts.select(pl.when(written).then(moment)).to_series()

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 
 import polars as pl
 
-from slopewise.data.files.dates import DATE
+from slopewise.data.files.dates import DATE, LIKE_A_MONTH
 from slopewise.data.files.numbers import FLAGGED, NUMBER, QUANTITY
 
 _PATTERNS = {"number": NUMBER, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
@@ -85,6 +85,8 @@ class Tally:
         # Whole numbers among many words are codes, as on tickets: 113803, PC 17599, A/5 21171.
         codes = sum(cell[0].isalpha() for cell in others) >= _MANY_CODES
         if codes and self.cells[kind] < 0.9 * total and all(cell.isdigit() for cell in own):
+            return False
+        if kind == "date" and others and all(re.fullmatch(LIKE_A_MONTH, cell) for cell in others):
             return False
         words = [cell for cell in others if not re.match(FLAGGED, cell)]
         return self.cells[kind] > total / 2 or len(own) > 2 * len(words)
