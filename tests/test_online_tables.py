@@ -229,3 +229,38 @@ def test_updates_at_once_are_all_kept(thirds, tmp_path):
     running = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
     assert [process.wait(120) for process in running] == [0, 0]
     assert_allclose(sw.load(path).params, sw.fit(thirds, target=TARGET).params, rtol=1e-8)
+
+
+# The command, held up at one of the calls that save the model until it is killed.
+HELD_UP = """
+import os, sys, time
+from slopewise.cli import main
+
+name, when = sys.argv.pop(1).split()
+call = getattr(os, name)
+
+def held_up(*arguments):
+    if when == "after":
+        call(*arguments)
+    print("held up", flush=True)
+    time.sleep(120)
+
+setattr(os, name, held_up)
+main()
+"""
+
+
+@pytest.mark.parametrize("moment", ["fsync before", "replace before", "replace after"])
+def test_a_killed_update_leaves_a_whole_file_and_no_lock(thirds, tmp_path, moment):
+    path = tmp_path / "model.json"
+    sw.fit(thirds[0], target=TARGET).save(path)
+    shell("update", path, thirds[1], "-o", tmp_path / "other.json")  # It compiles the kernels.
+    command = [sys.executable, "-c", HELD_UP, moment, "update", path, thirds[1]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        said = process.stdout.readline()
+        process.kill()
+    assert said == "held up\n"
+    learnt = thirds[: 2 if moment == "replace after" else 1]
+    assert_same_fit(sw.load(path), sw.fit(learnt, target=TARGET))
+    assert "Waiting" not in shell("update", path, thirds[2]).stderr
+    assert_same_fit(sw.load(path), sw.fit([*learnt, thirds[2]], target=TARGET))
