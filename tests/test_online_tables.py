@@ -222,6 +222,12 @@ def test_update_asks_for_a_stochastic_method_where_it_must(thirds, tmp_path):
     assert sw.load(path).score(thirds[0]) > 0.3
 
 
+def test_update_says_that_robust_errors_are_lost(thirds, tmp_path):
+    sw.fit(thirds[0], target=TARGET, errors="robust").save(tmp_path / "model.json")
+    with pytest.warns(sw.DataWarning, match="robust standard errors would need its rows"):
+        sw.Online.resume(tmp_path / "model.json")
+
+
 def test_updates_at_once_are_all_kept(thirds, tmp_path):
     path = tmp_path / "model.json"
     sw.Online(target=TARGET).update(thirds[0]).model.save(path)

@@ -16,7 +16,7 @@ from slopewise import progress
 from slopewise.data.arrays import is_sparse
 from slopewise.data.files import READING_OPTIONS, KindChanged, is_file_input
 from slopewise.data.tables.growing import GrowingTable
-from slopewise.errors import InputError, did_you_mean
+from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.model.model import Model
 from slopewise.model.storage import load
 from slopewise.numeric import Floats
@@ -79,6 +79,12 @@ class Online:
         online = cls()
         online._settings = resumed_settings(model, method, forget, options)
         online._begun = resumed_state(model, online._settings)
+        if model.inference and model.inference.kind != "classical":
+            warn(
+                f"The model's {model.inference.kind} standard errors would need its rows again, so "
+                "an update has classical ones at most. To keep them, fit all the rows together.",
+                DataWarning,
+            )
         return online
 
     def update(self, X: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Self:
