@@ -35,10 +35,13 @@ _NEAR_YEAR = "((?:1[6-9]|2[01])[0-9]{2})"
 _MONTH_NUMBER = "(0[1-9]|1[0-2])"
 _YEAR_MONTH = f"^{_NEAR_YEAR}(?:[-/]{_MONTH_NUMBER}|[-/ ]({_MONTH}))$"
 _MONTH_YEAR = f"^(?:{_MONTH_NUMBER}[-/]|({_MONTH}),?[-/ ]){_NEAR_YEAR}$"
+_UNIX_TIME = "([0-9:]{8}(?: utc| gmt| [-+][0-9]{4})?)"
+_CTIME = f"^{_WEEKDAY}({_MONTH}) +({_PART}) {_UNIX_TIME} {_NEAR_YEAR}$"
 _REWRITTEN = {
     f"^{_COMPACT}Z?$": "${1}-${2}-${3} ${4}:${5}:${6}",
     _YEAR_MONTH: "${1}-${2}${3}-01",
     _MONTH_YEAR: "${3}-${1}${2}-01",
+    _CTIME: "${4}-${1}-${2} ${3}",
 }
 DATE = f"(?i){'|'.join([_SPELLED, *_REWRITTEN])}"  # It also matches an empty cell.
 # Where this is no date, as the season 2012-13, it shows that 2011-12 is no month either.
