@@ -23,6 +23,7 @@ from slopewise.errors import ConvergenceWarning, DivergenceError, InputError
 BAD_INPUT = 2
 NOT_CONVERGED = 3
 
+_STANDARD_INPUT = 0
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -129,5 +130,5 @@ def check_output(path: str | None, inputs: Iterable[str]) -> None:
     if not os.path.isfile(target):
         return
     for name in expand(list(inputs)):
-        if os.path.samestat(os.stat(target), os.stat(sys.stdin.fileno() if name == "-" else name)):
+        if os.path.samestat(os.stat(target), os.stat(_STANDARD_INPUT if name == "-" else name)):
             raise InputError(f"{path} is also an input, and would be lost. Name another output.")
