@@ -133,6 +133,14 @@ def test_a_matrix_factored_by_panels_gives_the_same_fit(width, monkeypatch):
     np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["auto", "gd", "lbfgs"])
+def test_a_target_at_its_rounding_does_not_hold_up_the_others(method):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 30)), rng.normal(size=3000)
+    model = sw.fit(X, np.c_[y, 1e12 + X[:, 0]], method=method, alpha=1e-4, max_steps=200)
+    assert model.status == "converged"
+
+
 def test_a_huge_column_does_not_swamp_a_ridge_with_few_rows():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 120)), rng.normal(size=40)

@@ -7,7 +7,7 @@ Any smaller matrix in place of H gives a bound.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,33 +35,44 @@ class Bound(NamedTuple):
         gap: The worst relative excess.
         certified: Whether this is proved, and not estimated.
         settled: Whether the point is as exact as rounding allows, whatever its gap.
+        unsettled_gap: The worst gap among the targets that rounding leaves room to improve.
     """
 
     excess: Floats
     gap: float
     certified: bool = True
     settled: bool = False
+    unsettled_gap: float = np.inf
+
+    @property
+    def open_gap(self) -> float:
+        """What a tolerance is held against: the gap, less the targets that are settled."""
+        return 0.0 if self.settled else min(self.gap, self.unsettled_gap)
 
 
 Certificate: TypeAlias = Callable[[Evaluation], Bound]
 
 
 def bound(
-    problem: Problem, loss: Floats, excess: Floats, certified: bool = True, settled: bool = False
+    problem: Problem, loss: Floats, excess: Floats, certified: bool = True, settled: Any = False
 ) -> Bound:
     """Relate an excess to the objective, which is itself a bound since no loss is negative."""
     return _relative(problem, loss, np.minimum(excess, loss), certified, settled)
 
 
 def _relative(
-    problem: Problem, loss: Floats, excess: Floats, certified: bool, settled: bool
+    problem: Problem, loss: Floats, excess: Floats, certified: bool, settled: Any
 ) -> Bound:
-    objective = loss + _BASELINE_SHARE * problem.baseline
-    if settled and problem.is_squared:
+    """`settled` is one flag, or one for each target."""
+    gaps = ratio(excess, loss + _BASELINE_SHARE * problem.baseline)
+    gap = min(float(gaps.max()), 1.0)
+    if not np.count_nonzero(settled):
+        return Bound(excess, gap, certified)
+    if problem.is_squared:
         # Huge coefficients that cancel blur a fit far more than its targets' own rounding does.
         excused = _EXCUSED_SHARE * problem.baseline + (ROUNDING * problem.target_mean) ** 2
-        settled = bool((excess <= excused + _EXCUSED_GAP * loss).all())
-    return Bound(excess, min(float(ratio(excess, objective).max()), 1.0), certified, settled)
+        settled = settled & (excess <= excused + _EXCUSED_GAP * loss)
+    return Bound(excess, gap, certified, bool(np.all(settled)), np.where(settled, 0, gaps).max())
 
 
 def distance_bound(
@@ -70,8 +81,7 @@ def distance_bound(
     """Bound the excess from its computed root, allowing for the rounding in that."""
     blur = problem.blur(point.params)
     distance = np.minimum(_MARGIN * (distance + noise), np.sqrt(point.loss))
-    settled = bool((distance <= blur).all())
-    return _relative(problem, point.loss, (distance + blur) ** 2, certified, settled)
+    return _relative(problem, point.loss, (distance + blur) ** 2, certified, distance <= blur)
 
 
 def curvature_bound(
@@ -113,6 +123,11 @@ def optimum_bound(problem: Problem, best: Evaluation, known: Bound) -> Certifica
         if problem.is_squared:
             rounding += ROUNDING * (point.reach**2 + best.reach**2)
         excess = np.maximum(point.loss - lowest, 0) + rounding
+        if problem.is_squared and not problem.has_l1:
+            # The best point is itself known only to within two blurs.
+            distance, certified = np.sqrt(np.minimum(excess, point.loss)), known.certified
+            excess = (distance + blur) ** 2
+            return _relative(problem, point.loss, excess, certified, distance <= 3 * blur)
         settled = (point.loss <= problem.loss.value(blur)).all()
         return bound(problem, point.loss, excess, known.certified, bool(settled))
 

@@ -89,7 +89,7 @@ def budget(options: Options, default_epochs: int, steps_per_epoch: int = 1) -> i
 
 
 def is_converged(bound: Bound, tol: float | None) -> bool:
-    return tol is not None and (bound.gap <= tol or bound.settled)
+    return tol is not None and bound.open_gap <= tol
 
 
 class Watcher(Protocol):
@@ -152,7 +152,7 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
                 if solver.check:  # Going back must not hide that the rate was too large.
                     _check(solver.check, iterate, step, recorder, snapshot, is_last=True)
                 (iterate, snapshot), status = best, "stopped"
-        will_do = "tol" not in options.given and iterate.bound.gap < iterate.reachable
+        will_do = "tol" not in options.given and iterate.bound.open_gap < iterate.reachable
         if will_do or is_converged(iterate.bound, options.tol):
             status = "converged"
         if status or step >= max_steps:

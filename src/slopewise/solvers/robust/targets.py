@@ -13,8 +13,7 @@ from slopewise.data.block import Block
 from slopewise.data.moments import Marginals, Moments
 from slopewise.data.sharing import SharedSource
 from slopewise.data.source import MappedSource, Source
-from slopewise.formulas.losses import Huber, for_target
-from slopewise.methods import default_tolerance
+from slopewise.formulas.losses import for_target
 from slopewise.numeric import Floats
 from slopewise.problem.certificates import Bound
 from slopewise.problem.objective import Evaluation, Problem
@@ -78,12 +77,8 @@ def _joined(problem: Problem, iterates: Sequence[Iterate], steps: int) -> Iterat
     if len(iterates) == 1:
         return iterates[0]
     point = Evaluation(*map(np.concatenate, zip(*(one.point for one in iterates), strict=True)))
-    excess, gaps, certified, settled = zip(*(one.bound for one in iterates), strict=True)
-    # An exact fit's gap can stay large, and must not keep the other targets from converging.
-    tol = default_tolerance(
-        "auto", "huber" if isinstance(problem.loss, Huber) else "quantile", False
-    )
-    are_done = (is_settled or gap <= tol for is_settled, gap in zip(settled, gaps, strict=True))
-    bound = Bound(np.concatenate(excess), max(gaps), all(certified), any(settled) and all(are_done))
+    excess, gaps, certified, settled, _ = zip(*(one.bound for one in iterates), strict=True)
+    unsettled = np.where(settled, 0, gaps).max()
+    bound = Bound(np.concatenate(excess), max(gaps), all(certified), all(settled), unsettled)
     reachable = max(one.reachable for one in iterates)
     return iterates[-1]._replace(point=point, bound=bound, steps=steps, reachable=reachable)
