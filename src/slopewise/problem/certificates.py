@@ -126,8 +126,8 @@ def optimum_bound(problem: Problem, best: Evaluation, known: Bound) -> Certifica
         if problem.is_squared and not problem.has_l1:
             # The best point is itself known only to within two blurs.
             distance, certified = np.sqrt(np.minimum(excess, point.loss)), known.certified
-            excess = (distance + blur) ** 2
-            return _relative(problem, point.loss, excess, certified, distance <= 3 * blur)
+            widened = (distance + blur) ** 2
+            return _relative(problem, point.loss, widened, certified, distance <= 3 * blur)
         settled = (point.loss <= problem.loss.value(blur)).all()
         return bound(problem, point.loss, excess, known.certified, bool(settled))
 
