@@ -83,10 +83,10 @@ def cross_validation():
         """The contenders choose from different grids and folds, so only predictions compare."""
         return max(np.mean((new_y - answer.predict(new_X)) ** 2) / best - 1, 0)
 
-    same_strengths = len(y) * np.geomspace(1e3, 1e-6, 100)
+    decades = np.geomspace(1e-4, 1e8, 13)
     for title, goal, l1_ratio, peer in [
         ("lasso", 20, 1, LassoCV()),
-        ("ridge beside as many strengths", 30, 0, RidgeCV(same_strengths)),
+        ("ridge, 100 strengths beside the peer's 13", 30, 0, RidgeCV(decades)),
         ("ridge beside the peer's default three", 30, 0, RidgeCV()),
     ]:
         yield Race(

@@ -230,7 +230,8 @@ def test_claims_no_more_than_its_moments_prove():
     X, y = raw_data()
     X = np.column_stack([X, X[:, 1] ** 4])
     unmeasured = replace(sw.fit(X, y), root=None)
-    assert not sw.Online.resume(unmeasured).update(X[0], y[0]).model.certified
+    with pytest.warns(sw.ConvergenceWarning, match="nearly collinear"):
+        assert not sw.Online.resume(unmeasured).update(X[0], y[0]).model.certified
 
     x = np.linspace(5, 9, 200)
     X, y = x[:, None] ** np.arange(1, 12), np.sin(40 * x)
