@@ -139,7 +139,7 @@ class Inference(NamedTuple):
         coordinates = whitening.coordinates(features, basis)
         distances = whitening.distances(features, coordinates)
         if self.sandwich is None:
-            variances = np.tile(distances / self.residual_df, (len(self.mse), 1))
+            variances: Floats = np.tile(distances / self.residual_df, (len(self.mse), 1))
         else:
             variances = self.sandwich.of_predictions(features, coordinates)
         if self.null is not None:

@@ -32,7 +32,8 @@ class Stepper(ABC):
         source = problem.source
         self.work = source.n_targets * (batches.size * source.cells / source.rows + source.width)
         self._mean_weight = problem.weight / source.rows
-        self._anchor = self._anchor_gradient = np.empty((source.n_targets, 0))
+        self._anchor: Floats = np.empty((source.n_targets, 0))
+        self._anchor_gradient = self._anchor
 
     def anchor_at(self, point: Evaluation) -> None:
         """From now on, correct each batch's gradient by its error at `point`. This is SVRG."""
@@ -97,8 +98,8 @@ class CompiledBatches(Stepper):
             seen += len(each_target[0].order)
             batching = walker.age + steps, size, filled, seen == rows
             for k, examples in enumerate(each_target):
-                formulas = for_target(self.problem.loss, k), walker.rule
-                take_steps(self._position(k), examples, *formulas, rates[steps:], *batching)
+                at, loss = self._position(k), for_target(self.problem.loss, k)
+                take_steps(at, examples, loss, walker.rule, rates[steps:], *batching)
         walker.age += len(rates)
 
     def _position(self, k: int) -> Position:
