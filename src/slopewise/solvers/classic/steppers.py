@@ -33,7 +33,7 @@ class Stepper(ABC):
         self.work = source.n_targets * (batches.size * source.cells / source.rows + source.width)
         self._mean_weight = problem.weight / source.rows
         self._anchor: Floats = np.empty((source.n_targets, 0))
-        self._anchor_gradient = self._anchor
+        self._anchor_gradient: Floats = self._anchor
 
     def anchor_at(self, point: Evaluation) -> None:
         """From now on, correct each batch's gradient by its error at `point`. This is SVRG."""
