@@ -64,6 +64,18 @@ def test_a_saved_fit_takes_levels_before_its_baseline(frame, options, tmp_path):
     assert_same_fit(sw.load(path), sw.fit(frame, target=TARGET, **options))
 
 
+def test_levels_that_only_look_alike_stay_apart_across_chunks(save):
+    versions = ["1.1", "02", None] * 4 + ["1.10", "2", "NA", "02"] * 3
+    table = pd.DataFrame({"version": versions, "y": np.sqrt(np.arange(24))})
+    options = {"target": "y", "categorical": "version"}
+    assert_same_fit(in_chunks(sw.Online(**options), table, 12).model, sw.fit(table, **options))
+    files = [save(table[k : k + 12].to_csv(index=False), f"{k}.csv") for k in (0, 12)]
+    online = sw.Online.resume(sw.fit(files[0], **options))
+    assert_same_fit(online.update(files[1]).model, sw.fit(files, **options))
+    padded = sw.Online(**options).update(table[:12]).update({"version": 2, "y": 1.0})
+    assert padded.model.feature_names == ["version[02]", "version[missing]"]
+
+
 def test_columns_that_start_empty_or_distinct_are_kept_in_reserve(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(size=200), "town": [f"t{k % 30}" for k in range(200)]})

@@ -28,19 +28,24 @@ class Values(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """A category: `codes` are positions in `levels`, whose last item, None, means missing."""
+    """A category: `codes` are positions in `levels`, whose last item, None, means missing.
+
+    `is_text` is false where the levels came as numbers, and so have no spelling of their own.
+    """
 
     codes: Integers
     levels: list[str | None]
     has_declared_order: bool = False
     kind: str = CATEGORY
+    is_text: bool = True
 
     @classmethod
     def of(cls, codes: Integers, levels: list[object], has_declared_order: bool = False) -> Labels:
         """Wrap codes in which -1 means missing, and levels of any type."""
         if codes.min(initial=0) < 0:
             codes = np.where(codes < 0, np.intp(len(levels)), codes)
-        return cls(codes, [*map(level_name, levels), None], has_declared_order)
+        is_text = not levels or isinstance(levels[0], str)
+        return cls(codes, [*map(level_name, levels), None], has_declared_order, is_text=is_text)
 
 
 Column: TypeAlias = Values | Labels

@@ -16,6 +16,7 @@ from slopewise.data.tables.columns import (
     Labels,
     Values,
     as_days,
+    as_labels,
     place_in_memory,
 )
 from slopewise.errors import InputError
@@ -33,7 +34,9 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     dtype = series.dtype
     if dtype == pl.Enum:
         return _enum_labels(series, has_declared_order=True)
-    if dtype in (pl.String, pl.Categorical) or (as_category and dtype.is_integer()):
+    if as_category and dtype.is_integer():
+        return as_labels(polars_column(series.cast(pl.String), name, True))._replace(is_text=False)
+    if dtype in (pl.String, pl.Categorical):
         text = series if dtype == pl.String else series.cast(pl.String)
         if len(text) <= _FEW_ROWS:
             return _listed_labels(text.to_list())

@@ -131,7 +131,7 @@ class GrowingTable:
     def open(self, data: Any, y: Any, sample_weight: Any, options: Mapping[str, Any]) -> Reader:
         """Open more rows."""
         schema = TableSchema(self.survey, False, formats=self.formats)
-        recipe, _, parts = schema.read_to_score(data, y, sample_weight, options, {})
+        recipe, _, parts = schema.read_to_score(data, y, sample_weight, options, {}, learns=True)
         weights = self.survey.recipe.weights
         if weights is not None and recipe.weights is None and sample_weight is None:
             raise InputError(f"The table has no column {weights!r}, the model's weights.")

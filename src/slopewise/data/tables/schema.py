@@ -158,8 +158,13 @@ class TableSchema(Schema):
         sample_weight: Any,
         table: Mapping[str, Any],
         unseen: dict[str, set[str | None]],
+        learns: bool = False,
     ) -> tuple[Recipe, Mapping[str, str], Callable[[], Iterator[Part]]]:
-        """Return a recipe, its columns' kinds, and a reader that notes new levels in `unseen`."""
+        """Return a recipe, its columns' kinds, and a reader that notes new levels in `unseen`.
+
+        A model that `learns` the rows keeps 1.1 and 1.10 apart, as a fit of all the rows would,
+        unless it was fitted on a frame and they come from a file, or the other way round.
+        """
         _check_names(table, ["target", "weights", *READING_OPTIONS])
         opened = self._open(data, table)
         recipe = self._recipe_to_score(opened, y, sample_weight, table)
@@ -173,9 +178,12 @@ class TableSchema(Schema):
         if recipe.weights is not None:
             kinds.setdefault(recipe.weights, NUMBER)
 
+        keeps_text = learns and bool(opened.formats) == bool(self.formats)
+
         def parts() -> Iterator[Part]:
             for part in opened.parts(columns, kinds):
-                self._match_levels(part, usable_rows(part, recipe, self.survey.kinds), unseen)
+                rows = usable_rows(part, recipe, self.survey.kinds)
+                self._match_levels(part, rows, unseen, keeps_text)
                 yield part
 
         return recipe, kinds, parts
@@ -248,7 +256,9 @@ class TableSchema(Schema):
         weights = find_weights(table, sample_weight, weights)
         return replace(fitted, targets=targets, weights=weights, cluster=None)
 
-    def _match_levels(self, part: Part, rows: Rows, unseen: dict[str, set[str | None]]) -> None:
+    def _match_levels(
+        self, part: Part, rows: Rows, unseen: dict[str, set[str | None]], keeps_text: bool = False
+    ) -> None:
         """Respell levels as in training (3.0 as 3, true as True), and note those that are new."""
         for name, seen in self._seen.items():
             if name not in part.kinds:
@@ -257,7 +267,8 @@ class TableSchema(Schema):
             levels = list(labels.levels)
             for code in np.flatnonzero(np.bincount(labels.codes[rows])).tolist():
                 if (level := levels[code]) not in seen:
-                    levels[code] = level = self._by_meaning[name].get(_meaning(level), level)
+                    if not (keeps_text and labels.is_text):
+                        levels[code] = level = self._by_meaning[name].get(_meaning(level), level)
                     if level not in seen and len(unseen.setdefault(name, set())) <= _UNSEEN_SHOWN:
                         unseen[name].add(level)
             part.columns[name] = Labels(labels.codes, levels)
