@@ -125,7 +125,7 @@ class Converter(NamedTuple):
         if quantity and 2 * cells.str.ends_with(quantity[1]).sum() > cells.count():
             remedies = [f"take the unit off with {hint('units', quantity[1])}"]
         if may_be_text:
-            remedies.append(f"make the column a category with {hint('categorical', name)}")
+            remedies.append(f"if it is a feature, read it as text with {hint('categorical', name)}")
         return InputError(
             f"{cell!r:.60} in column {name!r}, {self.place(row)}, is not {_DESCRIPTIONS[kind]}"
             f"{' as the others are written' * is_value(cell)}. "

@@ -118,7 +118,8 @@ class FileTable:
             if own is None:
                 raise InputError(
                     f"{file.origin.name} has no column {name!r}, which {self.files[0].origin.name} "
-                    f"has.{did_you_mean(name, alike.values())}"
+                    f"has.{did_you_mean(name, alike.values())} If it is not needed, leave it out "
+                    f"with {hint('drop', name)}."
                 )
             found[name] = own
         return found
