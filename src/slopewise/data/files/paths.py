@@ -5,15 +5,17 @@ from __future__ import annotations
 import bz2
 import glob
 import gzip
+import io
 import lzma
 import os
 import re
+import select
 import sys
 import tempfile
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -81,8 +83,7 @@ class Origin:
             handle, path = tempfile.mkstemp(prefix="slopewise-")
             weakref.finalize(self, Path(path).unlink, missing_ok=True)
             with open(handle, "wb") as copy:
-                # Unlike `read`, `read1` never waits twice, which could sleep through a Ctrl-C.
-                while data := pipe.read1(1 << 20):
+                while data := _next_bytes(pipe):
                     copy.write(data)
                     progress.report(f"Reading {self.name}")
         return Path(path)
@@ -95,6 +96,14 @@ class Origin:
             raise InputError(f"{self.name} is cut short or damaged: {error}.") from error
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror or error}.") from error
+
+
+def _next_bytes(pipe: io.BufferedReader) -> bytes:
+    """Wait in short spells: a read would sleep through a Ctrl-C that came just before it."""
+    with suppress(OSError, ValueError):  # Windows cannot wait so, nor can a stream in memory.
+        while not select.select([pipe], [], [], 0.2)[0]:
+            pass
+    return pipe.read1(1 << 20)
 
 
 @contextmanager
