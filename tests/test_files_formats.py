@@ -32,7 +32,7 @@ def test_an_encoding_is_never_guessed(read, encoding):
         ('x,y\n1,a\n2,"b', "Line 3 .* opens a quote"),
         ('x,y\n1,"a,b"\n2\n3,c\n', "Line 3 .* 1 field, not 2"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "Line 2 .* 4 fields, not 2"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PAR1\x15\x04" + bytes(40), "cut short"),
         (b"PK\x03\x04" + bytes(40), "not an Excel workbook"),
     ],
