@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from slopewise.history import History
     from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
-    from slopewise.online.stream import Online
     from slopewise.model.paths import RegularisationPath, ValidationCurve
     from slopewise.model.storage import load
+    from slopewise.online.stream import Online
     from slopewise.regularisation import path
     from slopewise.synthetic import make_data
     from slopewise.views.page import report

@@ -194,7 +194,7 @@ class DenseMatrix(CompiledMatrix):
     def gram(
         self, targets: Floats, shift: Floats, weights: Floats | None, precision: type = np.float64
     ) -> Floats:
-        values = read_only(self.values) if self._column_major else self._by_rows()
+        values = read_only(self.values)
         return dense_gram(values, vector(targets), vector(shift), vector(weights), precision)
 
 

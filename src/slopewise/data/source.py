@@ -121,7 +121,7 @@ class Source(ABC):
         return self.known_moments
 
     def rows_for_copied_gram(self, width: int) -> int:
-        """Return the fewest rows worth copying for a Gram matrix this wide, which must be merged."""
+        """Return the fewest rows worth copying for a Gram matrix this wide, which is merged."""
         return int(8 * width * width / max(min(self.cells / self.rows, width), 1)) + 1
 
     def marginals(self) -> Moments | Marginals:

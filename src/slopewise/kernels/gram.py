@@ -21,6 +21,7 @@ from slopewise.threads import stop_if_cancelled
 
 _TILE_ROWS = 64
 _PRODUCTS_PER_CALL = 2**33  # About a tenth of a second, so that Ctrl-C is heard.
+_CONVERTED_CELLS = 2**17  # Other types become float64 a piece at a time, which stays in cache.
 
 
 def dense_gram(
@@ -37,10 +38,15 @@ def dense_gram(
     tile = _aligned_zeros(_TILE_ROWS * (1 if size < 200 else 2), padded | step, precision)
     gram = _aligned_zeros(padded, padded, np.float64)
     rows_per_call = max(_PRODUCTS_PER_CALL // padded**2, len(tile))
+    is_native = values.dtype in (np.float32, np.float64) and values.flags.aligned
+    if not is_native:
+        rows_per_call = min(rows_per_call, max(_CONVERTED_CELLS // padded, len(tile)))
     for start in range(0, len(values), rows_per_call):
         stop_if_cancelled()
         rows = slice(start, start + rows_per_call)
-        _add_upper_triangle(gram, tile, values[rows], targets[rows], shift, weights[rows])
+        part = values[rows] if is_native else values[rows].astype(np.float64)
+        part.flags.writeable = False
+        _add_upper_triangle(gram, tile, part, targets[rows], shift, weights[rows])
     mirror(gram)
     return gram[:size, :size]
 

@@ -148,10 +148,17 @@ def _infer(
 
 
 def _mended(problem: Problem, exact: Preconditioner) -> Preconditioner:
-    """Whiten again, on the data itself, which gives the accuracy of a QR factor."""
-    assert exact.whitening is not None
-    root = inverse_root(remeasure(problem, exact.whitening)[0])
-    return exact if root is None else replace(exact, whitening=root @ exact.whitening)
+    """Whiten the faint directions again on the data, which gives the accuracy of a QR factor."""
+    whitening = exact.whitening
+    assert whitening is not None
+    faint = EPSILON * whitening**2 @ exact.scale**2 > _ROUGH_FACTOR / 100 / len(whitening)
+    own, bent = remeasure(problem, whitening[faint])
+    curvature = np.eye(len(whitening))
+    curvature[faint] = bent @ whitening.T
+    curvature[:, faint] = curvature[faint].T
+    curvature[np.ix_(faint, faint)] = own
+    root = inverse_root(curvature)
+    return exact if root is None else replace(exact, whitening=root @ whitening)
 
 
 def _unidentified(problem: Problem, exact: Preconditioner, null: Floats | None) -> Numbers:
