@@ -51,6 +51,7 @@ def test_data(arguments, message):
         ({"method": "sgd", "beta1": 0.5}, "takes no beta1"),
         ({"method": "gd", "decay": 0.5}, "decay has no meaning without schedule"),
         ({"fit_intercept": False, "intercept_init": 1}, "intercept_init has no meaning"),
+        ({"method": "adam", "batch_size": 10**12, "sampling": "random"}, "more than the 6 rows"),
         ({"patience": 3}, "patience has no meaning without validation"),
         ({"coef_init": [1, 2, 3]}, r"coef_init must have shape \(2,\)"),
         ({"target": "y"}, "target applies to a table"),

@@ -9,6 +9,7 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 
 from slopewise import threads
+from slopewise.errors import InputError
 from slopewise.numeric import Integers
 from slopewise.options import Options
 
@@ -19,6 +20,7 @@ Epoch: TypeAlias = Callable[[np.random.Generator | None], Iterable[tuple[Part, i
 
 # From this many rows, drawing an order is worth a thread of its own.
 _ROWS_FOR_A_THREAD = 50_000
+_LARGEST_DRAW = 2**20
 
 
 class Batches(Generic[Part]):
@@ -34,6 +36,8 @@ class Batches(Generic[Part]):
         self._sampling = options.sampling
         is_random = self._sampling == "random" and options.batch_size is not None
         wanted = options.batch_size or rows
+        if is_random and wanted > max(rows, _LARGEST_DRAW):
+            raise InputError(f"batch_size={wanted:,} is far more than the {rows:,} rows.")
         self.size = wanted if is_random else min(wanted, rows)
         self.per_epoch = -(-rows // self.size)
         self.is_whole = self.size == rows and not is_random

@@ -50,7 +50,8 @@ _LEAST_EPOCHS, _MOST_EPOCHS = 50, 40_000
 _EPOCH_OVERHEAD, _ARRAY_STEP_OVERHEAD = 1e5, 5e4
 _COSINE_EPOCHS = 1000
 _REFERENCE_STEPS = 10_000
-# Skipping untouched columns pays once they outnumber a batch's stored values by this much.
+# Skipping untouched columns pays once they outnumber a batch's stored values by this much. On
+# single rows of any width, it also spares each step a sweep over the gradient.
 _LAZY_FROM = 16
 
 
@@ -147,15 +148,19 @@ def _stepper_and_coordinates(
     if usual.mixing is not None or is_watched or not source.is_compilable:
         return ArrayBatches, usual
     is_plain = options.method in ("minibatch", "sgd") and not (options.average and problem.has_l1)
-    if whole and is_plain and source.width > _LAZY_FROM * batches.size * source.cells / source.rows:
-        lazy = usual
+    if not (whole and is_plain):
+        return CompiledBatches, usual
+    lazy = usual
+    if source.width > _LAZY_FROM * batches.size * source.cells / source.rows:
         if not options.has_numeric_rate and "precondition" not in options.given:
             typical = whole.features.typical(spread_rows(whole.rows, whole.weights, 5))
             lazy = sparse_coordinates(problem, typical * problem.fit_intercept)
-        shrinkage = problem.penalty.l2[:-1] * lazy.pulls[0, :-1] ** 2
-        is_even = np.ptp(shrinkage) <= 1e-12 * shrinkage.max()
-        if is_even and not np.any(whole.features.compiled().rows(lazy.origin)[1]):
-            return LazyBatches, lazy
+    elif batches.size > 1 or problem.has_l1 or not whole.features.compiled().has_contiguous_rows:
+        return CompiledBatches, usual
+    shrinkage = problem.penalty.l2[:-1] * lazy.pulls[0, :-1] ** 2
+    is_even = np.ptp(shrinkage) <= 1e-12 * shrinkage.max()
+    if is_even and not np.any(whole.features.compiled().rows(lazy.origin)[1]):
+        return LazyBatches, lazy
     return CompiledBatches, usual
 
 
