@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.data.matrix import ArrayMatrix, Matrix, dense_row_gram, median_row, one_hot
-from slopewise.kernels import products
+from slopewise.kernels import long_rows, products
 from slopewise.kernels.gram import dense_gram
 from slopewise.kernels.rows import DenseRows, Rows, SparseRows, TableRows
 from slopewise.numeric import Floats, Integers, Numbers
 
 # From this many vectors on, BLAS repays the shifted copy of a dense block that it needs.
 _VECTORS_FOR_BLAS = 8
-_LONG_ROW = 256
+_LONG_ROW = 128
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -34,6 +34,8 @@ def vector(values: Floats | None) -> Floats:
 
 class CompiledMatrix(Matrix):
     """The products of any matrix that kernels can read row by row."""
+
+    _kernels: Any = products
 
     @abstractmethod
     def rows(self, shift: Floats) -> tuple[Rows, Floats | None]:
@@ -74,10 +76,8 @@ class CompiledMatrix(Matrix):
         if rest is not None:
             offsets = offsets - coef @ rest
         squares, sums = np.empty(len(params)), np.zeros(params.shape)
-        is_long = isinstance(rows, DenseRows) and self.shape[1] >= _LONG_ROW
-        add_up: Any = products.residual_sums_by_fours if is_long else products.residual_sums
         for k, offset in enumerate(offsets):
-            squares[k] = add_up(
+            squares[k] = self._kernels.residual_sums(
                 sums[k], rows, vector(coef[k]), offset, vector(targets[:, k]), vector(weights)
             )
         if rest is not None:
@@ -87,7 +87,7 @@ class CompiledMatrix(Matrix):
     def column_sums(self, target: Floats, shift: Floats, weights: Floats | None) -> Floats:
         # A sparse row touches one cache line for a column; a dense row vectorises along them.
         sums = np.zeros((3, self.shape[1]), order="F" if self.is_sparse else "C")
-        products.column_sums(sums, self.rows(shift)[0], vector(target), vector(weights))
+        self._kernels.column_sums(sums, self.rows(shift)[0], vector(target), vector(weights))
         return sums
 
     def row_squares(self, factors: Floats, shift: Floats) -> Floats:
@@ -138,6 +138,7 @@ class DenseMatrix(CompiledMatrix):
         native = values.dtype in (np.float32, np.float64) and values.flags.aligned
         self._row_major = native and values.strides[1] == values.itemsize
         self._column_major = native and not self._row_major and values.strides[0] == values.itemsize
+        self._kernels = long_rows if values.shape[1] >= _LONG_ROW else products
 
     @property
     def has_contiguous_rows(self) -> bool:

@@ -199,12 +199,13 @@ def take_lazy_steps(
         if not 1e-3 < size < 1e3:
             _settle(at, reach, size, owed, summed_sizes)
             size, owed, summed_sizes = 1.0, 0.0, 0.0
+        pace = rate / (count * examples.mean_weight * size)
         for k in range(count):
-            i, move = order[first + k], factors[k] * rate / (count * examples.mean_weight)
-            params[-1] += move * at.pull[-1] * at.push[-1]
-            _add_scaled_row(params, rows, i, move / size, reach)
+            i, move = order[first + k], factors[k] * pace
+            params[-1] += move * (size * at.pull[-1] * at.push[-1])
+            _add_scaled_row(params, rows, i, move, reach)
             if len(at.total):
-                _add_scaled_row(at.total, rows, i, -summed_sizes * move / size, reach)
+                _add_scaled_row(at.total, rows, i, -summed_sizes * move, reach)
         owed, summed_sizes = owed + rate / size, summed_sizes + size
         if len(at.total):
             at.total[-1] += params[-1]
@@ -213,10 +214,13 @@ def take_lazy_steps(
 
 @inlined
 def _add_scaled_row(total: Floats, rows: Rows, i: int, factor: float, reach: Floats) -> None:
+    if not len(reach):
+        add_row(total, rows, i, factor)
+        return
     start, stop = span(rows, i)
     for position in range(start, stop):
         j, value = entry(rows, i, position)
-        total[j] += factor * value * weight_of(reach, j)
+        total[j] += factor * value * reach[j]
 
 
 @inlined

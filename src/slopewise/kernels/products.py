@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.intrinsics import element
-from slopewise.kernels.rows import DenseRows, Rows, SparseRows, add_row, dot, entry, span, weight_of
+from slopewise.kernels.rows import Rows, SparseRows, add_row, dot, entry, span, weight_of
 from slopewise.numeric import Floats, Integers, Numbers
 
 
@@ -34,32 +34,6 @@ def residual_sums(
         add_row(sums, rows, i, weighted)
         total += weighted
         squares += weighted * residual
-    sums[-1] = total
-    return squares
-
-
-@kernel
-def residual_sums_by_fours(
-    sums: Floats, rows: DenseRows, coef: Floats, offset: float, targets: Floats, weights: Floats
-) -> float:
-    """The same for long dense rows, four at a time: memory serves four streams faster than one."""
-    total, squares, last = 0.0, 0.0, len(targets) - 1
-    for p in range(0, len(targets), 4):
-        q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
-        a = b = c = d = 0.0
-        for j in range(len(coef)):
-            a += entry(rows, p, j)[1] * coef[j]
-            b += entry(rows, q, j)[1] * coef[j]
-            c += entry(rows, r, j)[1] * coef[j]
-            d += entry(rows, s, j)[1] * coef[j]
-        for i in range(p, p + 4):  # Each product in turn gives way to its weighted residual.
-            residual = (targets[i] - offset) - a if i <= last else 0.0
-            weighted = weight_of(weights, min(i, last)) * residual
-            total, squares = total + weighted, squares + weighted * residual
-            a, b, c, d = b, c, d, weighted
-        for j in range(len(coef)):
-            first = a * entry(rows, p, j)[1] + b * entry(rows, q, j)[1]
-            sums[j] += first + c * entry(rows, r, j)[1] + d * entry(rows, s, j)[1]
     sums[-1] = total
     return squares
 

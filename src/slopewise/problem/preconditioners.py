@@ -17,7 +17,7 @@ from slopewise.problem.objective import Problem
 
 # The widest matrix that is factored. It takes 0.5 GB, and factoring holds about four.
 MAX_FACTOR_WIDTH = 8192
-_SAMPLE_ROWS_PER_COLUMN = 24
+_SAMPLE_ROWS_PER_COLUMN = 32
 _FLOAT32_ROUNDING = 16 * float(np.finfo(np.float32).eps)
 
 
