@@ -19,7 +19,7 @@ ROUNDS = 5
 # A contender that takes longer than this is timed once: its warm-up is a small share of that.
 SLOW_SECONDS = 3.0
 # A quick call is repeated until a timing lasts this long.
-_LEAST_SECONDS = 0.05
+_LEAST_SECONDS = 0.2
 # BLAS threads spin for a while after a call, which would slow whoever is timed next.
 _PAUSE_SECONDS = 0.15
 

@@ -60,12 +60,17 @@ def bound(
     return _relative(problem, loss, np.minimum(excess, loss), certified, settled)
 
 
+def no_bound(point: Evaluation) -> Bound:
+    """Say no more than that the optimum is not negative."""
+    return Bound(point.loss, 1.0)
+
+
 def _relative(
     problem: Problem, loss: Floats, excess: Floats, certified: bool, settled: Any
 ) -> Bound:
     """`settled` is one flag, or one for each target."""
     gaps = ratio(excess, loss + _BASELINE_SHARE * problem.baseline)
-    gap = min(float(gaps.max()), 1.0)
+    gap = min(float(np.maximum.reduce(gaps)), 1.0)
     if not np.count_nonzero(settled):
         return Bound(excess, gap, certified)
     if problem.is_squared:

@@ -61,7 +61,7 @@ def factor_gram(gram: Floats, scale: Floats, magnitude: Floats, remeasure: Remea
         remeasure: Called only if the matrix is ill-conditioned.
     """
     live = scale > 0
-    if live.all():
+    if np.count_nonzero(live) == len(live):
         unit = 1 / scale
         scaled = gram * unit
     else:

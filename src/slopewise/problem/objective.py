@@ -193,7 +193,7 @@ class Problem:
             return self.measure(params)
         anchor = self._anchor = self._anchor or self._evaluate_constant()
         difference = params - anchor.params
-        if not difference.any():
+        if not np.count_nonzero(difference):
             return anchor
         if self.source.known_moments is None:
             return self.measure(params)
@@ -216,7 +216,7 @@ class Problem:
         scaled = step * self.scale
         reach = start.reach + np.sqrt(row_dots(scaled, scaled))
         lost = reach * reach > _CANCELLATION * loss
-        if lost.any():
+        if np.count_nonzero(lost):
             loss = np.maximum(loss, 0)
             if (reach[lost] > self.blur(params)[lost]).any():
                 return self.measure(params)

@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.data.matrix import SMALL_CELLS
 from slopewise.numeric import EPSILON, Floats
-from slopewise.problem.certificates import curvature_bound
+from slopewise.problem.certificates import curvature_bound, no_bound
 from slopewise.problem.compensated import measure_precisely
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner
@@ -19,12 +19,16 @@ _MAX_STEPS = 4
 _MAX_REFINEMENTS = 5
 # The relative error of a coefficient that calls for compensated sums, which cost about twenty
 # ordinary passes: up to each number of cells, that is worth paying for these digits.
-_WORTH_REFINING = ((2**11, 1e-14), (SMALL_CELLS, 1e-9))
+_WORTH_REFINING = ((2**10, 5e-14), (SMALL_CELLS, 1e-9))
 
 
 def newton(problem: Problem, exact: Preconditioner, point: Evaluation) -> Iterates:
     """Land on the optimum of a squared loss in one step. Any more correct its rounding."""
-    yield Iterate(point, curvature_bound(problem, exact, point), 1.0, 0, exact)
+    if np.count_nonzero(point.params[:, :-1]):
+        known = curvature_bound(problem, exact, point)
+    else:  # A start from nothing is not worth a proof.
+        known = no_bound(point)
+    yield Iterate(point, known, 1.0, 0, exact)
     for attempt in range(_MAX_STEPS):
         params = problem.move(point.params, exact.solve(point.gradient) / -2)
         point = problem.measure(params) if attempt else problem.evaluate(params)
@@ -66,6 +70,6 @@ def _has_error_above(
     sensitivity[:-1] = np.sqrt(exact.inverse_diagonal)
     sensitivity[-1] = sensitivity[:-1] @ np.abs(problem.centre) + problem.fit_intercept
     noise = EPSILON * exact.amplification * point.reach
-    if point.reach.max() ** 2 <= point.data_loss.max() * 2:  # It was measured on the data.
+    if np.count_nonzero(point.reach**2 <= 2 * point.data_loss):  # It was measured on the data.
         noise += problem.blur(point.params)
-    return bool((noise[:, None] * sensitivity > wanted * np.abs(point.params)).any())
+    return bool(np.count_nonzero(noise[:, None] * sensitivity > wanted * np.abs(point.params)))
