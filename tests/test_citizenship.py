@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import slopewise as sw
 from benchmarks.harness import added_memory
+from benchmarks.workloads import counts
 from slopewise import threads
 
 SGD = {"method": "sgd", "max_epochs": 2, "tol": None}
@@ -94,9 +95,9 @@ def test_leaves_its_input_and_the_process_as_they_were(data):
     sw.fit(X, y, **SGD)
 
     def state():
-        counts = [library["num_threads"] for library in threadpool_info()]
+        allowed = [library["num_threads"] for library in threadpool_info()]
         random = np.random.get_state()[1].tobytes()
-        return X.tobytes(), y.tobytes(), counts, random, np.geterr(), list(warnings.filters)
+        return X.tobytes(), y.tobytes(), allowed, random, np.geterr(), list(warnings.filters)
 
     before = state()
     sw.fit(X, y)
@@ -170,3 +171,11 @@ def test_runs_with_no_writable_cache_folder(installed):
     blocker.touch()
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
     assert run_python(KERNEL_RESULT, PYTHONPATH=str(installed.parent), **folders) == "0.2"
+
+
+def test_word_counts_are_read_as_they_are():
+    X, y = counts(300_000, 2000, 30)
+    X.data = np.ceil(X.data)
+    whole = X.astype(np.int64)
+    np.testing.assert_allclose(sw.fit(whole, y, alpha=0.1).params, sw.fit(X, y, alpha=0.1).params)
+    assert added_memory(lambda: sw.fit(whole, y, alpha=0.1)) < 0.25 * whole.data.nbytes

@@ -52,6 +52,11 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
         """Fit the model. If that fails, the estimator stays as it was."""
         options = self._options()
         if self.warm_start and hasattr(self, "model_"):
+            if getattr(X, "shape", ())[1:] not in ((), (self.n_features_in_,)):
+                raise InputError(
+                    f"warm_start goes on from a fit on {self.n_features_in_} columns, but X has "
+                    f"the shape {X.shape}."
+                )
             options["coef_init"] = self.coef_
             options["intercept_init"] = self.intercept_ if self.fit_intercept else None
         if y is None:

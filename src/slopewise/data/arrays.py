@@ -142,11 +142,11 @@ def check_sparse(X: Any) -> None:
 
 
 def as_csr(X: Any) -> Any:
-    """Return a checked sparse matrix as CSR floats with no repeated entry."""
+    """Return a checked sparse matrix as CSR of a type that kernels read, with no repeated entry."""
     from slopewise.data.compiled import SparseMatrix
     from slopewise.kernels.products import repeats_a_column
 
-    if X.dtype not in (np.float32, np.float64):
+    if X.dtype not in (np.float32, np.float64, np.int64):
         X = X.astype(np.float64)
     X = X.tocsr()
     if repeats_a_column(np.full(X.shape[1], -1), SparseMatrix.from_csr(X).stored):

@@ -57,7 +57,8 @@ class SparseRows(NamedTuple):
         return np.intp(self.starts[i]), np.intp(self.starts[i + 1])
 
     def entry(self, i: int, position: int) -> tuple[Any, float]:
-        return np.uintp(self.columns[np.uintp(position)]), self.values[np.uintp(position)]
+        place = np.uintp(position)
+        return np.uintp(self.columns[place]), np.float64(self.values[place])
 
     def fetch(self, i: int) -> None:
         _fetch_run(self.values, 0, self.starts[i], self.starts[i + 1])

@@ -1,0 +1,160 @@
+"""Check the options against each other, and fill in what "auto" means."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slopewise.errors import InputError
+from slopewise.methods import (
+    LOSS_PARAMETERS,
+    METHOD_OPTIONS,
+    METHODS,
+    default_tolerance,
+)
+from slopewise.options.fields import DEFAULTS, FIELDS, OptionFields, check_value, is_default
+
+# The methods that stand in for "auto" when the user chooses the preconditioner, the best first.
+_UNTUNED = ("cg", "lbfgs", "gd")
+_DEFAULT_DECAY = {"exponential": 0.95, "inverse": 0.5}
+
+
+class Options(OptionFields):
+    """Checked options, with every "auto" filled in that does not depend on the data.
+
+    Attributes:
+        given: The options that differ from their defaults, as the user gave them.
+    """
+
+    tol: float | None
+    decay: float
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.given: dict[str, Any] = {}
+        for name, value in options.items():
+            if name not in FIELDS or value is not DEFAULTS[name]:
+                check_value(name, value)
+                if not is_default(name, value):
+                    self.given[name] = value.item() if isinstance(value, np.generic) else value
+        vars(self).update(self.given)  # The class holds the defaults.
+        if self.method == "auto" and self.has_numeric_rate:
+            self.method = "gd" if self.batch_size is None else "minibatch"
+        elif self.method == "auto" and "precondition" in self.given:
+            able = (name for name in _UNTUNED if METHODS[name].serves(self.loss, self.has_l1))
+            self.method = next(able)
+        if self.given:
+            self._check_method()
+            self._check_pairs()
+        self._fill_in()
+
+    def changed(self, **changes: Any) -> Options:
+        """Return these options with some replaced."""
+        return Options(self.given | changes)
+
+    def for_method(self, method: str, **changes: Any) -> Options:
+        """Return these options for another method, less those that it does not take."""
+        foreign = set(METHOD_OPTIONS) - set(METHODS[method].options)
+        kept = {name: value for name, value in self.given.items() if name not in foreign}
+        return Options(kept | {"method": method} | changes)
+
+    @property
+    def has_numeric_rate(self) -> bool:
+        return not isinstance(self.learning_rate, str)
+
+    @property
+    def has_budget(self) -> bool:
+        return self.max_epochs is not None or self.max_steps is not None
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.alpha != 0
+
+    @property
+    def has_l1(self) -> bool:
+        return self.is_penalised and self.l1_ratio > 0
+
+    @property
+    def asks_for_errors(self) -> bool:
+        return self.errors not in ("auto", None) or self.cluster is not None
+
+    @property
+    def finds_delta(self) -> bool:
+        return self.loss == "huber" and self.delta is None
+
+    @property
+    def storable(self) -> dict[str, Any]:
+        """The options that were given, as far as a file can hold them."""
+        given = self.given.items()
+        return {name: value for name, value in given if isinstance(value, str | int | float | None)}
+
+    def generator(self) -> np.random.Generator:
+        """Return a fresh stream of random numbers for `random_state`."""
+        if isinstance(self.random_state, np.random.RandomState):
+            return np.random.default_rng(self.random_state.randint(2**31))
+        return np.random.default_rng(self.random_state)
+
+    def _check_method(self) -> None:
+        method = METHODS[self.method]
+        for name in METHOD_OPTIONS:
+            restates = name == "batch_size" and self.batch_size == method.batch_size
+            if name in self.given and name not in method.options and not restates:
+                takers = [repr(key) for key, other in METHODS.items() if name in other.options]
+                raise InputError(
+                    f"method={self.method!r} takes no {name}. Leave it out, or use one of these "
+                    f"methods: {', '.join(takers)}."
+                )
+        if not method.serves(self.loss, self.has_l1):
+            asked = "an L1 penalty" if self.loss in method.losses else f"loss={self.loss!r}"
+            able = [repr(key) for key, one in METHODS.items() if one.serves(self.loss, self.has_l1)]
+            raise InputError(
+                f"method={self.method!r} does not serve {asked}. These do: {', '.join(able)}."
+            )
+
+    def _check_pairs(self) -> None:
+        given = self.given
+        needs = [
+            *(
+                (name, self.loss == loss, f"loss={loss!r}")
+                for name, loss in LOSS_PARAMETERS.items()
+            ),
+            ("cv", self.alpha == "cv", "alpha='cv'"),
+            ("decay", self.schedule in _DEFAULT_DECAY, "schedule='exponential' or 'inverse'"),
+            ("intercept_init", self.fit_intercept, "fit_intercept=True"),
+            ("patience", "validation" in given, "validation"),
+            ("cluster", self.errors in ("auto", "clustered"), "errors='clustered' or 'auto'"),
+        ]
+        for name, is_met, need in needs:
+            if name in given and not is_met:
+                raise InputError(f"{name} has no meaning without {need}.")
+        if self.errors == "clustered" and "cluster" not in given:
+            raise InputError("errors='clustered' needs cluster, the column to cluster by.")
+        if self.asks_for_errors and self.loss != "squared":
+            raise InputError(f"Standard errors need loss='squared', not loss={self.loss!r}.")
+        if self.schedule == "exponential" and given.get("decay", 1) > 1:
+            raise InputError(f"An exponential decay must be at most 1, not {self.decay}.")
+        if self.precondition == "full" and self.has_l1:
+            raise InputError(
+                "precondition='full' mixes the columns, so an L1 penalty could not zero them. "
+                "Use precondition='scale'."
+            )
+
+    def _fill_in(self) -> None:
+        given = self.given
+        if self.batch_size is None:
+            self.batch_size = METHODS[self.method].batch_size
+        if "decay" not in given:
+            self.decay = _DEFAULT_DECAY.get(self.schedule, 1.0)
+        if "schedule" not in given and self.has_numeric_rate:
+            self.schedule = "constant"
+        if "precondition" not in given:
+            self.precondition = "none" if self.has_numeric_rate else "scale"
+        if "cluster" in given:
+            self.errors = "clustered"
+        if "validation" in given and "patience" not in given:
+            self.patience = 10
+        if "tol" not in given:
+            is_noisy = self.batch_size is not None or self.average
+            reachable = default_tolerance(self.method, self.loss, is_noisy)
+            self.tol = None if self.has_numeric_rate and self.has_budget else reachable
