@@ -31,7 +31,7 @@ def _sparse_peers(X, y, alpha, tol):
         from cyanure.estimators import Regression
         from scipy.sparse import csr_matrix
 
-        peer = Regression(lambda_1=alpha, fit_intercept=True, tol=1e-6, verbose=False)
+        peer = Regression(lambda_1=alpha, fit_intercept=True, tol=1e-3, verbose=False)
         peer.fit(csr_matrix(X), y)
         return peer
 
@@ -59,11 +59,11 @@ row("S3")(lambda: _dense_races(1_000_000, 100, 2.5))
 row("S4")(lambda: _dense_races(200_000, 1000, 4))
 
 
-# Each `tol` is the loosest power of ten at which the peer gets within 1e-6 of the optimum.
+# Every peer's `tol` is the loosest power of ten that gets it within 1e-6 of the optimum.
 @row("S5")
 def word_counts():
     X, y = counts(500_000, 100_000, 40)
-    peers = _sparse_peers(X, y, 1e-5, tol=1e-6)
+    peers = _sparse_peers(X, y, 1e-5, tol=1e-5)
     return _races("sparse counts, 500,000 x 100,000", 30, X, y, peers, alpha=1e-5)
 
 

@@ -86,7 +86,7 @@ def cross_validation():
     decades = np.geomspace(1e-4, 1e8, 13)
     for title, goal, l1_ratio, peer in [
         ("lasso", 20, 1, LassoCV()),
-        ("ridge, 100 strengths beside the peer's 13", 30, 0, RidgeCV(decades)),
+        ("ridge beside 13 strengths", 30, 0, RidgeCV(decades)),
         ("ridge beside the peer's default three", 30, 0, RidgeCV()),
     ]:
         yield Race(

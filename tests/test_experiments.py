@@ -111,3 +111,15 @@ def test_the_first_epoch_is_shuffled(data_a):
     first, second = seen[:500], seen[500:]
     assert sorted(first) == sorted(second) == sorted(data_a[0])
     assert list(data_a[0]) != first != second
+
+
+def test_a_long_epoch_is_a_fair_shuffle():
+    rows, seen = np.arange(300_000.0), []
+
+    def gradient(params, x, y):
+        seen.append(x)
+        return 0 * params
+
+    sw.descend(gradient, [0.0], rows, rows, learning_rate=1, batch_size=30_000, max_epochs=1)
+    np.testing.assert_array_equal(np.sort(np.concatenate(seen)), rows)
+    np.testing.assert_allclose(np.mean(seen, axis=1), rows.mean(), rtol=0.02)

@@ -21,7 +21,7 @@ from slopewise.threads import stop_if_cancelled
 
 _TILE_ROWS = 64
 _PRODUCTS_PER_CALL = 2**33  # About a tenth of a second, so that Ctrl-C is heard.
-_CONVERTED_CELLS = 2**17  # Other types become float64 a piece at a time, which stays in cache.
+_CONVERTED_CELLS = 2**16  # Other types, and unaligned floats, are converted a piece at a time.
 
 
 def dense_gram(
@@ -41,10 +41,14 @@ def dense_gram(
     is_native = values.dtype in (np.float32, np.float64) and values.flags.aligned
     if not is_native:
         rows_per_call = min(rows_per_call, max(_CONVERTED_CELLS // padded, len(tile)))
+        room = np.empty_like(values[:rows_per_call], np.float64)
     for start in range(0, len(values), rows_per_call):
         stop_if_cancelled()
         rows = slice(start, start + rows_per_call)
-        part = values[rows] if is_native else values[rows].astype(np.float64)
+        part = values[rows]
+        if not is_native:
+            room[: len(part)] = part
+            part = room[: len(part)]
         part.flags.writeable = False
         _add_upper_triangle(gram, tile, part, targets[rows], shift, weights[rows])
     mirror(gram)

@@ -71,7 +71,7 @@ def plan_grid(problem: Problem, options: Options) -> Grid:
         if options.loss not in SMOOTH_LOSSES:
             curvatures /= flat.data_loss.max() or 1  # These losses bend over a residual's length.
         top, bottom = 1e3 * curvatures.max(), 1e-6 * curvatures[matters].min()
-        per_decade = 11 if is_cheap else 4
+        per_decade = 6 if is_cheap else 4
     decades = min(math.log10(top / bottom), _MAX_DECADES)
     return Grid(float(top), per_decade, round(decades * per_decade) + 1)
 

@@ -20,6 +20,8 @@ Epoch: TypeAlias = Callable[[np.random.Generator | None], Iterable[tuple[Part, i
 
 # From this many rows, drawing an order is worth a thread of its own.
 _ROWS_FOR_A_THREAD = 50_000
+# From this many, an order is out of the cache, and NumPy's shuffle waits on memory.
+_ROWS_FOR_A_KERNEL = 2**18
 _LARGEST_DRAW = 2**20
 
 
@@ -75,6 +77,10 @@ class Batches(Generic[Part]):
             count = self._epoch_rows if rows == self._rows else rows
             return generator.integers(rows, size=count, dtype=kind)
         order: Integers = np.arange(rows, dtype=kind)
-        if self._sampling == "shuffle":
+        if self._sampling == "shuffle" and rows < _ROWS_FOR_A_KERNEL:
             generator.shuffle(order)
+        elif self._sampling == "shuffle":
+            from slopewise.kernels.shuffling import fill_shuffled
+
+            fill_shuffled(order, generator)
         return order
