@@ -103,7 +103,7 @@ def test_several_targets_share_one_alpha():
 def test_one_pass_serves_every_fold_and_the_final_fit(l1_ratio):
     model = sw.fit(*signals(20_000, 60), alpha="cv", l1_ratio=l1_ratio)
     assert model.passes == 1
-    assert model.validation_curve.fold_losses.shape == (100, 5)
+    assert model.validation_curve.fold_losses.shape == (100 if l1_ratio else 55, 5)
 
 
 def test_a_streamed_file_sorted_by_its_target_gets_fair_folds(tmp_path, monkeypatch):
