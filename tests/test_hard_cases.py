@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import slopewise as sw
+from benchmarks.workloads import counts
 from tests.hard_cases import CASES, MUST_REJECT
 from tests.oracles import least_squares, true_gap
 
@@ -163,3 +164,12 @@ def test_collinear_and_constant_columns_are_named_and_share_evenly():
 def test_long_rows_in_any_layout(layout, early_switches):
     case = grown(CASES["count_weights"](), 7003, 300)
     assert "sampled" in check(case | {"X": layout(case["X"])}).description
+
+
+def test_sparse_ridge_with_far_more_columns_than_rows():
+    X, y = counts(3000, 20_000, 20)
+    model = sw.fit(X, y, alpha=1e-3)
+    assert "scaling" in model.description
+    assert model.certified
+    exact = sw.fit(X, y, alpha=1e-3, method="exact")
+    assert model.history.loss[-1] == pytest.approx(exact.history.loss[-1], rel=1e-9)

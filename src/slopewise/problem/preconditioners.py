@@ -105,6 +105,18 @@ def scaling(problem: Problem) -> Preconditioner:
     return Preconditioner("column scaling", scale, 0.0, diagonal=ratio(np.ones(1), scale**2))
 
 
+def partial_scaling(problem: Problem) -> Preconditioner:
+    """Scale down only the largest columns, for a ridge fit with more columns than rows.
+
+    There most directions feel the penalty alone. Conjugate gradients settle all those in one
+    step, unless scaling has made them differ.
+    """
+    scale, l2 = curvature_scale(problem), problem.penalty.l2[:-1]
+    sizes, count = scale**2 / l2, problem.source.rows // 8 + 1
+    floored = l2 * np.maximum(sizes, np.partition(sizes, -count)[-count])
+    return Preconditioner("column scaling", scale, 0.0, diagonal=ratio(np.sign(scale), floored))
+
+
 def whole_gram(problem: Problem) -> Preconditioner:
     """H itself, which turns descent into Newton's method."""
     width = problem.source.width

@@ -13,6 +13,7 @@ from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import (
     MAX_FACTOR_WIDTH,
     Preconditioner,
+    partial_scaling,
     sampled_gram,
     scaling,
     whole_gram,
@@ -121,7 +122,8 @@ def _levels_to_absorb(source: Source) -> range | None:
 
 def _scaled(problem: Problem, point: Evaluation, max_steps: int | None) -> Iterates:
     """Conjugate gradients on standardised columns: the only plan that needs no matrix."""
-    preconditioner = scaling(problem)
+    is_ridge_ruled = problem.alpha and problem.source.rows < problem.source.width
+    preconditioner = partial_scaling(problem) if is_ridge_ruled else scaling(problem)
     certify = ridge_bound(problem) if problem.alpha else cautious_estimate(problem)
     iterates = conjugate_gradients(problem, preconditioner.solve, certify, point)
     return _limited(iterates, preconditioner, max_steps)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from matplotlib.ticker import AutoLocator
 
 from slopewise.numeric import Floats, Integers
 
@@ -33,6 +34,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 PLAIN: Look = {"parse_math": False, "usetex": False}
 
 _LONGEST_NAME, _LONG_LEGEND = 40, 12
+_LONG_NUMBERS = 2e4
 
 
 def prepare(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
@@ -66,6 +68,8 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> None:
     ax.set_xlabel(x, fontsize=10, **PLAIN)
     ax.set_ylabel(y, fontsize=10, **PLAIN)
     ax.set_title(title, loc="left", fontsize=11, fontweight="bold", **PLAIN)
+    if type(ax.xaxis.get_major_locator()) is AutoLocator and ax.dataLim.width > _LONG_NUMBERS:
+        ax.locator_params("x", nbins=5)  # Matplotlib leaves room for short labels only.
 
 
 def legend(ax: Axes, loc: Any = "best", **placement: Any) -> None:
