@@ -173,3 +173,16 @@ def test_sparse_ridge_with_far_more_columns_than_rows():
     assert model.certified
     exact = sw.fit(X, y, alpha=1e-3, method="exact")
     assert model.history.loss[-1] == pytest.approx(exact.history.loss[-1], rel=1e-9)
+
+
+@pytest.mark.parametrize("wild", [1e9, 1e12])
+def test_an_estimate_is_not_fooled_by_a_wild_row(wild):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((30_000, 9000), density=5e-4, format="csr", rng=rng)
+    pair = rng.normal(size=(30_000, 2))
+    y = X @ rng.normal(size=9000) + pair @ [1, -1] + rng.normal(size=30_000)
+    pair[7] = wild
+    model = sw.fit(sparse.hstack([X, pair], format="csr"), y)
+    untangled = sw.fit(sparse.hstack([X, pair @ [[1, 0], [-1, 1]]], format="csr"), y)
+    assert (model.status, model.certified) == ("converged", False)
+    assert model.mse == pytest.approx(untangled.mse, rel=1e-8)

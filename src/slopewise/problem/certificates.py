@@ -7,10 +7,13 @@ Any smaller matrix in place of H gives a bound.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from slopewise.data.block import Block
+from slopewise.data.moments import Marginals
 from slopewise.numeric import EPSILON, Floats, ratio
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner, curvature_scale
@@ -21,6 +24,10 @@ ROUNDING = 16 * EPSILON
 _MARGIN = 1.001
 # With no proof to be had, standardised columns are assumed to have at least this curvature.
 _ASSUMED_CURVATURE = 1e-12
+# A row is wild if its shares of the columns' variances add up to this much more than the average.
+_WILD_SHARE = 0.05
+# Wild rows swamp a column if they leave under this share of its variance.
+_SWAMPED = 1e-6
 # The gap's denominator includes this share of the best constant's objective.
 _BASELINE_SHARE = 1e-12
 # Rounding excuses an excess of these shares of that objective and of the point's own, at most.
@@ -113,9 +120,27 @@ def ridge_bound(problem: Problem) -> Certificate:
 def cautious_estimate(problem: Problem) -> Certificate:
     """Estimate the excess as if the columns were very nearly collinear."""
     scale = curvature_scale(problem)
-    assumed = _ASSUMED_CURVATURE * scale**2 + problem.penalty.l2[:-1]
+    assumed = _ASSUMED_CURVATURE * _ordinary_variances(problem) + problem.penalty.l2[:-1]
     faint = Preconditioner("an assumption", 0 * scale, 1.0, diagonal=ratio(np.ones(1), assumed))
     return lambda point: curvature_bound(problem, faint, point, certified=False)
+
+
+def _ordinary_variances(problem: Problem) -> Floats:
+    """Return each column's mean square, without any few wild rows that make up nearly all of it.
+
+    Two columns that share such a row look equal once standardised, however much they differ.
+    """
+    squares = curvature_scale(problem) ** 2
+    units = ratio(np.ones(1), squares * problem.weight)
+    most = _WILD_SHARE + np.count_nonzero(squares) / problem.source.marginals().rows
+    rest = problem.source.sum(partial(_ordinary_marginals, units, problem.centre, most))
+    ordinary = rest.squares[: len(squares)] / problem.weight
+    return np.where((ordinary > 0) & (ordinary < _SWAMPED * squares), ordinary, squares)
+
+
+def _ordinary_marginals(units: Floats, centre: Floats, most: float, block: Block) -> Marginals:
+    shares = block.weigh(block.features.row_squares(units, centre))
+    return block.reweighted(1.0 * (shares < most)).marginals()
 
 
 def optimum_bound(problem: Problem, best: Evaluation, known: Bound) -> Certificate:
