@@ -1,4 +1,4 @@
-"""Every feature on shapes that nothing was tuned to. The goal is to lose to no peer."""
+"""Every feature on shapes between and beyond the benchmark's. The goal is to lose to no peer."""
 
 import tempfile
 from functools import partial

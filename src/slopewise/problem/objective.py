@@ -195,10 +195,12 @@ class Problem:
         difference = params - anchor.params
         if not np.count_nonzero(difference):
             return anchor
-        if self.source.known_moments is None:
+        if self.source.known_moments is not None:
+            step = self.centred(difference)
+            return self.extrapolate(anchor, params, step, self.bend(step))
+        if np.count_nonzero(difference[:, :-1]):
             return self.measure(params)
-        step = self.centred(difference)
-        return self.extrapolate(anchor, params, step, self.bend(step))
+        return self.extrapolate(anchor, params, difference, difference)  # Only the intercept moved.
 
     def bend(self, steps: Floats) -> Floats:
         """Multiply steps by half the Hessian of the mean squared error."""
