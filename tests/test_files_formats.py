@@ -163,6 +163,7 @@ def test_notes_account_for_what_was_left_out(save):
     table = open_files(save("Title\nx,y\n1,2\n,\n3\nx,y\n4,5\n"), skip_bad_rows=True)
     assert whole(table).height == 2
     assert sorted(re.match(r"Left out line (\d) ", note)[1] for note in table.notes) == [*"1456"]
+    assert any(note.endswith(": not part of the table.") for note in table.notes)
 
 
 def test_a_kept_cell_is_not_taken_for_missing(save):

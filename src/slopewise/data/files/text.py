@@ -52,7 +52,7 @@ class TextFile(File):
         self._layout = layout = find_layout(self._head(), origin.name, reading, known)
         self.separator = layout.separator
         self._name_columns(known)
-        self._note("not file of the table", layout.passed_over, len(layout.passed_over))
+        self._note("not part of the table", layout.passed_over, len(layout.passed_over))
         self._sample = pl.DataFrame(
             layout.sample, schema=dict.fromkeys(self.names, pl.String), orient="row"
         )
