@@ -10,7 +10,7 @@ import slopewise as sw
 from slopewise.cli.options import AsJson, Files, fit_options, reading_options, table_options, taking
 from slopewise.cli.reporting import Report, read_once
 from slopewise.cli.show import print_model
-from slopewise.cli.terminal import check_output
+from slopewise.cli.terminal import check_model_output, check_output
 from slopewise.data.remote.scheduler import on_cluster
 from slopewise.errors import InputError
 
@@ -35,9 +35,7 @@ def fit(
     Only --target is needed:
       slopewise fit penguins.csv --target body_mass_g -o model.json
     """
-    if output == "-":
-        raise InputError("-o must name a file. --json prints the result on standard output.")
-    check_output(output, files)
+    check_model_output(output, files)
     check_output(report, files)
     if output and report and os.path.realpath(output) == os.path.realpath(report):
         raise InputError("-o and --report name the same file. Give each its own.")

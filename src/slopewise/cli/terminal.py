@@ -118,6 +118,13 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def check_model_output(path: str | None, inputs: Iterable[str]) -> None:
+    """Check the place of a model file, which standard output cannot be."""
+    if path == "-":
+        raise InputError("-o must name a file. --json prints the result on standard output.")
+    check_output(path, inputs)
+
+
 def check_output(path: str | None, inputs: Iterable[str]) -> None:
     """Refuse, before any long work, an output that cannot be written or would replace an input."""
     if path is None or path == "-":

@@ -14,8 +14,7 @@ from slopewise.cli.options import (
     taking,
 )
 from slopewise.cli.show import print_model
-from slopewise.cli.terminal import check_output, notice
-from slopewise.errors import InputError
+from slopewise.cli.terminal import check_model_output, notice
 from slopewise.methods import METHOD_OPTIONS
 from slopewise.options import FIELDS
 
@@ -59,9 +58,7 @@ def update(
     """
     from slopewise.online.saved import update_file
 
-    if output == "-":
-        raise InputError("-o must name a file. --json prints the result on standard output.")
-    check_output(output, files)
+    check_model_output(output, files)
 
     def on_wait() -> None:
         notice(f"Waiting for another update of {output or model_file} to finish.")

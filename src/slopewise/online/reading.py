@@ -20,7 +20,7 @@ from slopewise.data.arrays import (
 from slopewise.data.block import Block
 from slopewise.data.compiled import SparseMatrix
 from slopewise.data.device import is_tensor
-from slopewise.data.files import READING_OPTIONS, is_file_input
+from slopewise.data.files import INPUT_OPTIONS, is_file_input
 from slopewise.data.matrix import Matrix, dense_matrix
 from slopewise.data.remote import is_dask
 from slopewise.data.schema import ArraySchema, refuse_table_options
@@ -64,7 +64,7 @@ def open_rows(
         raise InputError("A stream takes rows from this process's own memory, or from files.")
     if isinstance(columns, GrowingTable):
         X, y, sample_weight = _spelled_out(X, y, sample_weight)
-        names = ("target", "weights", *READING_OPTIONS) if is_table(X) else ()
+        names = INPUT_OPTIONS if is_table(X) else ()
         options = {name: table[name] for name in names if name in table}
         options |= {"target": None} if y is not None else {}
         options |= {"weights": None} if sample_weight is not None else {}

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from slopewise.data.files import READING_OPTIONS
+from slopewise.data.files import INPUT_OPTIONS
 from slopewise.errors import InputError
 from slopewise.model.model import Model
 from slopewise.model.storage import load
@@ -25,8 +25,7 @@ def update_file(
     `on_wait` is called if another update of the same file has to finish first. `options` are those
     of `Online.resume` and of `Online.update`.
     """
-    names = ("target", "weights", *READING_OPTIONS)
-    table = {name: options.pop(name) for name in names if name in options}
+    table = {name: options.pop(name) for name in INPUT_OPTIONS if name in options}
     if not Path(path).expanduser().is_file():
         load(path)  # It says what is wrong, before a lock file is made for a mistyped name.
     with _locked(output or path, on_wait):

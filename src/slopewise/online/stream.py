@@ -14,7 +14,7 @@ import numpy as np
 
 from slopewise import progress
 from slopewise.data.arrays import is_sparse
-from slopewise.data.files import READING_OPTIONS, KindChanged, is_file_input
+from slopewise.data.files import INPUT_OPTIONS, READING_OPTIONS, KindChanged, is_file_input
 from slopewise.data.tables.growing import GrowingTable
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.model.model import Model
@@ -180,8 +180,8 @@ class Online:
         self, X: Any, y: Any, weights: Any, table: Mapping[str, Any], parts: list[Floats] | None
     ) -> None:
         state, settings = self._state, self._settings
-        for name in table.keys() - {"target", "weights", *READING_OPTIONS}:
-            hint = did_you_mean(name, ["target", "weights", *READING_OPTIONS])
+        for name in table.keys() - INPUT_OPTIONS:
+            hint = did_you_mean(name, INPUT_OPTIONS)
             raise InputError(f"An update takes no {name!r}. Give it to Online instead.{hint}")
         is_files = is_file_input(X)
         own = {k: x for k, x in settings.table.items() if is_files or k not in READING_OPTIONS}

@@ -21,7 +21,7 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.formulas.penalties import Penalty
 from slopewise.numeric import Floats, ratio
-from slopewise.problem.certificates import ROUNDING, Bound, bound, cautious_estimate
+from slopewise.problem.certificates import ROUNDING, Bound, Certificate, bound, cautious_estimate
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner, whole_gram
 from slopewise.threads import cached_property
@@ -65,6 +65,10 @@ class DualityGap:
         ridge = copy(self.problem)
         ridge.penalty = Penalty(0 * self._give, self._give)
         return whole_gram(ridge)
+
+    @cached_property
+    def _cautious(self) -> Certificate:
+        return cautious_estimate(self.problem)  # Making it takes a pass.
 
     def certify(self, params: Floats, slopes: Slopes) -> tuple[Evaluation, Bound]:
         """Evaluate a point and bound its excess, in one pass or two."""
@@ -154,7 +158,7 @@ class DualityGap:
         """Guess what slopes that do not balance can hide: their pull times a distance."""
         problem = self.problem
         if self._loss.hinges()[0].reach:
-            return float(cautious_estimate(problem)(point._replace(gradient=-pull[None])).excess[0])
+            return float(self._cautious(point._replace(gradient=-pull[None])).excess[0])
         size = np.linalg.norm(point.params[0, :-1] * problem.scale[:-1])
         distance = _ASSUMED_DISTANCE * (size + point.data_loss[0] / self._room)
         return float(np.linalg.norm(ratio(pull, problem.scale)) * distance)

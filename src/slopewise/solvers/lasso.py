@@ -10,7 +10,7 @@ import numpy as np
 
 from slopewise.data.selection import Selection
 from slopewise.numeric import Floats, Integers, ratio
-from slopewise.problem.certificates import Bound
+from slopewise.problem.certificates import no_bound
 from slopewise.problem.lasso_gap import duality_gap, support_gap
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
@@ -40,7 +40,7 @@ class Lasso:
         `must_step` leaves the start uncertified. Along a path, the last fit can pass for the next
         by its objective while its coefficients are visibly out of date.
         """
-        first = Bound(point.loss, 1.0) if must_step else duality_gap(problem, point)
+        first = no_bound(point) if must_step else duality_gap(problem, point)
         yield Iterate(point, first, steps=0, title=_title(problem))
         if problem.source.rows < problem.source.width and not _is_sparse(problem):
             for iterate in self._by_stages(problem, point):

@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.errors import InputError
-from slopewise.formulas.losses import Huber, Loss
+from slopewise.formulas.losses import Loss, for_target
 from slopewise.formulas.penalties import Penalty
 from slopewise.numeric import Floats, ratio
 from slopewise.views import style
@@ -116,7 +116,7 @@ class Surface:
     def __init__(self, scene: Scene, plane: Plane) -> None:
         problem = self._problem = scene.problem
         self._plane, self.sampled_rows = plane, None
-        loss = self._loss = _for_one_target(problem.loss, scene.output)
+        loss = self._loss = for_target(problem.loss, scene.output)
         stack = np.vstack([plane.origin, plane.directions])
         columns = partial(_plane_columns, problem.centre, problem.centred(stack), scene.output)
         sums = problem.source.sum(partial(_plane_sums, loss, columns))
@@ -154,12 +154,6 @@ def _in_parts(points: Floats, numbers_each: int) -> list[Floats]:
     """Split points so that what is computed for one part stays in the cache."""
     step = max(2**14 // numbers_each, 1)
     return [points[start : start + step] for start in range(0, len(points), step)]
-
-
-def _for_one_target(loss: Loss, output: int) -> Loss:
-    if isinstance(loss, Huber) and np.ndim(loss.delta):
-        return Huber(np.ravel(loss.delta)[output])
-    return loss
 
 
 def _plane_columns(centre: Floats, stack: Floats, output: int, block: Block) -> Floats:

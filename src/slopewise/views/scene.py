@@ -12,7 +12,7 @@ import numpy as np
 
 from slopewise import validation
 from slopewise.data.arrays import as_numbers
-from slopewise.data.files import READING_OPTIONS
+from slopewise.data.files import INPUT_OPTIONS
 from slopewise.data.loading import Dataset, load
 from slopewise.data.source import Source
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
@@ -80,8 +80,7 @@ class Scene:
         if isinstance(X, Dataset):
             return X
         # The model already knows which columns to use, and how.
-        reading = ("target", "weights", *READING_OPTIONS)
-        table = {name: value for name, value in self._table.items() if name in reading}
+        table = {name: value for name, value in self._table.items() if name in INPUT_OPTIONS}
         return Dataset(model.schema.source(*self._data, **table), model.schema)
 
     @cached_property

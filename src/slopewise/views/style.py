@@ -20,7 +20,7 @@ Look: TypeAlias = dict[str, Any]
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY = "#E69F00", "#56B4E9"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
-INK, GREY, RULE = "#1F2933", "#7B8794", "#D9DEE3"
+INK, GREY = "#1F2933", "#7B8794"
 # Colour is never the only difference between two series.
 DASHES: tuple[Any, ...] = (
     "-",

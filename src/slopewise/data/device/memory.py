@@ -36,10 +36,6 @@ class Device(NamedTuple):
         dtype = {"b": bool, "f": np.float64}.get(values.dtype.kind, np.int64)
         return self.xp.asarray(np.array(values, dtype, order="C"), device=self.place)
 
-    def floats(self, values: Any) -> Any:
-        """Return values that are on the device in float64."""
-        return self.xp.astype(values, self.xp.float64, copy=False)
-
 
 def download(values: Any) -> Numbers:
     """Copy an array to the host."""

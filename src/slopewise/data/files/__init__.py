@@ -11,13 +11,20 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from slopewise.data.files.reading import READING_FIELDS, READING_OPTIONS
+from slopewise.data.files.reading import INPUT_OPTIONS, READING_FIELDS, READING_OPTIONS
 from slopewise.errors import InputError
 
 if TYPE_CHECKING:
     from slopewise.data.files.table import FileTable
 
-__all__ = ["READING_FIELDS", "READING_OPTIONS", "KindChanged", "is_file_input", "open_files"]
+__all__ = [
+    "INPUT_OPTIONS",
+    "READING_FIELDS",
+    "READING_OPTIONS",
+    "KindChanged",
+    "is_file_input",
+    "open_files",
+]
 
 
 class KindChanged(InputError):

@@ -48,6 +48,8 @@ class Reading:
 
 READING_FIELDS = {option.name: option.metadata for option in fields(Reading)}
 READING_OPTIONS = {name: metadata["help"] for name, metadata in READING_FIELDS.items()}
+# These choose which values are read; the other table options say how to encode them.
+INPUT_OPTIONS = ("target", "weights", *READING_OPTIONS)
 
 
 def hint(name: str, value: object = None) -> str:

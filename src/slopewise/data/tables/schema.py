@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.files import READING_OPTIONS
+from slopewise.data.files import INPUT_OPTIONS, READING_OPTIONS
 from slopewise.data.files.reading import MISSING
 from slopewise.data.remote import is_dask
 from slopewise.data.schema import ArraySchema, Encoded, Schema, refuse_table_options
@@ -165,7 +165,7 @@ class TableSchema(Schema):
         A model that `learns` the rows keeps 1.1 and 1.10 apart, as a fit of all the rows would,
         unless it was fitted on a frame and they come from a file, or the other way round.
         """
-        _check_names(table, ["target", "weights", *READING_OPTIONS])
+        _check_names(table, INPUT_OPTIONS)
         opened = self._open(data, table)
         recipe = self._recipe_to_score(opened, y, sample_weight, table)
         columns = self._find_inputs(opened)

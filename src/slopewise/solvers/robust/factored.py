@@ -11,6 +11,7 @@ from slopewise.numeric import Floats
 from slopewise.problem.duality import DualityGap
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner
+from slopewise.solvers.automatic import is_dense
 from slopewise.solvers.robust.held import HeldRows, HeldSlopes
 from slopewise.solvers.robust.interior import InteriorPoint
 from slopewise.solvers.robust.near import finish_near_kinks
@@ -41,8 +42,7 @@ SMALL_STEP = 0.3
 
 def room_for(source: Source) -> int:
     """Return how many rows to hold at once: enough to settle every coefficient, and few to copy."""
-    is_dense = source.cells == source.rows * source.width
-    beside_gram = 0 if is_dense else source.width**2 // 20
+    beside_gram = 0 if is_dense(source) else source.width**2 // 20
     return max(4000, 20 * source.width, min(source.rows // 100, 50_000), beside_gram)
 
 

@@ -12,6 +12,7 @@ from slopewise.data.source import MappedSource
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 from slopewise.problem.preconditioners import Preconditioner
+from slopewise.solvers.automatic import is_dense
 
 # Weights that differ by many orders of magnitude multiply the Gram matrix's own condition.
 _MOST_AMPLIFICATION = 1e3
@@ -20,9 +21,7 @@ _MOST_AMPLIFICATION_IF_SPARSE = 1e5
 
 def needs_whitening(problem: Problem, gram: Preconditioner) -> bool:
     """Tell whether to whiten. That fills sparse rows in, and a penalty would not survive it."""
-    source = problem.source
-    is_dense = source.cells == source.rows * source.width
-    most = _MOST_AMPLIFICATION if is_dense else _MOST_AMPLIFICATION_IF_SPARSE
+    most = _MOST_AMPLIFICATION if is_dense(problem.source) else _MOST_AMPLIFICATION_IF_SPARSE
     return not problem.alpha and gram.amplification > most
 
 
