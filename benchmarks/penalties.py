@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.linear_model import Lasso, LassoCV, RidgeCV
 
 import slopewise as sw
+from benchmarks.accuracy import size_of
 from benchmarks.harness import Race, row
 from benchmarks.workloads import few_signals, tfidf
 
@@ -116,5 +117,5 @@ def sparse_lasso():
             },
             partial(duality_gap, X, y, alpha),
             tolerance=1e-10,
-            input_bytes=X.data.nbytes + X.indices.nbytes + X.indptr.nbytes,
+            input_bytes=size_of(X),
         )

@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import slopewise as sw
 from slopewise.options import FIELDS
-
-PENGUINS = Path(__file__).parent.parent / "examples" / "penguins.csv"
 
 
 @pytest.fixture
@@ -57,8 +54,8 @@ def test_warm_start_goes_on_from_the_last_fit(data):
     np.testing.assert_allclose(twice.coef_, once.coef_)
 
 
-def test_reads_a_frame_with_categories():
-    frame = pd.read_csv(PENGUINS).dropna()
+def test_reads_a_frame_with_categories(penguins):
+    frame = pd.read_csv(penguins).dropna()
     X, y = frame.drop(columns="body_mass_g"), frame["body_mass_g"]
     regressor = sw.GDRegressor().fit(X, y)
     assert list(regressor.feature_names_in_) == list(X.columns)

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import slopewise as sw
+from benchmarks.harness import added_memory
 from slopewise import threads
 from slopewise.data.arrays import as_block
 from slopewise.data.sharing import SharedSource
@@ -267,11 +267,7 @@ def test_a_short_budget_warns_and_its_gap_still_holds():
 def test_little_memory_is_added(loss):
     X, y = heavy_tails(300_000, 20)
     sw.fit(X[:20_000], y[:20_000], **loss)
-    tracemalloc.start()
-    sw.fit(X, y, **loss, n_threads=2)
-    added = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert added < 0.25 * X.nbytes
+    assert added_memory(lambda: sw.fit(X, y, **loss, n_threads=2)) < 0.25 * X.nbytes
 
 
 def test_the_command_line_fits_a_small_file_without_numba(penguins):
