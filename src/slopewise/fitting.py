@@ -14,16 +14,15 @@ from slopewise import progress, threads, validation
 from slopewise.data.loading import TABLE_OPTIONS, Dataset, load
 from slopewise.data.source import Source
 from slopewise.errors import ConvergenceWarning, InputError, did_you_mean, warn
-from slopewise.formulas.losses import NAMED_LOSSES, Loss, Squared
-from slopewise.methods import METHODS
+from slopewise.formulas.losses import NAMED_LOSSES, Loss
 from slopewise.model import estimation
-from slopewise.model.model import Model, Quality
+from slopewise.model.assembly import assemble
+from slopewise.model.model import Model
 from slopewise.options import FIELDS, Options
 from slopewise.problem.objective import Problem
-from slopewise.problem.roots import root_if_ill_conditioned
-from slopewise.solvers.automatic import NARROW_WIDTH, is_narrow
+from slopewise.solvers.automatic import is_narrow
 from slopewise.solvers.choice import choose_solver
-from slopewise.solvers.loop import Observer, Solution, run
+from slopewise.solvers.loop import Observer, run
 from slopewise.solvers.start import starting_point
 
 
@@ -88,7 +87,7 @@ def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
         solver = choose_solver(problem, starting_point(problem, settled), settled)
         solution = run(solver, observer, options)
-    model = _model(dataset, problem, solution, options)
+    model = assemble(dataset, problem, solution, options)
     return model if curve is None else replace(model, validation_curve=curve)
 
 
@@ -122,42 +121,6 @@ def loss_of(options: Options, n_targets: int) -> Loss:
             raise InputError(f"{name} has {len(values)} values, but y has {n_targets} columns.")
         parameters.append(values.item() if len(values) == 1 else values)
     return named.formula(*parameters)
-
-
-def _model(dataset: Dataset, problem: Problem, solution: Solution, options: Options) -> Model:
-    last, source = solution.last, problem.source
-    params, preconditioner = last.point.params, last.preconditioner
-    squares = last.point if problem.is_squared else Problem(source, Squared()).evaluate(params)
-    description = last.title or METHODS[options.method].title
-    if preconditioner and options.method == "auto" and not last.title:
-        description = f"descent preconditioned by {preconditioner.title}"
-    inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
-    keeps_moments = problem.is_squared and source.width <= NARROW_WIDTH
-    return Model(
-        params=params.copy(),
-        status=solution.status,
-        gap=last.bound.gap,
-        certified=last.bound.certified,
-        history=solution.history,
-        method=options.method,
-        description=description,
-        loss=problem.loss,
-        alpha=problem.alpha,
-        l1_ratio=problem.l1_ratio,
-        standardize_penalty=problem.standardize_penalty,
-        fit_intercept=problem.fit_intercept,
-        options=options.storable,
-        schema=dataset.schema,
-        omissions=dataset.omissions,
-        quality=Quality.of(problem, squares.data_loss),
-        collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
-        constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
-        moments=source.moments() if keeps_moments else None,
-        root=root_if_ill_conditioned(source, preconditioner) if keeps_moments else None,
-        inference=inference,
-        why_no_errors=why_no_errors,
-        passes=source.passes,
-    )
 
 
 def warn_if_short(model: Model, options: Options) -> None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,25 +24,11 @@ from slopewise.history import History
 from slopewise.model import display
 from slopewise.model.inference import Inference, checked_level
 from slopewise.model.paths import ValidationCurve
+from slopewise.model.quality import Quality
 from slopewise.model.stream import Stream
 from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summarise
 from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
-
-
-class Quality(NamedTuple):
-    """How well a model fits some rows. `mse` and `r2` have one value for each target."""
-
-    rows: int
-    mse: Floats
-    r2: Floats
-
-    @classmethod
-    def of(cls, problem: Problem, mse: Floats) -> Quality:
-        variance = problem.target_variance
-        # As in scikit-learn, a constant target scores 1 if it is met and 0 if not.
-        unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
-        return cls(problem.source.marginals().rows, mse, 1 - unexplained)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -23,7 +23,8 @@ from slopewise.history import History, Recorder, Snapshot
 from slopewise.kernels import running
 from slopewise.kernels.running import Chunk
 from slopewise.methods import SMOOTH_LOSSES
-from slopewise.model.model import Model, Quality
+from slopewise.model.model import Model
+from slopewise.model.quality import Quality
 from slopewise.numeric import Floats, Integers, ratio
 from slopewise.online.learner import VALUE_LIMIT, Learner, Levels, Port, UnusableRow
 

@@ -80,6 +80,11 @@ class Options(OptionFields):
         return self.errors not in ("auto", None) or self.cluster is not None
 
     @property
+    def splits_rows(self) -> bool:
+        """Whether the fit deals its own rows into folds or sets a share of them aside."""
+        return self.alpha == "cv" or isinstance(self.validation, float)
+
+    @property
     def finds_delta(self) -> bool:
         return self.loss == "huber" and self.delta is None
 
@@ -120,6 +125,7 @@ class Options(OptionFields):
                 for name, loss in LOSS_PARAMETERS.items()
             ),
             ("cv", self.alpha == "cv", "alpha='cv'"),
+            ("groups", self.splits_rows, "alpha='cv' or a validation share"),
             ("decay", self.schedule in _DEFAULT_DECAY, "schedule='exponential' or 'inverse'"),
             ("intercept_init", self.fit_intercept, "fit_intercept=True"),
             ("patience", "validation" in given, "validation"),

@@ -107,7 +107,20 @@ class OptionFields:
         help="Penalise standardised coefficients, not raw ones. 'auto' does so where Slopewise "
         "chooses alpha, except on a sparse matrix.",
     )
-    cv: Any = _option(5, _whole(2), _SPLITTER, help="The folds for alpha='cv'.")
+    cv: Any = _option(
+        5,
+        _whole(2),
+        _SPLITTER,
+        help="The folds for alpha='cv': how many, a splitter, or a fold number for each row.",
+    )
+    groups: Any = _option(
+        None,
+        _COLUMN,
+        _ARRAY,
+        None,
+        help="The column, or the labels, whose rows stay together in folds and in a validation "
+        "share. By default the cluster.",
+    )
     fit_intercept: bool = _option(True, _FLAG, help="Fit an intercept. It is never penalised.")
     learning_rate: float | str = _option(
         "auto",

@@ -1,0 +1,52 @@
+"""Put a solver's result, and what is known of the data, together as a model."""
+
+from __future__ import annotations
+
+from slopewise.data.dataset import Dataset
+from slopewise.formulas.losses import Squared
+from slopewise.methods import METHODS
+from slopewise.model import estimation
+from slopewise.model.model import Model
+from slopewise.model.quality import Quality
+from slopewise.options import Options
+from slopewise.problem.objective import Problem
+from slopewise.problem.roots import root_if_ill_conditioned
+from slopewise.solvers.automatic import NARROW_WIDTH
+from slopewise.solvers.loop import Solution
+
+
+def assemble(dataset: Dataset, problem: Problem, solution: Solution, options: Options) -> Model:
+    """Return the model of a finished descent."""
+    last, source = solution.last, problem.source
+    params, preconditioner = last.point.params, last.preconditioner
+    squares = last.point if problem.is_squared else Problem(source, Squared()).evaluate(params)
+    description = last.title or METHODS[options.method].title
+    if preconditioner and options.method == "auto" and not last.title:
+        description = f"descent preconditioned by {preconditioner.title}"
+    inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
+    keeps_moments = problem.is_squared and source.width <= NARROW_WIDTH
+    return Model(
+        params=params.copy(),
+        status=solution.status,
+        gap=last.bound.gap,
+        certified=last.bound.certified,
+        history=solution.history,
+        method=options.method,
+        description=description,
+        loss=problem.loss,
+        alpha=problem.alpha,
+        l1_ratio=problem.l1_ratio,
+        standardize_penalty=problem.standardize_penalty,
+        fit_intercept=problem.fit_intercept,
+        options=options.storable,
+        schema=dataset.schema,
+        omissions=dataset.omissions,
+        quality=Quality.of(problem, squares.data_loss),
+        collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
+        constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
+        moments=source.moments() if keeps_moments else None,
+        root=root_if_ill_conditioned(source, preconditioner) if keeps_moments else None,
+        inference=inference,
+        why_no_errors=why_no_errors,
+        passes=source.passes,
+    )
