@@ -6,13 +6,17 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit
+import numpy as np
+from numba import config, njit
 from numba.core import event
 from numba.extending import overload, register_jitable
 
+from slopewise.kernels.cache import KernelCache
+from slopewise.kernels.intrinsics import VECTOR_BYTES
 from slopewise.progress import announce, has_audience
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,23 +28,30 @@ _INLINED = _OPTIONS | {"forceinline": True}
 _SECONDS_BEFORE_NOTICE = 0.5
 
 
-def _source_digest() -> str:
+def _digest() -> str:
+    """Identify what the code depends on that Numba's cache does not notice.
+
+    That is the files of a kernel's callees, and the vector width, which follows the processor
+    even where `NUMBA_CPU_NAME` makes Numba's own key the same for all.
+    """
     package = Path(__file__).parent.parent
     files = sorted([*package.glob("kernels/*.py"), *package.glob("formulas/*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+    source = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(source + b"%d" % VECTOR_BYTES).hexdigest()[:12]
 
 
-_DIGEST = _source_digest()
+_DIGEST = _digest()
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls: without the GIL, and cached on disk where possible."""
-    # Numba's cache notices changes to the function's own file only, not to its callees.
+    if config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # Compiled arithmetic never warns.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # There is no writable cache folder.
-        return njit(function, nogil=True, **_OPTIONS)
+    compiled = njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # There is no writable cache folder.
+        compiled._cache = KernelCache(function)  # What `cache=True` does, with Numba's own class.
+    return compiled
 
 
 def inlined(function: Function) -> Function:

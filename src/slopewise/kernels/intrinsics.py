@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -15,6 +16,11 @@ _FEATURES = binding.get_host_cpu_features()
 VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
 # A panel's sums must fit in registers beside its operands: AVX-512 has 32, the others 16.
 PANEL_ROWS = 8 if VECTOR_BYTES == 64 else 4
+
+
+def _intrinsic(in_python: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Declare an intrinsic, and the plain function that it is under `NUMBA_DISABLE_JIT=1`."""
+    return (lambda definition: in_python) if config.DISABLE_JIT else intrinsic
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, *index: Any) -> Any:
@@ -29,7 +35,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, *index: An
     return builder.gep(start, [index[-1]])
 
 
-@intrinsic
+@_intrinsic(lambda array, i, j: array[i, j])
 def element(typing_context: Any, array: Any, i: Any, j: Any) -> Any:
     """Read `array[i, j]` from contiguous rows, so that a loop over a view vectorises too."""
 
@@ -39,7 +45,7 @@ def element(typing_context: Any, array: Any, i: Any, j: Any) -> Any:
     return array.dtype(array, types.intp, types.intp), generate
 
 
-@intrinsic
+@_intrinsic(lambda array, i, j: None)
 def prefetch(typing_context: Any, array: Any, i: Any, j: Any) -> Any:
     """Start loading `array[i, j]`, or `array[j]` of a vector. An address past the end is safe."""
 
@@ -60,7 +66,12 @@ def _panel_product(vectors: int) -> Any:
     R is `PANEL_ROWS` and C is `vectors` registers wide. The sums stay in registers.
     """
 
-    @intrinsic
+    def in_python(gram: Any, tile: Any, count: int, i: int, j: int) -> None:
+        rows = slice(i, i + PANEL_ROWS)
+        columns = slice(j, j + vectors * VECTOR_BYTES // tile.itemsize)
+        gram[rows, columns] += tile[:count, rows].T @ tile[:count, columns]
+
+    @_intrinsic(in_python)
     def add_panel(typing_context: Any, gram: Any, tile: Any, count: Any, i: Any, j: Any) -> Any:
         lanes = VECTOR_BYTES * 8 // tile.dtype.bitwidth
 
