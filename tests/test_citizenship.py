@@ -4,11 +4,10 @@ import multiprocessing
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import joblib
@@ -21,6 +20,7 @@ import slopewise as sw
 from benchmarks.harness import added_memory
 from benchmarks.workloads import counts
 from slopewise import threads
+from tests.processes import run_python
 
 SGD = {"method": "sgd", "max_epochs": 2, "tol": None}
 
@@ -38,14 +38,6 @@ def data():
 
 def fitted_params(_=None):
     return sw.fit(*make()).params
-
-
-def run_python(code, **environment):
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 @pytest.mark.parametrize("options", [{}, SGD])
@@ -88,6 +80,61 @@ def test_respects_limits_on_threads():
                 assert threads.available() == 1
         finally:
             os.sched_setaffinity(0, cores)
+
+
+def blas_threads():
+    return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+
+def test_another_thread_can_limit_blas_after_a_fit():
+    def limited():
+        with threadpool_limits(1):
+            return blas_threads()
+
+    sw.fit(*make(2000))
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() == {1}
+
+
+@pytest.mark.parametrize("per_thread", [False, True])
+def test_overlapping_fits_give_blas_its_threads_back(monkeypatch, per_thread):
+    class Mkl(threading.local):
+        filepath, threads = "mkl", 4
+
+        def get_num_threads(self):
+            return self.threads
+
+        def set_num_threads(self, threads):
+            self.threads = threads
+
+    setting = blas_threads
+    if per_thread:
+        mkl = Mkl()
+        monkeypatch.setattr(threads, "_blas", lambda: threads._Blas([], [mkl], nullcontext()))
+        setting = lambda: {mkl.threads}  # noqa: E731
+    before, first, second = setting(), threads.limit(), threads.limit()
+    with ThreadPoolExecutor(1) as other:
+        with first:
+            other.submit(second.__enter__).result()
+            assert list(threads.ordered_map(lambda _: setting(), range(4))) == [{1}] * 4
+        assert other.submit(setting).result() == {1}
+        other.submit(second.__exit__).result()
+        assert setting() == other.submit(setting).result() == before
+
+
+def test_a_fit_may_outlive_the_main_thread(penguins):
+    code = f"""
+import threading
+from slopewise import fit, make_data
+
+def late():
+    threading.main_thread().join()
+    print(fit(*make_data(200_000, [1] * 20)).status)
+    print(fit({str(penguins)!r}, target="body_mass_g").status)
+
+threading.Thread(target=late).start()
+"""
+    assert run_python(code).split() == ["converged"] * 2
 
 
 def test_leaves_its_input_and_the_process_as_they_were(data):
@@ -171,6 +218,53 @@ def test_runs_with_no_writable_cache_folder(installed):
     blocker.touch()
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
     assert run_python(KERNEL_RESULT, PYTHONPATH=str(installed.parent), **folders) == "0.2"
+
+
+def test_a_damaged_cache_is_repaired(tmp_path):
+    code = """
+import numpy as np
+from slopewise.kernels.gram import mirror
+matrix = np.array([[1.0, 2], [0, 3]])
+mirror(matrix)
+print(matrix[1, 0], len(mirror.stats.cache_hits))
+"""
+
+    def run():
+        return run_python(code, NUMBA_CACHE_DIR=str(tmp_path))
+
+    assert run() == "2.0 0"
+    (index,), (entry,) = tmp_path.rglob("*.nbi"), tmp_path.rglob("*.nbc")
+    content = bytearray(entry.read_bytes())
+    content[1000] ^= 1
+    entry.write_bytes(content)
+    assert run() == "2.0 0"
+    index.write_bytes(b"")
+    assert [run(), run()] == ["2.0 0", "2.0 1"]
+    index.unlink()
+    index.mkdir()  # Now it can be neither read nor written.
+    assert run() == "2.0 0"
+
+
+def test_the_cache_s_key_follows_the_vector_width(monkeypatch):
+    from slopewise.kernels import compiler
+
+    monkeypatch.setattr(compiler, "VECTOR_BYTES", compiler.VECTOR_BYTES // 2)
+    assert compiler._digest() != compiler._DIGEST
+
+
+def test_kernels_run_as_plain_python():
+    code = """
+import numpy as np, slopewise as sw
+from scipy import sparse
+from slopewise.kernels.gram import dense_gram
+X, y = sw.make_data(300, [1] * 40)
+A = np.c_[X, y, np.ones(300)]
+assert np.allclose(dense_gram(X, y[:, None], np.zeros(41), np.empty(0), np.float64), A.T @ A)
+for rows in X, sparse.csr_array(X):
+    print(*sw.fit(rows, y, method="adam", max_epochs=2, tol=None).coef)
+"""
+    plain, compiled = (run_python(code, NUMBA_DISABLE_JIT=flag).split() for flag in "10")
+    np.testing.assert_allclose(np.array(plain, float), np.array(compiled, float), rtol=1e-8)
 
 
 def test_word_counts_are_read_as_they_are():

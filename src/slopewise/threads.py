@@ -12,9 +12,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from contextvars import Context, ContextVar
+from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -25,46 +26,102 @@ _allowed: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 
 
+class _Blas(NamedTuple):
+    """The BLAS libraries that are loaded, by the scope of their limit on threads."""
+
+    process_wide: list[Any]
+    per_thread: list[Any]
+    control: AbstractContextManager[Any]
+
+
+@functools.cache
+def _find_blas(scipy_is_loaded: bool) -> _Blas:
+    """Searching is slow, so it is repeated only once SciPy has brought a BLAS of its own."""
+    found = ThreadpoolController().select(user_api="blas")
+    per_thread = [
+        *found.select(internal_api="mkl").lib_controllers,
+        *found.select(threading_layer="openmp").select(internal_api="openblas").lib_controllers,
+    ]
+    process_wide = [library for library in found.lib_controllers if library not in per_thread]
+    # Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that thread
+    # leaves its outermost `with` block. A limit on no library is such a block and nothing more.
+    return _Blas(process_wide, per_thread, control=found.select(user_api=[]).limit())
+
+
+def _blas() -> _Blas:
+    return _find_blas("scipy.linalg" in sys.modules)
+
+
+class _BlasHold:
+    """Keeps libraries at one thread from the first `acquire` to the last `release`."""
+
+    def __init__(self) -> None:
+        self._holders = 0
+        self.former: dict[str, tuple[Any, int]] = {}
+
+    def acquire(self, libraries: list[Any]) -> None:
+        self._holders += 1
+        for library in libraries:
+            if library.filepath not in self.former:
+                self.former[library.filepath] = library, library.get_num_threads()
+                with _blas().control:
+                    library.set_num_threads(1)
+
+    def release(self) -> None:
+        self._holders -= 1
+        if not self._holders and self.former:
+            self.restore()
+
+    def restore(self) -> None:
+        for library, threads in self.former.values():
+            if library.get_num_threads() == 1:  # Any other value is someone's later choice.
+                with _blas().control:
+                    library.set_num_threads(threads)
+        self.former.clear()
+
+
+class _Thread(threading.local):
+    """What each thread has for itself."""
+
+    def __init__(self) -> None:
+        self.blas = _BlasHold()
+
+
 class _Process:
     """What the threads of one process share."""
 
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(os.cpu_count() or 1, thread_name_prefix="slopewise")
         self.lock = threading.Lock()
-        self.active_fits = 0
-        self.blas_threads: dict[str, tuple[Any, int]] = {}
-
-    def restore_blas(self) -> None:
-        for library, threads in self.blas_threads.values():
-            library.set_num_threads(threads)
-        self.blas_threads.clear()
+        self.blas = _BlasHold()
 
 
+_thread = _Thread()
 _process = _Process()
 
 
 def _renew_after_fork() -> None:
-    """A child inherits the pool and the lock, but none of the threads behind them."""
+    """A child inherits the pool and the hold on BLAS, but none of the threads behind them."""
     global _process
-    _process.restore_blas()
+    _process.blas.restore()
+    _process.lock.release()
     _process = _Process()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_after_fork)
-
-
-@functools.cache
-def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
-    """Searching is slow, so it is repeated only once SciPy has brought a BLAS of its own."""
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    os.register_at_fork(
+        before=lambda: _process.lock.acquire(),
+        after_in_parent=lambda: _process.lock.release(),
+        after_in_child=_renew_after_fork,
+    )
 
 
 class limit:
     """A context in which work uses at most `n_threads` threads, all of them ours.
 
     BLAS is held to one thread meanwhile, because its idle threads spin on the cores that the
-    kernels need. Its setting returns when the last such context in the process ends.
+    kernels need. Its setting returns when the last such context ends: the last in the process,
+    or the last in this thread where each thread has a setting of its own.
     """
 
     def __init__(self, n_threads: int | None = None) -> None:
@@ -73,19 +130,16 @@ class limit:
     def __enter__(self) -> None:
         self._token = _allowed.set(self._n_threads or _allowed.get())
         self._process = process = _process
+        blas = _blas()
+        _thread.blas.acquire(blas.per_thread)
         with process.lock:
-            process.active_fits += 1
-            for library in _blas_libraries("scipy.linalg" in sys.modules):
-                if library.filepath not in process.blas_threads:
-                    process.blas_threads[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
+            process.blas.acquire(blas.process_wide)
 
     def __exit__(self, *exception: object) -> None:
         _allowed.reset(self._token)
         with self._process.lock:
-            self._process.active_fits -= 1
-            if not self._process.active_fits:
-                self._process.restore_blas()
+            self._process.blas.release()
+        _thread.blas.release()
 
 
 class cached_property(functools.cached_property[Result]):
@@ -103,7 +157,8 @@ def available() -> int:
     wanted = _allowed.get()
     if wanted is None:
         with limit(), _process.lock:
-            wanted = min((threads for _, threads in _process.blas_threads.values()), default=None)
+            former = [*_process.blas.former.values(), *_thread.blas.former.values()]
+        wanted = min((threads for _, threads in former), default=None)
     return min(wanted or sys.maxsize, cores or 1)
 
 
@@ -117,7 +172,26 @@ def stop_if_cancelled() -> None:
 def _run_alone(event: threading.Event, function: Callable[[Item], Result], item: Item) -> Result:
     _allowed.set(1)  # A task that waited for tasks of its own could deadlock the pool.
     _cancelled.set(event)
-    return function(item)
+    _thread.blas.acquire(_blas().per_thread)
+    try:
+        return function(item)
+    finally:
+        _thread.blas.release()
+
+
+def submit(pool: Executor, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """Start a call on `pool`, or make it here once the main thread's end has closed every pool."""
+    try:
+        return pool.submit(function, *arguments)
+    except RuntimeError as error:
+        if "cannot schedule new futures" not in str(error):
+            raise
+    future: Future[Result] = Future()
+    try:
+        future.set_result(Context().run(function, *arguments))
+    except Exception as error:
+        future.set_exception(error)
+    return future
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -134,7 +208,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         for item in items:
             if len(pending) == ahead:
                 yield pending.popleft().result()
-            pending.append(_process.pool.submit(_run_alone, cancelled, function, item))
+            pending.append(submit(_process.pool, _run_alone, cancelled, function, item))
         while pending:
             yield pending.popleft().result()
     finally:
@@ -147,4 +221,4 @@ def in_background(function: Callable[[Item], Result], item: Item) -> Callable[[]
     """Start `function(item)` on a spare thread, if there is one, and return what awaits it."""
     if available() == 1:
         return lambda: function(item)
-    return _process.pool.submit(_run_alone, threading.Event(), function, item).result
+    return submit(_process.pool, _run_alone, threading.Event(), function, item).result

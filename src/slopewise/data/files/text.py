@@ -28,6 +28,7 @@ from slopewise.data.files.paths import Origin
 from slopewise.data.files.reading import MISSING, Reading, hint
 from slopewise.data.files.records import character
 from slopewise.errors import InputError
+from slopewise.threads import submit
 
 CHUNK_CELLS = 1 << 20
 _MOST_CHUNK_BYTES = 16 << 20
@@ -84,7 +85,7 @@ class TextFile(File):
         with ThreadPoolExecutor(_CHUNKS_AHEAD) as pool:
             while True:
                 for chunk, fraction in islice(chunks, _CHUNKS_AHEAD + 1 - len(ahead)):
-                    ahead.append((pool.submit(parser.parse, chunk, plan), plan, chunk, fraction))
+                    ahead.append((submit(pool, parser.parse, chunk, plan), plan, chunk, fraction))
                 if not ahead:
                     return
                 parsing, tried, chunk, fraction = ahead.popleft()
