@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from slopewise.data.files.reading import INPUT_OPTIONS, READING_FIELDS, READING_OPTIONS
+from slopewise.data.forking import require_polars_threads
 from slopewise.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def open_files(paths: Any, formats: Mapping[str, Any] | None = None, **reading: 
             what these files leave open, and name the columns of a file with no header.
         **reading: Any of `READING_OPTIONS`.
     """
+    require_polars_threads()
     from slopewise.data.files.table import FileTable
 
     return FileTable(paths, formats or {}, reading)
