@@ -173,6 +173,17 @@ def test_bad_input_is_named(put):
             work()
 
 
+def test_a_device_that_truncates_float64_is_refused(monkeypatch):
+    """JAX does so by default, with only a warning."""
+    X, y, _ = arrays(dtype=np.float32)
+    X = strict(X)
+    xp = X.__array_namespace__()
+    zeros = xp.zeros
+    monkeypatch.setattr(xp, "zeros", lambda n, dtype, device: zeros(n, dtype=xp.float32))
+    with pytest.raises(sw.InputError, match="no float64"):
+        sw.fit(X, y)
+
+
 def test_what_cannot_run_on_a_device_is_refused():
     X, y, _ = arrays(dtype=np.float32)
     with pytest.raises(sw.InputError, match="no float64"):

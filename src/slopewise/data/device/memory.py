@@ -23,12 +23,14 @@ class Device(NamedTuple):
 
     def require_float64(self) -> None:
         try:
-            self.xp.zeros(1, dtype=self.xp.float64, device=self.place)
-        except (TypeError, ValueError) as error:
+            dtype = self.xp.zeros(1, dtype=self.xp.float64, device=self.place).dtype
+        except (TypeError, ValueError):
+            dtype = None
+        if dtype is None or dtype != self.xp.float64:  # JAX answers with float32 by default.
             raise InputError(
                 f"The device {self.place} has no float64, which the sums behind a certified fit "
-                "need. Move the data to the CPU."
-            ) from error
+                "need. Move the data to the CPU, or in JAX set jax_enable_x64."
+            )
 
     def upload(self, values: Any) -> Any:
         """Copy numbers from the host, as truth values, 64-bit integers or float64."""
