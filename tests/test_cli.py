@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import slopewise as sw
-from slopewise.cli import app
+from slopewise.cli import app, main
 from slopewise.data.tables import TABLE_OPTIONS
 from slopewise.options import FIELDS
 
@@ -222,18 +222,63 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(folder, long_file):
 
 
 @posix_only
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interruption_ends_quietly_and_leaves_no_file(folder, stop):
+    stop = getattr(signal, stop)
     before = set(folder.iterdir())
     with subprocess.Popen(
         [*COMMAND, "predict", "line.json", "-", "-o", "out.csv"],
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
         env=os.environ | {"TMPDIR": str(folder)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
     ) as process:
         process.stdin.write(b"1\n" * 200_000)  # More than a pipe holds, so it has begun to read.
         process.stdin.flush()
         process.send_signal(stop)
         assert (process.wait(timeout=30), process.stderr.read()) == (128 + stop, b"")
     assert set(folder.iterdir()) == before
+
+
+@posix_only
+def test_a_hang_up_is_ignored_under_nohup():
+    command = ["nohup", *COMMAND, "predict", "line.json", "-", "-o", "out.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        process.stdin.write(b"x\n" + b"1\n" * 200_000)
+        process.stdin.flush()
+        process.send_signal(signal.SIGHUP)
+    assert process.returncode == 0
+
+
+@posix_only
+def test_appending_through_dev_stdout_keeps_the_file(folder):
+    (folder / "all.csv").write_text("kept\n")
+    with open("all.csv", "a") as output:
+        command = [*COMMAND, "predict", "line.json", "line.csv", "-o", "/dev/stdout"]
+        subprocess.run(command, stdout=output, check=True)
+    assert (folder / "all.csv").read_text().startswith("kept\nprediction\n")
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("shell", "cause"), [('ulimit -f 2; "$@" > out.csv', "File too large"), ('"$@" >&-', "closed")]
+)
+def test_output_that_is_cut_short_is_an_error(shell, cause):
+    np.savetxt("some.csv", np.arange(300), "%d", header="x", comments="")
+    result = subprocess.run(
+        ["sh", "-c", shell, "sh", *COMMAND, "predict", "line.json", "some.csv"],
+        env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 2
+    assert cause in result.stderr
+
+
+def test_typer_is_told_to_expand_no_names_on_windows(monkeypatch):
+    settings = {}
+    monkeypatch.setattr("slopewise.cli._exit_on_signals", lambda: None)
+    monkeypatch.setattr("slopewise.cli._tune_process", lambda: None)
+    monkeypatch.setattr("slopewise.cli.app", settings.update)
+    main()
+    assert settings["windows_expand_args"] is False

@@ -49,10 +49,23 @@ def _common(
 
 def main() -> None:
     """Run the command that `sys.argv` names."""
-    # An exit, unlike the signal's own action, removes half-written and temporary files.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    _exit_on_signals()
     _tune_process()
-    app(prog_name="slopewise")
+    # Typer's own expansion on Windows would take sales[1].csv for a pattern that means sales1.csv.
+    app(prog_name="slopewise", windows_expand_args=False)
+
+
+def _exit_on_signals() -> None:
+    """An exit, unlike a signal's own action, removes half-written and temporary files."""
+
+    def leave(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # A closing terminal and its shell both hang up.
+        sys.exit(128 + number)
+
+    for name in "SIGTERM", "SIGHUP", "SIGBREAK":
+        number = getattr(signal, name, None)
+        if number is not None and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, leave)
 
 
 def _tune_process() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import os
@@ -9,7 +10,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from typing import Any, BinaryIO
 
@@ -103,14 +104,24 @@ def open_output(path: str | None) -> Iterator[BinaryIO]:
         with atomic_write(path) as file:
             yield file
         return
+    if sys.stdout is None:
+        raise InputError("Cannot write standard output: it is closed.")
     try:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        with _buffered(sys.stdout.buffer) as file:
+            yield file
+            file.flush()
     except BrokenPipeError:
         raise
     except OSError as error:
         _discard_output()
         raise InputError(f"Cannot write standard output: {error.strerror}.") from error
+
+
+def _buffered(stream: BinaryIO) -> AbstractContextManager[BinaryIO]:
+    """Under PYTHONUNBUFFERED, standard output is raw: it may write only a part, with no error."""
+    if isinstance(stream, io.RawIOBase):
+        return open(stream.fileno(), "wb", closefd=False)
+    return nullcontext(stream)
 
 
 def _discard_output() -> None:
