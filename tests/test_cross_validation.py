@@ -117,7 +117,7 @@ def test_a_streamed_file_sorted_by_its_target_gets_fair_folds(tmp_path, monkeypa
     assert streamed.passes == 2  # One finds the columns' kinds, and one deals the rows.
     curve = streamed.validation_curve
     assert_allclose(curve.fold_losses, whole.validation_curve.fold_losses, rtol=1e-9)
-    assert_allclose(curve.fold_losses[0], y.var(), rtol=0.01)
+    assert_allclose(curve.loss.min(), whole.mse, rtol=0.05)
     assert_allclose(curve.fold_weights, 0.2)
 
 
@@ -188,9 +188,12 @@ def test_listed_folds_may_be_masks_or_repeat_rows():
     [
         (91, "91 folds, but there are fewer rows to hold out: 90"),
         (KFold(91), "n_splits=91"),
-        (GroupKFold(2), r"splitter.split\(X, y, groups\)"),
+        (GroupKFold(2), "pass groups="),
         ([], "no folds"),
-        ([1, 2], "pairs"),
+        ([1, 2], "90 rows, but cv has 2"),
+        ([(1, 2, 3)], "pairs"),
+        (np.arange(90) - 1, "whole numbers from 0"),
+        (np.zeros(90), "all the rows one label"),
         ([([0, 1], [90])], "names row 90"),
         ([([0, 1], [])], "no rows on one side"),
         ([([0.5], [1])], "by their numbers"),

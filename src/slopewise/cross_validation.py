@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise import progress
 from slopewise.data.folds import Fold, Folds
+from slopewise.data.labels import is_fold_numbers
 from slopewise.data.loading import Dataset
 from slopewise.data.schema import ArraySchema
 from slopewise.data.source import Source
@@ -19,6 +20,7 @@ from slopewise.model.paths import ValidationCurve
 from slopewise.numeric import Floats
 from slopewise.options import Options
 from slopewise.problem.objective import Problem
+from slopewise.solvers.constant_columns import out_of_intercept, with_intercept
 from slopewise.solvers.penalty_path import (
     Grid,
     PathSolver,
@@ -50,7 +52,7 @@ def with_some_alpha(dataset: Dataset, options: Options) -> Options:
     """Return the options of one fit on a path that Slopewise chooses, with an alpha to replace."""
     standardize = options.standardize_penalty
     standardize = not dataset.is_sparse if standardize == "auto" else standardize
-    return options.changed(alpha=1.0, cv=Options.cv, standardize_penalty=standardize)
+    return options.changed(alpha=1.0, cv=Options.cv, groups=None, standardize_penalty=standardize)
 
 
 def pose_for_path(source: Source, options: Options, pose: Pose) -> Problem:
@@ -67,6 +69,18 @@ def choose_alpha(
     return with_some_alpha(dataset, options).changed(alpha=curve.alpha), curve
 
 
+def _check_listed_folds(dataset: Dataset, options: Options) -> None:
+    if isinstance(options.cv, int) or hasattr(options.cv, "split"):
+        return
+    if options.groups is not None and not isinstance(options.validation, float):
+        raise InputError("cv lists the rows of each fold, so groups has no effect. Leave one out.")
+    if dataset.omissions.rows and not is_fold_numbers(options.cv):
+        raise InputError(
+            f"cv lists rows by number, but {dataset.omissions.rows:,} were dropped for a missing "
+            "value, which renumbers the rest. Drop them first, or give a fold number for each row."
+        )
+
+
 def _refiller(dataset: Dataset) -> Callable[[Fold], Fold] | None:
     """Return what gives a fold its own filled-in means, if a table has any."""
     if isinstance(dataset.schema, ArraySchema):
@@ -80,6 +94,7 @@ def _refiller(dataset: Dataset) -> Callable[[Fold], Fold] | None:
 class _Trial(NamedTuple):
     """One fold, ready to be fitted and scored at any strength."""
 
+    problem: Problem
     solver: PathSolver
     score: Callable[[Floats], float]
     weight: float
@@ -92,14 +107,9 @@ class CrossValidation:
     """
 
     def __init__(self, dataset: Dataset, source: Source, options: Options, pose: Pose) -> None:
-        is_listed = not (isinstance(options.cv, int) or hasattr(options.cv, "split"))
-        if is_listed and dataset.omissions.rows:
-            raise InputError(
-                f"cv lists rows by number, but {dataset.omissions.rows:,} were dropped for a "
-                "missing value, which renumbers the rest. Drop them first, or use a splitter."
-            )
+        _check_listed_folds(dataset, options)
         self._source, self._options, self._pose = source, with_some_alpha(dataset, options), pose
-        self._folds = Folds(source, options.cv, int(options.generator().integers(2**62)))
+        self._folds = Folds(source, options.cv, dataset.grouping, options.generator())
         self._on_moments = options.loss == "squared" and repays_moments(source)
         self._refill = _refiller(dataset)
         if self._on_moments and self._refill:
@@ -113,7 +123,8 @@ class CrossValidation:
 
     def search(self) -> ValidationCurve:
         """Go down the automatic grid until the held-out loss has passed its least."""
-        grid = plan_grid(pose_for_path(self._source, self._options, self._pose), self._options)
+        problem = pose_for_path(self._source, self._options, self._pose)
+        grid = plan_grid(with_intercept(problem), self._options)
         stretch = 2 if self._keeps_folds else grid.per_decade
         curve = self.extend(grid.alphas(0, grid.length if self._on_moments else 1))
         while not self._is_finished(curve, grid):
@@ -143,7 +154,9 @@ class CrossValidation:
             for place, alpha in enumerate(alphas):
                 progress.report(f"Fold {number + 1}, alpha {alpha:.3g}")
                 fit = trial.solver.solve(alpha)
-                losses[place, number] = trial.score(fit.point.params)
+                losses[place, number] = trial.score(
+                    out_of_intercept(trial.problem, fit.point.params)
+                )
                 gaps[place] = max(gaps[place], 0 if fit.bound.settled else fit.bound.gap)
         if not weights:
             raise InputError("No fold of cv holds out a row of positive weight.")
@@ -172,8 +185,9 @@ class CrossValidation:
             problem = pose_for_path(training, self._options, self._pose)
             # Losses with different deltas cannot be compared, but absolute errors can.
             score = mean_loss(held_out, Quantile(0.5) if options.finds_delta else problem.loss)
-            solver = PathSolver(problem, problem.constant_model(), options)
-            yield _Trial(solver, score, held_out.marginals().weight)
+            solved = with_intercept(problem)
+            solver = PathSolver(solved, solved.constant_model(), options)
+            yield _Trial(problem, solver, score, held_out.marginals().weight)
 
     def warn_if_rough(self, curve: ValidationCurve) -> None:
         """Warn if the choice rests on fits that were far from converged."""

@@ -21,7 +21,7 @@ from slopewise.model.model import Model
 from slopewise.options import FIELDS, Options
 from slopewise.problem.objective import Problem
 from slopewise.solvers.automatic import is_narrow
-from slopewise.solvers.choice import choose_solver
+from slopewise.solvers.constant_columns import solver_for, with_intercept
 from slopewise.solvers.loop import Observer, run
 from slopewise.solvers.start import starting_point
 
@@ -75,6 +75,8 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:
 
 def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
     """Fit data that is already loaded. The history's clock starts at `began`."""
+    if dataset.source.binary is None:  # The rows that stand in for a stream's are plain numbers.
+        dataset.source.binary = dataset.schema.binary
     source, held_out = validation.split(dataset, options)
     settled, curve = options, None
     if options.alpha == "cv":
@@ -85,10 +87,12 @@ def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
     scorer = validation.mean_loss(held_out, problem.loss) if held_out else None
     observer = Observer(problem, began, scorer)
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
-        solver = choose_solver(problem, starting_point(problem, settled), settled)
+        solver = solver_for(problem, starting_point(problem, settled), settled)
         solution = run(solver, observer, options)
     model = assemble(dataset, problem, solution, options)
-    return model if curve is None else replace(model, validation_curve=curve)
+    scores = validation.quality(held_out, model.params) if held_out else None
+    quality = model.quality._replace(weighted=dataset.is_weighted, held_out=scores)
+    return replace(model, quality=quality, validation_curve=curve, passes=dataset.source.passes)
 
 
 def pose(source: Source, options: Options) -> Problem:
@@ -107,7 +111,7 @@ def pose(source: Source, options: Options) -> Problem:
     if options.finds_delta:
         from slopewise.solvers.robust.delta import with_default_delta
 
-        return with_default_delta(problem)
+        problem.loss = with_default_delta(with_intercept(problem)).loss
     return problem
 
 

@@ -15,6 +15,7 @@ from slopewise.fitting import pose, split_options
 from slopewise.model.paths import RegularisationPath
 from slopewise.numeric import Floats
 from slopewise.options import Options
+from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
 from slopewise.solvers.loop import is_converged
 from slopewise.solvers.penalty_path import PathSolver, plan_grid, repays_moments
 from slopewise.solvers.start import starting_point
@@ -63,8 +64,9 @@ def _check_options(options: dict[str, Any]) -> bool:
     validates = isinstance(alpha, str) and alpha == "cv"
     if alpha is not None and not validates:
         raise InputError("A path takes its strengths from alphas. Its alpha can only be 'cv'.")
-    if "cv" in options and not validates:
-        raise InputError("cv has no meaning without alpha='cv'.")
+    for name in ("cv", "groups"):
+        if options.get(name) is not None and not validates:
+            raise InputError(f"{name} has no meaning without alpha='cv'.")
     return validates
 
 
@@ -99,13 +101,14 @@ def _follow_dataset(
     elif options.loss == "squared" and repays_moments(source):
         source.moments()
     problem = pose_for_path(source, single, pose)
+    solved = with_intercept(problem)
     if alphas is None:
-        grid = plan_grid(problem, single)
+        grid = plan_grid(solved, single)
         alphas = grid.alphas(0, grid.length)
 
     order, start = np.argsort(-alphas, kind="stable"), starting_point(problem, single)
     params, gaps, short = np.empty((len(alphas), *start.shape)), np.empty(len(alphas)), []
-    solver = PathSolver(problem, start, single)
+    solver = PathSolver(solved, into_intercept(problem, start), single)
     for place in order:
         fit = solver.solve(alphas[place])
         params[place], gaps[place] = fit.point.params, fit.bound.gap
@@ -120,11 +123,11 @@ def _follow_dataset(
         )
     return RegularisationPath(
         alphas=alphas,
-        params=params,
+        params=out_of_intercept(problem, params),
         gaps=gaps,
         feature_names=dataset.schema.feature_names,
         target_names=dataset.schema.target_names,
-        spread=np.sqrt(problem.variance),
+        spread=np.where(problem.variance > 0, problem.units, 0),
         l1_ratio=problem.l1_ratio,
         standardize_penalty=problem.standardize_penalty,
         validation_curve=curve,

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
-from slopewise.data.block import Block
+from slopewise.data.dealing import deal_share
+from slopewise.data.folds import Fold
 from slopewise.data.loading import Dataset
-from slopewise.data.source import MappedSource, Source
+from slopewise.data.source import Source
 from slopewise.errors import InputError
-from slopewise.formulas.losses import Loss
-from slopewise.numeric import GOLDEN_RATIO, Floats
+from slopewise.formulas.losses import Loss, Squared
+from slopewise.model.quality import Quality
+from slopewise.numeric import Floats
 from slopewise.options import Options
 from slopewise.problem.objective import Problem
 
@@ -27,21 +28,14 @@ def split(dataset: Dataset, options: Options) -> tuple[Source, Source | None]:
         except InputError as error:
             raise InputError(f"In the validation data: {error}") from error
         return source, held_out
-    phase = options.generator().random()
-    sides = [
-        MappedSource(source, partial(_side, validation, phase, held)) for held in (False, True)
-    ]
-    if not all(side.sum(lambda block: block.weight) for side in sides):
-        raise InputError(
-            f"validation={validation} leaves no rows on one side, of {source.rows:,} in all."
-        )
-    return sides[0], sides[1]
+    assignment = deal_share(source, validation, dataset.grouping, options.generator())
+    return Fold.holding_out(source, assignment, 1)
 
 
-def _side(share: float, phase: float, held: bool, block: Block) -> Block:
-    """Zero the weights of the other side. Golden-ratio steps spread both through any order."""
-    positions = block.positions
-    return block.reweighted(1.0 * (((phase + positions * GOLDEN_RATIO) % 1 < share) == held))
+def quality(held_out: Source, params: Floats) -> Quality:
+    """Score parameters by their squared errors on the held-out rows."""
+    problem = Problem(held_out, Squared())
+    return Quality.of(problem, problem.evaluate(params).data_loss)
 
 
 def mean_loss(held_out: Source, loss: Loss) -> Callable[[Floats], float]:

@@ -37,13 +37,25 @@ def model_facts(model: Model) -> dict[str, Any]:
         "targets": model.target_names,
         "rows_used": model.rows_used,
         "rows_dropped": model.rows_dropped,
+        "weighted": model.quality.weighted,
         "columns_left_out": model.omissions.columns,
         "notes": model.omissions.notes,
         "intercept": model.intercept,
         "coef": dict(zip(model.feature_names, model.coef.T, strict=True)),
         "mse": model.mse,
         "r2": model.r2,
+        **_held_out_facts(model),
         **_error_facts(model),
+    }
+
+
+def _held_out_facts(model: Model) -> dict[str, Any]:
+    if (scores := model.quality.held_out) is None:
+        return {"rows_held_out": 0}
+    return {
+        "rows_held_out": scores.rows,
+        "held_out_mse": model.per_target(scores.mse),
+        "held_out_r2": model.per_target(scores.r2),
     }
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from slopewise.data.matrix import Matrix, median_row
 from slopewise.data.moments import Marginals, Moments
-from slopewise.numeric import Floats, Integers, Numbers
+from slopewise.numeric import Floats, Integers
 
 
 class Block(NamedTuple):
@@ -19,7 +20,7 @@ class Block(NamedTuple):
         targets: A column for each target.
         weights: One for each row, or None if all are equal.
         start: The position of the first row among all the rows of the source.
-        clusters: An integer label for each row, if clustered errors were asked for.
+        labels: For each kind of label that was given, such as "cluster", a number for each row.
         scattered: Each row's position in the source, if the rows are not consecutive there.
     """
 
@@ -27,7 +28,7 @@ class Block(NamedTuple):
     targets: Floats
     weights: Floats | None = None
     start: int = 0
-    clusters: Numbers | None = None
+    labels: Mapping[str, Integers] = {}
     scattered: Integers | None = None
 
     @property
@@ -38,6 +39,11 @@ class Block(NamedTuple):
     def positions(self) -> Integers:
         """Each row's position among all the rows of the source."""
         return self.start + np.arange(self.rows) if self.scattered is None else self.scattered
+
+    @property
+    def clusters(self) -> Integers:
+        """Each row's cluster, for clustered errors."""
+        return self.labels["cluster"]
 
     @property
     def weighted_rows(self) -> int:
@@ -55,7 +61,7 @@ class Block(NamedTuple):
             self.targets[rows].astype(np.float64, copy=False),
             None if self.weights is None else self.weights[rows].astype(np.float64, copy=False),
             self.start + (rows.start or 0) if isinstance(rows, slice) else self.start,
-            None if self.clusters is None else self.clusters[rows],
+            {kind: labels[rows] for kind, labels in self.labels.items()},
             None if self.scattered is None else self.scattered[rows],
         )
 

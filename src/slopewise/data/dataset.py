@@ -26,9 +26,17 @@ class Omissions(NamedTuple):
 
 
 class Dataset(NamedTuple):
-    """The data of one fit. `is_sparse` says that it came as a sparse matrix, however small."""
+    """The data of one fit.
+
+    Attributes:
+        is_sparse: Whether it came as a sparse matrix, however small.
+        is_weighted: Whether the rows came with weights.
+        grouping: The kind of label whose rows must be held out together, if there is one.
+    """
 
     source: Source
     schema: Schema
     omissions: Omissions = Omissions(0, {}, {})
     is_sparse: bool = False
+    is_weighted: bool = False
+    grouping: str | None = None

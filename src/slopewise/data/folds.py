@@ -6,21 +6,20 @@ work wherever the rows are.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from operator import add
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.data.block import Block
+from slopewise.data.dealing import Assignment, all_labels, deal_folds, numbered_folds
+from slopewise.data.labels import FOLD, GROUPS, is_fold_numbers
 from slopewise.data.moments import Moments
 from slopewise.data.source import MappedSource, Source
 from slopewise.errors import InputError
-from slopewise.numeric import Floats, Integers
-
-# Gives the number of the fold that holds out each of the rows at these positions.
-Labels: TypeAlias = Callable[[Integers], Integers]
+from slopewise.numeric import Integers
 
 # The most values of Gram matrices that one pass gathers, and that are kept for all the folds.
 _GATHERED_AT_ONCE, _MAX_KEPT = 2**22, 2**27
@@ -32,40 +31,51 @@ class Fold(NamedTuple):
     training: Source
     held_out: Source
 
+    @classmethod
+    def holding_out(cls, source: Source, assignment: Assignment, number: int) -> Fold:
+        """Hold out the rows that are assigned this number, and fit the others."""
+        sides = (partial(_side, assignment, number, held) for held in (False, True))
+        return cls(*(MappedSource(source, side) for side in sides))
+
 
 class Folds:
     """The folds that the `cv` option describes.
 
     Args:
         source: All the rows.
-        cv: A number of folds, a scikit-learn splitter, or pairs of training and held-out rows.
-        seed: Decides which rows go together, given a number of folds.
+        cv: A number of folds, a fold number for each row, a scikit-learn splitter, or pairs of
+            training and held-out rows.
+        grouping: The kind of label whose rows stay together, if there is one.
+        generator: Decides which rows go together, given a number of folds.
     """
 
-    def __init__(self, source: Source, cv: Any, seed: int) -> None:
+    def __init__(
+        self, source: Source, cv: Any, grouping: str | None, generator: np.random.Generator
+    ) -> None:
         self._source = source
         self._pairs: list[tuple[Integers, Integers]] = []
         self._moments: dict[int, Moments] | None = None
-        self._labels: Labels | None
+        self._assignment: Assignment | None
         if isinstance(cv, int):
-            self.count, self._labels = cv, partial(_dealt, cv, seed)
-            self._check_count(source.rows)
-            return
-        pairs = _index_pairs(cv, source)
-        self.count, self._labels = len(pairs), _labels_of_partition(pairs, source.rows)
-        if self._labels is None:
-            self._pairs = pairs
+            self.count, self._assignment = deal_folds(source, cv, grouping, generator)
+        elif is_fold_numbers(cv):
+            self.count, self._assignment = numbered_folds(source, FOLD)
+        else:
+            pairs = _index_pairs(cv, source, grouping)
+            self.count, self._assignment = len(pairs), _as_partition(pairs, source.rows)
+            if self._assignment is None:
+                self._pairs = pairs
 
     def gather_moments(self) -> None:
         """Gather every fold's moments, and so the source's too, reading each row once."""
-        source, labels = self._source, self._labels
-        if labels is None or self.count * source.width**2 > _MAX_KEPT:
+        source, assignment = self._source, self._assignment
+        if assignment is None or self.count * source.width**2 > _MAX_KEPT:
             source.moments()
             return
         found = _MomentsByFold()
         together = max(_GATHERED_AT_ONCE // source.width**2, 1)
         for first in range(0, self.count, together):
-            gather = partial(_moments_by_fold, labels, range(first, first + together))
+            gather = partial(_moments_by_fold, assignment, range(first, first + together))
             found |= source.sum(gather, self.count * source.rows_for_copied_gram(source.width))
         total = reduce(add, found.values())
         if source.known_moments is None:
@@ -74,8 +84,6 @@ class Folds:
 
     def __iter__(self) -> Iterator[Fold]:
         """Yield the folds that hold out any weight."""
-        if self._labels is not None:
-            self._check_count(self._source.marginals().rows)
         if self._moments is not None and len(self._moments) > 1:
             parts = list(self._moments.values())
             for number, part, rest in zip(self._moments, parts, _rests(parts), strict=True):
@@ -91,44 +99,21 @@ class Folds:
                 yield fold
 
     def _fold(self, number: int) -> Fold:
-        if self._labels is None:
-            sides = [partial(_repeats, rows) for rows in self._pairs[number]]
-        else:
-            sides = [partial(_side, self._labels, number, held) for held in (False, True)]
-        return Fold(*(MappedSource(self._source, partial(_counted, side)) for side in sides))
-
-    def _check_count(self, rows: int) -> None:
-        if self.count > rows:
-            raise InputError(
-                f"cv asks for {self.count:,} folds, but there are fewer rows to hold out: "
-                f"{rows:,}. Ask for fewer folds, or give alpha a number."
-            )
+        if self._assignment is not None:
+            return Fold.holding_out(self._source, self._assignment, number)
+        sides = (partial(_repeated, rows) for rows in self._pairs[number])
+        return Fold(*(MappedSource(self._source, side) for side in sides))
 
 
-def _dealt(count: int, seed: int, positions: Integers) -> Integers:
-    """Deal each run of `count` rows to all the folds, beginning with one picked by a hash.
-
-    So folds are equal in size, and alike however the rows are sorted or whatever their period.
-    """
-    run, place = np.divmod(positions, count)
-    mixed = run.astype(np.uint64) + np.uint64(seed)
-    for _ in range(2):
-        mixed *= np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(32)
-    return (place + (mixed % np.uint64(count)).astype(np.intp)) % count
+def _side(assignment: Assignment, number: int, held: bool, block: Block) -> Block:
+    return block.reweighted(1.0 * ((assignment(block) == number) == held))
 
 
-def _side(labels: Labels, number: int, held: bool, positions: Integers) -> Floats:
-    return 1.0 * ((labels(positions) == number) == held)
-
-
-def _repeats(rows: Integers, positions: Integers) -> Floats:
-    """Count how often each position is among some sorted rows."""
-    return 1.0 * (rows.searchsorted(positions, "right") - rows.searchsorted(positions))
-
-
-def _counted(times: Callable[[Integers], Floats], block: Block) -> Block:
-    return block.reweighted(times(block.positions))
+def _repeated(rows: Integers, block: Block) -> Block:
+    """Weigh each row by how often it is among some sorted rows."""
+    positions = block.positions
+    times = rows.searchsorted(positions, "right") - rows.searchsorted(positions)
+    return block.reweighted(1.0 * times)
 
 
 def _weight(block: Block) -> float:
@@ -141,8 +126,8 @@ class _MomentsByFold(dict[int, Moments]):
         return _MomentsByFold(self | other | shared)
 
 
-def _moments_by_fold(labels: Labels, wanted: range, block: Block) -> _MomentsByFold:
-    folds = labels(block.positions)
+def _moments_by_fold(assignment: Assignment, wanted: range, block: Block) -> _MomentsByFold:
+    folds = assignment(block)
     present = [fold for fold in np.unique(folds).tolist() if fold in wanted]
     return _MomentsByFold(
         (fold, block.take(np.flatnonzero(folds == fold)).moments()) for fold in present
@@ -159,19 +144,20 @@ def _rests(parts: Sequence[Moments], outside: Sequence[Moments] = ()) -> Iterato
     yield from _rests(right, [reduce(add, [*outside, *left])])
 
 
-def _index_pairs(cv: Any, source: Source) -> list[tuple[Integers, Integers]]:
+def _index_pairs(cv: Any, source: Source, grouping: str | None) -> list[tuple[Integers, Integers]]:
     """Return each fold's training and held-out rows, sorted."""
     try:
         if hasattr(cv, "split"):
             whole = source.in_memory()
             targets = None if whole is None else whole.targets
             targets = targets[:, 0] if targets is not None and source.n_targets == 1 else targets
-            cv = cv.split(np.broadcast_to(0.0, (source.rows, 1)), targets)
+            groups = [all_labels(source, grouping)] if grouping and _takes(cv, grouping) else []
+            cv = cv.split(np.broadcast_to(0.0, (source.rows, 1)), targets, *groups)
         pairs = [(np.asarray(training), np.asarray(held_out)) for training, held_out in cv]
     except (TypeError, ValueError) as error:
         raise InputError(
             f"cv does not give pairs of training and held-out rows: {error} If a splitter needs "
-            "groups, pass cv=list(splitter.split(X, y, groups))."
+            "groups, pass groups=."
         ) from error
     if not pairs:
         raise InputError("cv gives no folds. A generator can be used only once: pass a list.")
@@ -179,6 +165,13 @@ def _index_pairs(cv: Any, source: Source) -> list[tuple[Integers, Integers]]:
         (_checked(training, number, source.rows), _checked(held_out, number, source.rows))
         for number, (training, held_out) in enumerate(pairs)
     ]
+
+
+def _takes(splitter: Any, grouping: str) -> bool:
+    """Clusters only stand in for groups, so they go to no splitter that would warn of them."""
+    if grouping == GROUPS or not hasattr(splitter, "get_metadata_routing"):
+        return grouping == GROUPS
+    return bool(splitter.get_metadata_routing().consumes("split", ["groups"]))
 
 
 def _checked(rows: Any, number: int, total: int) -> Integers:
@@ -197,7 +190,7 @@ def _checked(rows: Any, number: int, total: int) -> Integers:
     return rows.astype(np.intp, copy=False)
 
 
-def _labels_of_partition(pairs: Sequence[tuple[Integers, Integers]], rows: int) -> Labels | None:
+def _as_partition(pairs: Sequence[tuple[Integers, Integers]], rows: int) -> Assignment | None:
     """Label the rows, if each is held out by one fold and fitted by all the others."""
     if sum(len(held_out) for _, held_out in pairs) != rows:
         return None
@@ -208,4 +201,4 @@ def _labels_of_partition(pairs: Sequence[tuple[Integers, Integers]], rows: int) 
         np.array_equal(training, np.flatnonzero(labels != number))
         for number, (training, _) in enumerate(pairs)
     )
-    return partial(np.take, labels) if is_partition else None
+    return (lambda block: labels[block.positions]) if is_partition else None

@@ -44,6 +44,11 @@ class Schema(ABC):
     def target_names(self) -> list[str]:
         """One name for each target."""
 
+    @property
+    def binary(self) -> Numbers | None:
+        """Marks a table's indicators and Booleans among the features."""
+        return None
+
     @abstractmethod
     def encode(self, data: Any, keep: Sequence[str] = (), **reading: Any) -> Iterable[Encoded]:
         """Return the features of every row of `data`, in order, a part at a time."""

@@ -18,6 +18,7 @@ class Selection(MappedSource):
         """`wider` is an earlier selection, whose moments serve if it has all these columns."""
         super().__init__(base, partial(_take_columns, columns))
         self.columns, self.width, self.names, self.indicators = columns, len(columns), None, ()
+        self.binary = None if base.binary is None else base.binary[columns]
         if base.known_moments is not None:
             self.known_moments = base.known_moments.select(columns)
         elif wider is not None and wider.covers(columns):

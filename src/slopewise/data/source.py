@@ -13,6 +13,7 @@ from slopewise import progress, threads
 from slopewise.data.block import Block
 from slopewise.data.moments import Marginals, Moments
 from slopewise.errors import InputError
+from slopewise.numeric import Numbers
 
 Sum = TypeVar("Sum")
 
@@ -47,6 +48,7 @@ class Source(ABC):
         passes: How often the rows have been read.
         names: The names of the features and then the targets, for messages, if they have any.
         indicators: For each category of a table, the range of features that mark its levels.
+        binary: Marks a table's indicators and Booleans, which have no units to standardise.
         rounding: The error that the rows already carry, as a share of each column's spread.
         known_moments: The moments, once some pass has gathered them.
         is_compilable: Whether kernels can read its blocks. On a GPU they cannot.
@@ -59,6 +61,7 @@ class Source(ABC):
     passes: int = 0
     names: list[str] | None = None
     indicators: tuple[range, ...] = ()
+    binary: Numbers | None = None
     rounding: float = 0.0
     known_moments: Moments | None = None
     is_compilable = True
@@ -246,7 +249,7 @@ class MappedSource(Source):
         self._base, self._change = base, change
         self.rows, self.width, self.cells = base.rows, base.width, base.cells
         self.n_targets, self.names, self.indicators = base.n_targets, base.names, base.indicators
-        self.is_compilable = base.is_compilable
+        self.binary, self.is_compilable = base.binary, base.is_compilable
 
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         return map(self._change, self._base.blocks(min_rows))

@@ -76,7 +76,7 @@ class RegularisationPath:
         gaps: For each, the bound on the fit's relative distance from its optimum.
         feature_names: The name of each coefficient.
         target_names: The name of each target.
-        spread: The standard deviation of each feature.
+        spread: The standard deviation of each feature, but 1 for a table's indicators and Booleans.
         l1_ratio: The lasso's share of the penalty.
         standardize_penalty: Whether the penalty is on standardised coefficients.
         validation_curve: The held-out loss, if `alpha="cv"` asked for it.

@@ -11,11 +11,21 @@ from slopewise.problem.objective import Problem
 
 
 class Quality(NamedTuple):
-    """How well a model fits some rows. `mse` and `r2` have one value for each target."""
+    """How well a model fits some rows.
+
+    Attributes:
+        rows: How many of them have a positive weight.
+        mse: The mean squared error of each target.
+        r2: The share of each target's variance that is explained.
+        weighted: Whether the rows of a fit had weights.
+        held_out: The same figures for the rows that a fit was validated on, if there were any.
+    """
 
     rows: int
     mse: Floats
     r2: Floats
+    weighted: bool = False
+    held_out: Quality | None = None
 
     @classmethod
     def of(cls, problem: Problem, mse: Floats) -> Quality:

@@ -136,7 +136,10 @@ def _cross_validation(model: Model) -> Iterator[tuple[str, str]]:
 
 
 def _rows(model: Model) -> str:
-    text, missing = f"{model.rows_used:,} used", model.omissions.missing
+    quality, missing = model.quality, model.omissions.missing
+    text = f"{model.rows_used:,} used{' with weights' if quality.weighted else ''}"
+    if quality.held_out is not None:
+        text += f", {quality.held_out.rows:,} held out"
     if not model.rows_dropped:
         return text
     worst = sorted(missing, key=missing.__getitem__, reverse=True)
@@ -207,7 +210,14 @@ def _section(model: Model, target: int, limit: int | None) -> Section:
         if key == "coef" or model.inference:
             columns.append([heading, *(_number(value, spec) for value in table[key])])
     rows = [list(row) for row in zip(*columns, strict=True)]
-    return Section(_name(model.target_names[target]), rows, [*footer, *_overall(model, target)])
+    footer += [*_overall(model, target), *_held_out(model, target)]
+    return Section(_name(model.target_names[target]), rows, footer)
+
+
+def _held_out(model: Model, target: int) -> Iterator[str]:
+    if (scores := model.quality.held_out) is not None:
+        r2, rmse = scores.r2[target], scores.mse[target] ** 0.5
+        yield f"On the held-out rows: R² {r2:.6g}, RMSE {rmse:.6g}"
 
 
 def _number(value: float, spec: str) -> str:

@@ -111,6 +111,8 @@ def curvature_bound(
 
 def ridge_bound(problem: Problem) -> Certificate:
     """Certify by the ridge term alone, which costs nothing but is loose for a small `alpha`."""
+    if problem.unpenalised.any():  # Along those features the ridge term proves nothing.
+        return cautious_estimate(problem)
     scale = curvature_scale(problem)
     inverse = ratio(1.0 * (scale > 0), problem.penalty.l2[:-1])
     ridge = Preconditioner("the ridge term", problem.scale[:-1], 1.0, diagonal=inverse)

@@ -85,8 +85,10 @@ class DualityGap:
         pull = pull - (pull - self._wanted(params[0], pull)).clip(-noise, noise)
         enough = max(_NEGLIGIBLE * point.loss[0], blurred_gap)
 
-        certified = bool(problem.alpha) or self.may_factor
-        rest = self._cost(point, pull, abs(pull[-1])) if problem.alpha else np.inf
+        # Only a penalty can absorb a feature's pull. Without one the slopes must be corrected.
+        is_absorbed = bool(problem.alpha) and not problem.unpenalised.any()
+        certified = is_absorbed or self.may_factor
+        rest = self._cost(point, pull, abs(pull[-1])) if is_absorbed else np.inf
         if self.may_factor and rest > enough:
             share = min(lightest) / problem.weight
             rest = min(rest, self._cost_of_correcting(point, pull, share, enough))

@@ -65,7 +65,7 @@ def _nearest_dual(exact: Preconditioner, coef: Floats, slopes: Floats, l1: Float
     squares = exact.scale**2
     for _ in range(_PROJECTIONS):
         dual = exact.least_norm(dual.clip(-l1, l1) / squares) * squares
-    return dual / np.maximum((np.abs(dual) / l1).max(axis=1, keepdims=True), 1)
+    return dual / np.fmax.reduce(np.abs(dual) / l1, axis=1, keepdims=True, initial=1)
 
 
 def _free_excess(problem: Problem, point: Evaluation) -> Floats:
@@ -74,7 +74,7 @@ def _free_excess(problem: Problem, point: Evaluation) -> Floats:
     l1, l2 = problem.penalty.l1[:-1], problem.penalty.l2[:-1]
     rounding, sizes = _slope_rounding(problem, point), np.abs(coef)
     steepest = np.abs(slopes) + rounding
-    shrink = 1 / np.maximum((steepest / l1).max(axis=1), 1)
+    shrink = 1 / np.fmax.reduce(steepest / l1, axis=1, initial=1)  # Unpenalised, 0 / 0 is no limit.
     penalty = sizes @ l1
     # The smooth part cannot fall below zero, which bounds g' inverse(H) g / 4.
     excess = (1 - shrink) ** 2 * np.maximum(point.loss - penalty, 0) + penalty * (1 + ROUNDING)

@@ -17,7 +17,7 @@ from slopewise.data.block import Block
 from slopewise.data.source import Source
 from slopewise.formulas.losses import Loss, Squared
 from slopewise.formulas.penalties import Penalty, soft_threshold
-from slopewise.numeric import EPSILON, Floats, ratio, row_dots
+from slopewise.numeric import EPSILON, Floats, Numbers, ratio, row_dots
 from slopewise.threads import cached_property
 
 # A loss that is this much smaller than the terms it was added up from has lost too many digits.
@@ -86,10 +86,23 @@ class Problem:
         self._anchor: Evaluation | None = None
 
     @cached_property
+    def units(self) -> Floats:
+        """What standardises each coefficient: its column's deviation, or 1 if that is binary."""
+        # A constant column that can move no prediction is held at zero by a penalty of its own.
+        spread = np.where(self.scale[:-1] > 0, np.sqrt(self.variance), 1.0)
+        return spread if self.source.binary is None else np.where(self.source.binary, 1.0, spread)
+
+    @property
+    def unpenalised(self) -> Numbers:
+        """Marks the features that a penalty spares: constant ones, if there is no intercept."""
+        if self.alpha and self.standardize_penalty:
+            return self.units == 0
+        return np.zeros(self.source.width, bool)
+
+    @cached_property
     def penalty(self) -> Penalty:
-        # A constant column's coefficient is penalised as it is.
-        spread = np.where(self.variance > 0, np.sqrt(self.variance), 1.0)
-        units = np.append(spread if self.standardize_penalty else np.ones(len(spread)), 0.0)
+        is_standardised = self.alpha and self.standardize_penalty
+        units = np.append(self.units if is_standardised else np.ones(self.source.width), 0.0)
         return Penalty.elastic_net(self.alpha, self.l1_ratio, units)
 
     @cached_property

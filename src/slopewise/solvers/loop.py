@@ -20,6 +20,9 @@ from slopewise.problem.certificates import Bound
 from slopewise.problem.objective import Evaluation, Problem
 from slopewise.problem.preconditioners import Preconditioner
 
+# With this patience the validation loss is only recorded: the fit neither stops nor goes back.
+ENDLESS_PATIENCE = 2**62
+
 
 class Iterate(NamedTuple):
     """Where a method has got to.
@@ -131,7 +134,10 @@ class Observer:
 
 
 def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
-    """Drive a method until it converges, spends its budget or is stopped."""
+    """Drive a method until it converges, spends its budget or is stopped.
+
+    However it ends, a descent with a validation loss goes back to its best epoch.
+    """
     iterates, max_steps, per_epoch = solver.iterates, solver.max_steps, solver.steps_per_epoch
     per_tick = 1 if options.record == "step" else per_epoch
     iterate, step, status = next(iterates), 0, None
@@ -149,11 +155,8 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
             if snapshot.validation_loss < best[1].validation_loss:
                 best = iterate, snapshot
             elif snapshot.epoch - best[1].epoch >= options.patience:
-                if solver.check:  # Going back must not hide that the rate was too large.
-                    _check(solver.check, iterate, step, recorder, snapshot, is_last=True)
-                (iterate, snapshot), status = best, "stopped"
-        will_do = "tol" not in options.given and iterate.bound.open_gap < iterate.reachable
-        if will_do or is_converged(iterate.bound, options.tol):
+                status = "stopped"
+        if _will_do(iterate, options):
             status = "converged"
         if status or step >= max_steps:
             break
@@ -174,9 +177,18 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
             _check(solver.check, iterate, step, recorder, shown, is_last=False)
     if solver.check and status != "converged":
         _check(solver.check, iterate, step, recorder, snapshot, is_last=True)
+    goes_back = options.patience and options.patience < ENDLESS_PATIENCE
+    if goes_back and not snapshot.validation_loss <= best[1].validation_loss:
+        iterate, snapshot = best
+        status = "converged" if _will_do(iterate, options) else "stopped"
     if solver.preconditioner:
         iterate = iterate._replace(preconditioner=solver.preconditioner)
     return Solution(iterate, status or "budget", recorder.finish(snapshot))
+
+
+def _will_do(iterate: Iterate, options: Options) -> bool:
+    is_near_enough = "tol" not in options.given and iterate.bound.open_gap < iterate.reachable
+    return is_near_enough or is_converged(iterate.bound, options.tol)
 
 
 def _asks_to_stop(callback: Callable[[Snapshot], object], row: Snapshot) -> bool:

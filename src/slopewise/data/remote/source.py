@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NoReturn
@@ -15,7 +15,7 @@ from slopewise.data.remote.partitions import Partitions
 from slopewise.data.source import MemorySource, Source, Sum, add
 from slopewise.errors import InputError
 
-MAX_CLUSTERS = 1_000_000
+MAX_LABELS = 1_000_000
 
 
 class RemoteSource(Source):
@@ -111,17 +111,22 @@ def _partition_sum(
     return block_sum(function, placed, min_rows)
 
 
-class ClusterLabels(frozenset[Any]):
-    """The distinct labels of the clusters in some rows. Two such sets add up to their union."""
+class DistinctLabels(dict[str, frozenset[Any]]):
+    """The distinct labels of each kind in some rows. Two of these add up to their union."""
 
-    def __add__(self, other: ClusterLabels) -> ClusterLabels:
-        union = ClusterLabels(self | other)
-        if len(union) > MAX_CLUSTERS:
-            raise InputError(
-                f"cluster has over {MAX_CLUSTERS:,} labels, which is the limit on Dask. Cluster "
-                "by a coarser column, or use errors='robust'."
-            )
+    def __add__(self, other: DistinctLabels) -> DistinctLabels:
+        union = DistinctLabels(self | other)
+        for kind in self.keys() & other.keys():
+            union[kind] = self[kind] | other[kind]
+            if len(union[kind]) > MAX_LABELS:
+                raise InputError(
+                    f"{kind} has over {MAX_LABELS:,} labels, which is the limit on Dask. Use a "
+                    "coarser column, or leave it out."
+                )
         return union
 
-    def numbering(self) -> Mapping[str | None, int]:
-        return {label: number for number, label in enumerate(sorted(self))}
+    def numbering(self) -> dict[str, dict[str | None, int]]:
+        return {
+            kind: {label: number for number, label in enumerate(sorted(labels))}
+            for kind, labels in self.items()
+        }

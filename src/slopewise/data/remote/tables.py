@@ -16,18 +16,19 @@ from slopewise.data.remote import RemoteFiles
 from slopewise.data.remote.alignment import partitioned
 from slopewise.data.remote.arrays import sample_of
 from slopewise.data.remote.partitions import Partition, Partitions
-from slopewise.data.remote.source import ClusterLabels, RemoteSource
-from slopewise.data.tables.beside import find_cluster, find_targets, find_weights
+from slopewise.data.remote.source import DistinctLabels, RemoteSource
+from slopewise.data.tables.beside import find_labels, find_targets, find_weights
 from slopewise.data.tables.columns import EMPTY, Part, level_value
 from slopewise.data.tables.layout import Layout
 from slopewise.data.tables.loading import row_number_columns, settle
 from slopewise.data.tables.recipe import Recipe, make_recipe
 from slopewise.data.tables.rows import (
+    Numbering,
     check_dropped,
     count_rows,
     needed_columns,
     needed_inputs,
-    row_clusters,
+    row_labels,
     row_targets,
     row_weights,
     usable_rows,
@@ -45,13 +46,14 @@ class _Reader:
 
     options: Mapping[str, Any]
     formats: Mapping[str, Any]
+    label_kinds: tuple[str, ...]
 
-    def open(self, data: Any, y: Any, sample_weight: Any, cluster: Any) -> Table:
+    def open(self, data: Any, y: Any, sample_weight: Any, *labels: Any) -> Table:
         table = open_table(data, self.options, self.formats)
         if y is not None:
             find_targets(table, y, None)
         find_weights(table, sample_weight, None)
-        find_cluster(table, cluster)
+        find_labels(table, dict(zip(self.label_kinds, labels, strict=True)))
         return table
 
 
@@ -76,21 +78,27 @@ class _Findings(NamedTuple):
 
 
 def load_remote_table(
-    data: Any, y: Any, sample_weight: Any, table_options: Mapping[str, Any], options: Options
+    data: Any,
+    y: Any,
+    sample_weight: Any,
+    labels: Mapping[str, Any],
+    table_options: Mapping[str, Any],
+    options: Options,
 ) -> Dataset:
     """Do the work of `load` for a Dask frame or `RemoteFiles`."""
-    beside = {"y": y, "sample_weight": sample_weight, "cluster": options.cluster}
+    beside = {"y": y, "sample_weight": sample_weight, **labels}
     is_files = isinstance(data, RemoteFiles)
     table = open_table(data.paths[0] if is_files else sample_of(data), table_options)
-    y, sample_weight, cluster = map(sample_of, beside.values())
-    recipe = make_recipe(table, y, sample_weight, cluster, table_options)
+    samples = {kind: sample_of(given) for kind, given in labels.items()}
+    recipe = make_recipe(table, sample_of(y), sample_of(sample_weight), samples, table_options)
     if is_files:
-        members = [Partition(k, (path, None, None, None)) for k, path in enumerate(data.paths)]
+        rest = None, None, *labels.values()
+        members = [Partition(k, (path, *rest)) for k, path in enumerate(data.paths)]
         partitions = Partitions(members)
     else:
         partitions = partitioned(data, beside)
-    reader = _Reader(table_options, {"columns": table.names} if is_files else {})
-    findings, survey, labels = partitions.fold(partial(_survey, reader, recipe))
+    reader = _Reader(table_options, {"columns": table.names} if is_files else {}, tuple(labels))
+    findings, survey, distinct = partitions.fold(partial(_survey, reader, recipe))
     if survey is None:
         raise InputError("The table has no rows, so there is nothing to fit.")
     if not is_files:
@@ -106,7 +114,7 @@ def load_remote_table(
     counts = [sum(n for gone, n in one.used.items() if gone.isdisjoint(needed)) for one in findings]
     recipe = recipe.without(omissions.columns.keys() - schema.levels.keys())
     reader = replace(reader, formats=schema.formats)
-    encode = partial(_encode, reader, recipe, schema.layout, labels.numbering() if labels else {})
+    encode = partial(_encode, reader, recipe, schema.layout, distinct.numbering())
     source = _source(partitions.mapped(encode), recipe, schema.layout, counts)
     if survey.gathered is not None and not survey.gathered.skipped & set(recipe.terms):
         source.remember(survey.gathered.arranged(schema.layout.keys))
@@ -122,17 +130,18 @@ def _survey(reader: _Reader, recipe: Recipe, number: int, *pieces: Any) -> tuple
 
 def _survey_table(table: Table, recipe: Recipe, options: Mapping[str, Any]) -> tuple[Any, ...]:
     total, row_numbers, used = None, None, Counter[frozenset[str]]()
-    labels: dict[str | None, int] = {}
+    numbering: Numbering = {}
     for part in _parts(table, recipe, recipe.fixed_kinds):
         if row_numbers is None:
             row_numbers = row_number_columns(table, part, recipe, options)
         survey = Survey.of(part, recipe, gather=True)
         empty = frozenset(name for name, kind in survey.kinds.items() if kind == EMPTY)
         used[empty] += survey.used
-        row_clusters(part, recipe, usable_rows(part, recipe, survey.kinds), labels)
+        row_labels(part, recipe, usable_rows(part, recipe, survey.kinds), numbering)
         total = survey if total is None else total + survey
     findings = _Findings(used, row_numbers, dict(table.formats), tuple(table.notes))
-    return [findings], total, ClusterLabels(labels)
+    distinct = DistinctLabels((kind, frozenset(labels)) for kind, labels in numbering.items())
+    return [findings], total, distinct
 
 
 def _with_sorted_levels(survey: Survey, sample: Any) -> Survey:
@@ -174,20 +183,20 @@ def _cells(part: Part, recipe: Recipe, layout: Layout, numbering: Any) -> tuple[
         *layout.cells(part, rows),
         row_targets(part, recipe, rows),
         row_weights(part, recipe, rows),
-        row_clusters(part, recipe, rows, numbering),
+        row_labels(part, recipe, rows, numbering),
     )
 
 
 def _blocks(layout: Layout, runs: list[tuple[Any, ...]]) -> Iterator[Block]:
-    for numbers, codes, targets, weights, clusters in runs:
+    for numbers, codes, targets, weights, labels in runs:
         if len(targets):
-            yield Block(layout.matrix(numbers, codes), targets, weights, clusters=clusters)
+            yield Block(layout.matrix(numbers, codes), targets, weights, labels=labels)
 
 
 def _source(encoded: Partitions, recipe: Recipe, layout: Layout, counts: list[int]) -> RemoteSource:
     shape, cells = (layout.width, len(recipe.targets)), sum(counts) * layout.cells_per_row
     source = RemoteSource(encoded, partial(_blocks, layout), counts, shape, cells)
-    source.names, source.indicators = [*layout.names, *recipe.targets], layout.indicators
+    layout.describe(source, recipe.targets)
     return source
 
 

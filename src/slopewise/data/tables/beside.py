@@ -1,4 +1,4 @@
-"""Targets, weights and clusters, whether named in a table or given beside it."""
+"""Targets, weights and labels, whether named in a table or given beside it."""
 
 from __future__ import annotations
 
@@ -56,30 +56,28 @@ def find_weights(table: Table, sample_weight: Any, weights: Any) -> str | None:
     return table.put_beside("sample_weight", Values(values))
 
 
-def find_cluster(table: Table, cluster: Any) -> str | None:
-    """Return the name of the clusters, from a column's name or from separate labels."""
-    if isinstance(cluster, str):
-        return table.find(cluster, "named in cluster")
-    return None if cluster is None else table.put_beside("cluster", _cluster_labels(cluster))
+def find_labels(table: Table, labels: Mapping[str, Any]) -> dict[str, str]:
+    """Return the column of each kind of label, from a column's name or from separate labels."""
+    return {
+        kind: table.find(given, f"named in {kind}")
+        if isinstance(given, str)
+        else table.put_beside(kind, _label_column(kind, given))
+        for kind, given in labels.items()
+    }
 
 
-def cluster_numbers(cluster: Any, rows: int) -> Integers:
-    """Number the clusters of a plain array's rows from zero."""
-    return numbered_clusters(cluster, rows)[0]
-
-
-def numbered_clusters(cluster: Any, rows: int) -> tuple[Integers, list[str | None]]:
-    """Return `cluster_numbers`, and the label that each number stands for."""
-    if isinstance(cluster, str):
+def numbered_labels(kind: str, given: Any, rows: int) -> tuple[Integers, list[str | None]]:
+    """Number the labels of a plain array's rows from zero, and list what each number stands for."""
+    if isinstance(given, str):
         raise InputError(
-            f"cluster={cluster!r} names a column, but X is a plain array. Pass the labels "
+            f"{kind}={given!r} names a column, but X is a plain array. Pass the labels "
             "themselves, one for each row."
         )
-    codes, levels, *_ = _cluster_labels(cluster)
+    codes, levels, *_ = _label_column(kind, given)
     if len(codes) != rows:
-        raise InputError(f"X has {rows:,} rows, but cluster has {len(codes):,}.")
+        raise InputError(f"X has {rows:,} rows, but {kind} has {len(codes):,}.")
     if (gaps := codes == len(levels) - 1).any():
-        raise InputError(f"cluster has no label at {place_in_memory(int(gaps.argmax()))}.")
+        raise InputError(f"{kind} has no label at {place_in_memory(int(gaps.argmax()))}.")
     occurs = np.bincount(codes) > 0
     return (np.cumsum(occurs) - 1)[codes], [levels[code] for code in np.flatnonzero(occurs)]
 
@@ -96,12 +94,12 @@ def _target_columns(y: Any) -> list[tuple[str, Column]]:
     return list(zip(target_names(y) or unnamed, columns, strict=True))
 
 
-def _cluster_labels(cluster: Any) -> Labels:
-    if is_series(cluster):
-        return as_labels(_columns_of(cluster, {series_name(cluster) or "x0": CATEGORY})[0])
-    labels = np.asarray(cluster, None if isinstance(cluster, np.ndarray) else object)
+def _label_column(kind: str, given: Any) -> Labels:
+    if is_series(given):
+        return as_labels(_columns_of(given, {series_name(given) or "x0": CATEGORY})[0])
+    labels = np.asarray(given, None if isinstance(given, np.ndarray) else object)
     if labels.shape[1:] not in ((), (1,)):
-        raise InputError(f"cluster needs one label for each row, but its shape is {labels.shape}.")
+        raise InputError(f"{kind} needs one label for each row, but its shape is {labels.shape}.")
     if labels.dtype.kind in "fiub":
         return as_labels(Values(labels.ravel()))
     seen: dict[object, int] = {}

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.data.matrix import Matrix, table_matrix
-from slopewise.data.source import LARGEST_VALUE
-from slopewise.data.tables.columns import CATEGORY, Labels, Part, Rows, as_labels
+from slopewise.data.source import LARGEST_VALUE, Source
+from slopewise.data.tables.columns import BOOLEAN, CATEGORY, Labels, Part, Rows, as_labels
 from slopewise.data.tables.matrices import (
     CACHED_CELLS,
     AveragedMatrix,
@@ -81,6 +81,21 @@ class Layout:
                 name += "'"
             names[name] = None
         return list(names)
+
+    @cached_property
+    def binary(self) -> Numbers:
+        """Marks the indicators, the Booleans, and the products of only those."""
+        effects = self._dense + self._coded
+        marks = [all(map(self._is_binary, term)) for term, _ in effects]
+        return np.repeat(np.array(marks, bool), [len(shares) for _, shares in effects])
+
+    def _is_binary(self, factor: Factor) -> bool:
+        return factor.function == IS_MISSING or self.kinds[factor.column] in (CATEGORY, BOOLEAN)
+
+    def describe(self, source: Source, targets: Sequence[str]) -> None:
+        """Tell a source of these features what they are."""
+        source.names = [*self.names, *targets]
+        source.indicators, source.binary = self.indicators, self.binary
 
     def _factor_name(self, factor: Factor, level: str | None) -> str:
         is_missing = level is None and self.kinds[factor.column] == CATEGORY

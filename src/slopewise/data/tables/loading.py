@@ -13,6 +13,7 @@ import numpy as np
 from slopewise import progress, threads
 from slopewise.data.dataset import Dataset, Omissions
 from slopewise.data.files import KindChanged
+from slopewise.data.labels import GROUPS
 from slopewise.data.matrix import SMALL_CELLS
 from slopewise.data.source import NARROW_WIDTH, Source
 from slopewise.data.tables.columns import (
@@ -38,20 +39,30 @@ MOSTLY_DISTINCT = "its text is mostly distinct; categorical keeps it"
 
 
 def load_table(
-    data: Any, y: Any, sample_weight: Any, table_options: Mapping[str, Any], options: Options
+    data: Any,
+    y: Any,
+    sample_weight: Any,
+    labels: Mapping[str, Any],
+    table_options: Mapping[str, Any],
+    options: Options,
 ) -> Dataset:
     """Do the work of `load` for a frame or files."""
     table = open_table(data, table_options)
     while True:
         with suppress(KindChanged):  # Each time, one more column's kind is known for good.
             table.beside.clear()
-            return _load(table, y, sample_weight, table_options, options)
+            return _load(table, y, sample_weight, labels, table_options, options)
 
 
 def _load(
-    table: Table, y: Any, sample_weight: Any, table_options: Mapping[str, Any], options: Options
+    table: Table,
+    y: Any,
+    sample_weight: Any,
+    labels: Mapping[str, Any],
+    table_options: Mapping[str, Any],
+    options: Options,
 ) -> Dataset:
-    recipe = make_recipe(table, y, sample_weight, options.cluster, table_options)
+    recipe = make_recipe(table, y, sample_weight, labels, table_options)
     columns = {name: name for name in recipe.columns if name not in table.beside}
     kinds = recipe.fixed_kinds
     parts = table.parts(columns, kinds)
@@ -87,7 +98,7 @@ def _source_if_all_numbers(part: Part, recipe: Recipe) -> Source | None:
     The sums that a fit starts with show any gap, which spares a pass in search of them.
     """
     inputs = recipe.inputs
-    if recipe.in_terms or recipe.cluster or part.rows * len(inputs) <= SMALL_CELLS:
+    if recipe.in_terms or recipe.labels or part.rows * len(inputs) <= SMALL_CELLS:
         return None
     kinds = {name: part[name].kind for name in inputs}
     if CATEGORY in kinds.values() or incomplete_rows(part, recipe.responses) is not None:
@@ -150,7 +161,10 @@ def settle(
     if not survey.weight:
         raise InputError("Every weight is zero, so there is nothing to fit.")
     weights = None if recipe.weights in table.beside else recipe.weights
-    own = replace(survey, recipe=replace(recipe, weights=weights, cluster=None))
+    own = replace(survey, recipe=replace(recipe, weights=weights, labels={}))
+    groups = recipe.labels.get(GROUPS)
+    if groups is not None and groups not in (*table.beside, *recipe.inputs, *recipe.responses):
+        left_out = {**left_out, groups: "it holds the groups"}
     flags = not options.is_penalised, options.fit_intercept
     schema, omissions = choose_features(own, *flags, table.formats, left_out)
     for name, levels in schema.levels.items():

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from slopewise.data.files.reading import MAX_COLUMNS
-from slopewise.data.tables.beside import find_cluster, find_targets, find_weights
+from slopewise.data.tables.beside import find_labels, find_targets, find_weights
 from slopewise.data.tables.columns import CATEGORY
 from slopewise.data.tables.table import Table, as_list, listed
 from slopewise.data.tables.terms import Term, parse_term, plain
@@ -26,7 +26,7 @@ class Recipe:
         terms: The features: plain columns in the table's order, and then any others.
         categorical: The columns that are categories whatever they hold.
         weights: The column of weights.
-        cluster: The column that groups the rows for clustered errors.
+        labels: The column of each kind of label, such as the cluster.
         missing: One of `MISSING_CHOICES`.
     """
 
@@ -34,7 +34,7 @@ class Recipe:
     terms: tuple[Term, ...]
     categorical: frozenset[str] = frozenset()
     weights: str | None = None
-    cluster: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
     missing: str = "drop"
 
     @cached_property
@@ -56,16 +56,13 @@ class Recipe:
     @property
     def columns(self) -> list[str]:
         """Every column that a fit reads."""
-        cluster = [] if self.cluster is None else [self.cluster]
-        return list(dict.fromkeys([*self.inputs, *self.responses, *cluster]))
+        return list(dict.fromkeys([*self.inputs, *self.responses, *self.labels.values()]))
 
     @property
     def fixed_kinds(self) -> dict[str, str]:
         """The kinds that do not depend on what the columns hold."""
-        kinds = dict.fromkeys(self.categorical, CATEGORY)
-        if self.cluster is not None and self.cluster not in (*self.inputs, *self.responses):
-            kinds[self.cluster] = CATEGORY
-        return kinds
+        only_labels = {*self.labels.values()} - {*self.inputs, *self.responses}
+        return dict.fromkeys([*self.categorical, *only_labels], CATEGORY)
 
     def without(self, columns: Iterable[str]) -> Recipe:
         """Leave out the terms that use any of these columns."""
@@ -75,7 +72,11 @@ class Recipe:
 
 
 def make_recipe(
-    table: Table, y: Any, sample_weight: Any, cluster: Any, options: Mapping[str, Any]
+    table: Table,
+    y: Any,
+    sample_weight: Any,
+    labels: Mapping[str, Any] | None,
+    options: Mapping[str, Any],
 ) -> Recipe:
     """Check the table options against the table, and put separate columns beside it."""
     missing = "drop" if options.get("missing") is None else options["missing"]
@@ -84,7 +85,7 @@ def make_recipe(
         raise InputError(f"missing must be 'drop', 'mean' or 'error', not {missing!r:.60}.{hint}")
     targets = find_targets(table, y, options.get("target"))
     weights = find_weights(table, sample_weight, options.get("weights"))
-    cluster = find_cluster(table, cluster)
+    labels = find_labels(table, labels or {})
 
     named = {key: table.find_all(options.get(key), key) for key in ("features", "drop")}
     categorical = table.find_all(options.get("categorical"), "categorical")
@@ -97,7 +98,7 @@ def make_recipe(
 
     features = named["features"]
     if options.get("features") is None:
-        taken = {*targets, weights, *named["drop"], *({cluster} - set(categorical))}
+        taken = {*targets, weights, *named["drop"], *({*labels.values()} - set(categorical))}
         features = [name for name in table.names if name not in taken]
     if len(features) > MAX_COLUMNS:
         raise InputError(
@@ -108,7 +109,7 @@ def make_recipe(
     for term in [*map(plain, features), *terms]:
         distinct.setdefault((frozenset(term), len(term)), term)  # a:b is b:a.
     terms = list(distinct.values())
-    recipe = Recipe(targets, tuple(terms), frozenset(categorical), weights, cluster, missing)
+    recipe = Recipe(targets, tuple(terms), frozenset(categorical), weights, labels, missing)
     if unused := sorted(recipe.categorical - {*recipe.inputs}):
         raise InputError(f"categorical names {listed(unused)}, which the features leave out.")
     return recipe

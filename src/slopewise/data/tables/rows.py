@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.matrix import Matrix
-from slopewise.data.tables.columns import CATEGORY, EMPTY, IDENTIFIER, Part, Rows, as_labels
+from slopewise.data.tables.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, Rows, as_labels
 from slopewise.data.tables.matrices import stack_rows
 from slopewise.data.tables.recipe import Recipe
 from slopewise.errors import DataWarning, InputError, warn
 from slopewise.numeric import Floats, Integers, Numbers
+
+# For each kind of label, the number of each label.
+Numbering: TypeAlias = dict[str, dict[str | None, int]]
 
 
 def needed_inputs(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
@@ -24,8 +28,8 @@ def needed_inputs(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
 
 def needed_columns(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
     """Return the columns in which a missing value costs a fit the row."""
-    cluster = [] if recipe.cluster is None else [recipe.cluster]
-    return list(dict.fromkeys([*recipe.responses, *needed_inputs(recipe, kinds), *cluster]))
+    needed = [*recipe.responses, *needed_inputs(recipe, kinds), *recipe.labels.values()]
+    return list(dict.fromkeys(needed))
 
 
 def incomplete_rows(part: Part, columns: Iterable[str]) -> Numbers | None:
@@ -100,13 +104,15 @@ def row_targets(part: Part, recipe: Recipe, rows: Rows) -> Floats:
     return stack_rows(columns, rows, part.rows, np.float64)
 
 
-def row_clusters(
-    part: Part, recipe: Recipe, rows: Rows, numbering: dict[str | None, int]
-) -> Integers | None:
-    """Number the rows' clusters from zero, adding new ones to the `numbering` of earlier parts."""
-    if recipe.cluster is None:
-        return None
-    labels = as_labels(part[recipe.cluster])
+def row_labels(part: Part, recipe: Recipe, rows: Rows, numbering: Numbering) -> dict[str, Integers]:
+    """Number the rows' labels from zero, adding new ones to the `numbering` of earlier parts."""
+    return {
+        kind: _numbered(as_labels(part[column]), rows, numbering.setdefault(kind, {}))
+        for kind, column in recipe.labels.items()
+    }
+
+
+def _numbered(labels: Labels, rows: Rows, numbering: dict[str | None, int]) -> Integers:
     codes = labels.codes[rows]
     numbers = np.zeros(len(labels.levels), np.intp)
     for code in np.flatnonzero(np.bincount(codes)).tolist():

@@ -43,6 +43,7 @@ from slopewise.data.tables.table import Table, open_table
 from slopewise.data.tables.terms import Level, Term, plain
 from slopewise.data.tables.unnamed import open_array
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
+from slopewise.numeric import Numbers
 
 _UNSEEN_SHOWN = 5
 
@@ -71,6 +72,10 @@ class TableSchema(Schema):
     @property
     def target_names(self) -> list[str]:
         return list(self.survey.recipe.targets)
+
+    @property
+    def binary(self) -> Numbers:
+        return self.layout.binary
 
     @cached_property
     def levels(self) -> dict[str, list[str | None]]:
@@ -254,7 +259,7 @@ class TableSchema(Schema):
         if weights is None and sample_weight is None and fitted.weights is not None:
             weights = fitted.weights if table.matches(fitted.weights) else None
         weights = find_weights(table, sample_weight, weights)
-        return replace(fitted, targets=targets, weights=weights, cluster=None)
+        return replace(fitted, targets=targets, weights=weights, labels={})
 
     def _match_levels(
         self, part: Part, rows: Rows, unseen: dict[str, set[str | None]], keeps_text: bool = False

@@ -15,11 +15,12 @@ from slopewise.data.tables.columns import Part
 from slopewise.data.tables.layout import Layout
 from slopewise.data.tables.recipe import Recipe
 from slopewise.data.tables.rows import (
+    Numbering,
     check_dropped,
     count_rows,
     make_block,
     needed_columns,
-    row_clusters,
+    row_labels,
     row_targets,
     row_weights,
     usable_rows,
@@ -32,8 +33,8 @@ def memory_source(part: Part, recipe: Recipe, layout: Layout) -> Source:
     """Return the usable rows of a table that is one part."""
     rows = usable_rows(part, recipe, layout.kinds)
     block = make_block(layout.encode(part, rows), part, recipe, rows)
-    source = MemorySource(block._replace(clusters=row_clusters(part, recipe, rows, {})))
-    source.names, source.indicators = [*layout.names, *recipe.targets], layout.indicators
+    source = MemorySource(block._replace(labels=row_labels(part, recipe, rows, {})))
+    layout.describe(source, recipe.targets)
     return source
 
 
@@ -65,7 +66,7 @@ class StreamSource(Source):
 
     Args:
         parts: Reads the files from the start.
-        recipe: Names the targets, weights and clusters.
+        recipe: Names the targets, weights and labels.
         layout: Encodes the features.
         rows: How many usable rows an earlier reading found. Without it, they are read now.
     """
@@ -78,13 +79,13 @@ class StreamSource(Source):
         rows: int | None = None,
     ) -> None:
         self._parts, self._recipe, self._layout, self._expected = parts, recipe, layout, rows
-        self._cluster_numbers: dict[str | None, int] = {}
+        self._numbering: Numbering = {}
         self._was_read = False
         self._spool: Spool | None = None
         self.rows = self._spooled().rows if rows is None else rows
         self.width, self.n_targets = layout.width, len(recipe.targets)
         self.cells = self.rows * layout.cells_per_row
-        self.names, self.indicators = [*layout.names, *recipe.targets], layout.indicators
+        layout.describe(self, recipe.targets)
 
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         may_be_last = self.known_moments is not None and not self._was_read
@@ -114,14 +115,14 @@ class StreamSource(Source):
                     *self._layout.cells(part, rows),
                     row_targets(part, recipe, rows),
                     row_weights(part, recipe, rows),
-                    row_clusters(part, recipe, rows, self._cluster_numbers),
+                    row_labels(part, recipe, rows, self._numbering),
                 )
         if expected not in (None, total):
             raise InputError("The files changed while they were being read. Run it again.")
 
     def _as_blocks(self, runs: Iterable[Cells]) -> Iterator[Block]:
         start = 0
-        for numbers, codes, targets, weights, clusters, positions in runs:
+        for numbers, codes, targets, weights, labels, positions in runs:
             features = self._layout.matrix(numbers, codes)
-            yield Block(features, targets, weights, start, clusters, positions)
+            yield Block(features, targets, weights, start, labels, positions)
             start += len(targets)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     codes: Integers
     targets: Floats
     weights: Floats | None
-    clusters: Integers | None
+    labels: Mapping[str, Integers]
     positions: Integers | None = None
 
 
@@ -75,13 +75,15 @@ class Spool:
                 self._file.seek(start * size)
                 filled += self._file.readinto(buffer.data[filled : filled + length * size])
         records = buffer[:filled].view(self._record)
-        stored = self._record.names or ()
-        arrays: list[Any] = [records[x].copy() if x in stored else None for x in Cells._fields]
-        return Cells(*arrays)
+        arrays = {name: records[name].copy() for name in self._record.names or ()}
+        numbers, codes, targets = map(arrays.pop, ("numbers", "codes", "targets"))
+        weights = arrays.pop("weights", None)
+        return Cells(numbers, codes, targets, weights, labels=arrays)
 
 
 def _to_records(cells: Cells) -> Any:
-    arrays: dict[str, Any] = {name: x for name, x in cells._asdict().items() if x is not None}
+    named: dict[str, Any] = cells._asdict() | {"labels": None} | dict(cells.labels)
+    arrays = {name: array for name, array in named.items() if array is not None}
     fields = [(name, array.dtype, array.shape[1:]) for name, array in arrays.items()]
     records = np.empty(len(cells.targets), np.dtype(fields, align=True))
     for name, array in arrays.items():

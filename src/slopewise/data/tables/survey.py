@@ -270,7 +270,7 @@ def _check_level_count(term: Term, count: int, limit: int) -> None:
 
 
 def _is_asked_for(name: str, recipe: Recipe) -> bool:
-    return name in recipe.categorical or name in recipe.in_terms or name == recipe.cluster
+    return name in recipe.categorical or name in recipe.in_terms or name in recipe.labels.values()
 
 
 def _kind(part: Part, name: str, recipe: Recipe) -> str:

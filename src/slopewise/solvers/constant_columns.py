@@ -1,0 +1,69 @@
+"""A constant column that the penalty spares is an intercept, so it is solved as one.
+
+With intercept `b`, each of `k` such columns, of value `c`, gets the coefficient `b / (k * c)`.
+So no solver meets a feature without a penalty in a penalised problem.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from slopewise.numeric import Floats
+from slopewise.options import Options
+from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.choice import choose_solver
+from slopewise.solvers.loop import Iterates, Solver
+
+
+def with_intercept(problem: Problem) -> Problem:
+    """Return the same objective with an intercept in place of any unpenalised columns."""
+    if not problem.unpenalised.any():
+        return problem
+    penalty = problem.alpha, problem.l1_ratio, problem.standardize_penalty
+    return Problem(problem.source, problem.loss, True, *penalty)
+
+
+def into_intercept(problem: Problem, params: Floats) -> Floats:
+    """Express the problem's parameters for `with_intercept(problem)`."""
+    columns, result = np.flatnonzero(problem.unpenalised), params.copy()
+    result[..., -1] += params[..., columns] @ problem.mean[columns]
+    result[..., columns] = 0
+    return result
+
+
+def out_of_intercept(problem: Problem, params: Floats) -> Floats:
+    """Express parameters of `with_intercept(problem)` for the problem itself."""
+    columns = np.flatnonzero(problem.unpenalised)
+    if not columns.size:
+        return params
+    result = params.copy()
+    result[..., columns] += params[..., -1:] / (len(columns) * problem.mean[columns])
+    result[..., -1] = 0
+    return result
+
+
+def solver_for(problem: Problem, start: Floats, options: Options) -> Solver:
+    """Set up the method that the options name, whether or not some columns are unpenalised."""
+    solved = with_intercept(problem)
+    if solved is problem:
+        return choose_solver(problem, start, options)
+    solver = choose_solver(solved, into_intercept(problem, start), options)
+    iterates = _restored(problem, solved, solver.iterates)
+    return solver._replace(iterates=iterates, preconditioner=None)
+
+
+def _restored(problem: Problem, solved: Problem, iterates: Iterates) -> Iterates:
+    """The objectives are equal at every point, so the bounds hold as they are."""
+
+    def restore(point: Evaluation) -> Evaluation:
+        params = out_of_intercept(problem, point.params)
+        gradient = solved.raw_gradient(point.data_gradient)
+        return problem.evaluation(params, point.data_loss, gradient, point.reach)
+
+    with suppress(StopIteration):
+        iterate = next(iterates)
+        while True:
+            stop = yield iterate._replace(point=restore(iterate.point), preconditioner=None)
+            iterate = iterates.send(stop)
