@@ -170,4 +170,5 @@ def test_held_out_rows_and_weights_reach_the_summary_the_file_and_the_shell(tmp_
     facts = json.loads(shown.stdout)
     assert (facts["rows_held_out"], facts["weighted"]) == (100, True)
     assert facts["held_out_mse"] == model.quality.held_out.mse[0]
+    assert CliRunner().invoke(app, ["show", str(tmp_path / "model.json")]).stdout.count("held") == 2
     assert "weight" not in sw.fit(X, y).summary()

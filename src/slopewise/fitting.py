@@ -91,7 +91,7 @@ def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
         solution = run(solver, observer, options)
     model = assemble(dataset, problem, solution, options)
     scores = validation.quality(held_out, model.params) if held_out else None
-    quality = model.quality._replace(weighted=dataset.is_weighted, held_out=scores)
+    quality = replace(model.quality, weighted=dataset.is_weighted, held_out=scores)
     return replace(model, quality=quality, validation_curve=curve, passes=dataset.source.passes)
 
 

@@ -2,8 +2,8 @@
 
 Neighbouring rows are often alike, as in a panel or a time series, so a held-out row must not
 have its neighbours among the fitted ones. Rows are also often sorted, so no fold may take one
-end of them. A few long runs for each fold, spread through the rows, serve both. Rows with one
-label, if they have labels, stay together instead. Rows of zero weight never count.
+end of them. Mirrored pairs of long runs serve both. Rows with one label, if they have labels,
+stay together instead. Rows of zero weight never count.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from slopewise.numeric import Integers, on_host
 # Gives the number of the fold that holds out each row of a block.
 Assignment: TypeAlias = Callable[[Block], Integers]
 
-# The runs in all the folds together, and in a validation share.
-_RUNS, _HELD_OUT_RUNS = 20, 4
+# Every edge of a run leaks, so a fold has more than one pair only if they can be this long.
+_LONG_RUN, _MAX_PAIRS = 1000, 10
 # Where some rows have no weight, the others are counted in at most this many stretches.
 _STRETCHES = 2**16
 
@@ -51,7 +51,8 @@ def deal_folds(
             f"cv asks for {count:,} folds, but there are fewer rows to hold out: {rows:,}. Ask "
             "for fewer folds, or give alpha a number."
         )
-    runs = count * min(-(-_RUNS // count), rows // count)
+    pairs = min(max(rows // (2 * count * _LONG_RUN), 1), _MAX_PAIRS)
+    runs = count * min(2 * pairs, rows // count)
     edges = position_of(np.arange(1, runs) * rows // runs)
     return Deal(count, partial(_look_up_run, edges, _to_and_fro(runs, count, generator)))
 
@@ -74,13 +75,10 @@ def deal_share(
     held_out = round(share * rows)
     if not 0 < held_out < rows:
         raise InputError(f"validation={share} leaves no rows on one side, of {rows:,} in all.")
-    steps = np.arange(_HELD_OUT_RUNS + 1)
-    held, fitted = (steps * total // _HELD_OUT_RUNS for total in (held_out, rows - held_out))
-    # Each run has a stretch of its own, and lies in it as the mirror image of its neighbour.
-    places = generator.random(_HELD_OUT_RUNS // 2)
-    places = np.column_stack([places, 1 - places]).ravel()
-    before = fitted[:-1] + np.round(places * np.diff(fitted)).astype(np.intp)
-    edges = position_of(np.column_stack([before + held[:-1], before + held[1:]]).ravel())
+    # The runs lie near the quartiles, so that in sorted rows they are typical of the whole.
+    margin = round(generator.uniform(1 / 8, 3 / 8) * (rows - held_out))
+    first, second = held_out // 2, held_out - held_out // 2
+    edges = position_of(np.array([margin, margin + first, rows - margin - second, rows - margin]))
     return partial(_look_up_run, edges, np.arange(len(edges) + 1) % 2)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,9 @@ from slopewise.numeric import Floats
 from slopewise.problem.objective import Problem
 
 
-class Quality(NamedTuple):
-    """How well a model fits some rows.
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """How well a model fits some rows. It unpacks as `rows, mse, r2`.
 
     Attributes:
         rows: How many of them have a positive weight.
@@ -26,6 +29,9 @@ class Quality(NamedTuple):
     r2: Floats
     weighted: bool = False
     held_out: Quality | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.rows, self.mse, self.r2))
 
     @classmethod
     def of(cls, problem: Problem, mse: Floats) -> Quality:
