@@ -19,7 +19,7 @@ columns = frame.to_dict("list")
 {parent}
 
 def work():
-    faulthandler.dump_traceback_later(60, exit=True)
+    faulthandler.dump_traceback_later(30, exit=True)
     import slopewise as sw
 
     outcomes = dict()
@@ -31,7 +31,10 @@ def work():
             outcomes[call] = "refused" if '"spawn"' in str(error) else str(error)
     print(json.dumps(outcomes), flush=True)
 
-multiprocessing.get_context("fork").Process(target=work).start()
+child = multiprocessing.get_context("fork").Process(target=work)
+child.start()
+child.join()
+assert child.exitcode == 0
 """
 READ = "sw.fit(path, target=target)"
 NEED_NO_POOL = [
