@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from slopewise.methods import LOSSES, METHODS
-from slopewise.options import FIELDS, describe_allowed
+from slopewise.options import GROUPS
 
 DOCS = Path(__file__).parent
 
@@ -14,12 +14,16 @@ def _table(*rows):
     return "\n".join([header, "|---" * len(rows[0]) + "|", *body])
 
 
-def options_table():
-    rows = (
-        (f"`{name}`", f"`{option.default!r}`", describe_allowed(name), option.metadata["help"])
-        for name, option in FIELDS.items()
-    )
-    return _table(("Option", "Default", "Accepts", "Meaning"), *rows)
+def options_tables():
+    sections = []
+    for title, group in GROUPS.items():
+        rows = (
+            (f"`{name}`", f"`{option.default!r}`", option.describe_allowed(), option.help)
+            for name, option in group.items()
+        )
+        table = _table(("Option", "Default", "Accepts", "Meaning"), *rows)
+        sections.append(f"### {title}\n\n{table}")
+    return "\n\n".join(sections)
 
 
 def methods_table():
@@ -39,9 +43,11 @@ def methods_table():
 
 def pages():
     """Yield each page, and its text with the table brought up to date."""
-    for name, table in ("options.md", options_table()), ("methods.md", methods_table()):
+    for name, table in ("options.md", options_tables()), ("methods.md", methods_table()):
         text = (DOCS / name).read_text(encoding="utf-8")
-        found = re.search(r"<!-- written by write_tables.py -->\n\n((?:\|.*\n)+)", text)
+        found = re.search(
+            r"<!-- written by write_tables.py -->\n\n((?:(?:\n?### .*\n\n)?\|.*\n)+)", text
+        )
         yield DOCS / name, f"{text[: found.start(1)]}{table}\n{text[found.end(1) :]}"
 
 

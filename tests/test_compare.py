@@ -100,3 +100,50 @@ def test_the_command_compares_rates_on_a_file(penguins):
     assert [run["status"] for run in runs] == ["budget", "diverged", "converged", "converged"]
     assert_allclose(runs[-1]["coef"], sw.fit(penguins, target="body_mass_g").coef)
     assert "gd (rate 0.001)" in CliRunner().invoke(app, arguments).stdout
+
+
+def test_each_run_of_a_dict_has_its_own_options():
+    X, y = sw.make_data(200, [2, -1])
+    runs = {"gd": {}, "fast": {"method": "adam", "learning_rate": [0.5, 0.1], "max_steps": 7}}
+    histories = sw.compare(X, y, runs, learning_rate=0.02, max_steps=20).histories
+    assert list(histories) == ["gd", "fast (rate 0.5)", "fast (rate 0.1)", "exact"]
+    ends = [(history.learning_rate[1], history.step[-1]) for history in histories.values()]
+    assert ends[:3] == [(0.02, 20), (0.5, 7), (0.1, 7)]
+
+
+def test_a_run_may_have_its_own_start():
+    X, y = sw.make_data(200, [2, -1])
+    runs = {"gd": {}, "far": {"method": "gd", "coef_init": [9, 9]}}
+    histories = sw.compare(X, y, runs, learning_rate=0.1, max_steps=2).histories
+    assert [histories[name].coef[0].tolist() for name in runs] == [[0, 0], [9, 9]]
+
+
+def test_each_objective_has_its_own_exact_solution():
+    X, y = sw.make_data(200, [2, -1])
+    table = {"x": X[:, 0], "sign": np.where(X[:, 1] > 0, "plus", "minus").tolist()}
+    result = sw.compare(table, y, "cg", alpha=[0, 1, "cv"], cv=3)
+    for alpha in 0, 1, "cv":
+        alone = sw.fit(table, y, alpha=alpha, **({"cv": 3} if alpha == "cv" else {}))
+        np.testing.assert_allclose(result.exact_for(f"cg (alpha {alpha})").coef, alone.coef, 1e-5)
+    assert result.exact is result.exact_for("cg (alpha 0)")
+    assert max(row["distance"] for row in result.rows()) < 1e-4
+    assert "The objectives differ" in result.summary()
+
+
+@pytest.mark.parametrize(
+    ("runs", "shared", "message"),
+    [
+        ({"fast": {}}, {}, "must name one"),
+        ({"gd": 0.1}, {}, "dict of its options"),
+        ({"gd": {"beta1": 0.5}}, {}, "takes no beta1"),
+        ({"gd": {"rate": 0.5}}, {}, "no option 'rate'"),
+        ({"gd": {"drop": "x"}}, {}, "All runs share drop"),
+        ({"exact": {"method": "gd"}}, {}, "name of an exact solution"),
+        ({"gd": {"max_steps": 5}}, {"max_steps": 9}, "has its own"),
+        ("gd", {"cv": 5}, "cv has no meaning"),
+        ("gd", {"sampling": "random"}, "takes sampling"),
+    ],
+)
+def test_no_setting_of_a_run_is_ignored(runs, shared, message):
+    with pytest.raises(sw.InputError, match=message):
+        sw.compare([1, 2, 3], [2, 4, 7], runs, **shared)

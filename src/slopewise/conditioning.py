@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from slopewise import threads
 from slopewise.data.loading import load
 from slopewise.errors import InputError
-from slopewise.fitting import pose, split_options
+from slopewise.fitting import pose
 from slopewise.numeric import Floats
+from slopewise.options import FIELDS, split_options
+from slopewise.options.signatures import StabilityOptions, lists_options
 from slopewise.problem.objective import Problem
 from slopewise.problem.preconditioners import MAX_FACTOR_WIDTH, whole_gram
 from slopewise.solvers.classic.coordinates import coordinates
@@ -64,7 +66,10 @@ class Stability:
         return "\n".join(f"{label:<21}{text}" for label, text in lines.items() if text)
 
 
-def stability(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Stability:
+@lists_options(StabilityOptions, without=FIELDS.keys() - _OPTIONS)
+def stability(
+    X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[StabilityOptions]
+) -> Stability:
     """Find the largest and the best learning rate of plain descent, and the columns to blame.
 
     Args:
@@ -78,7 +83,7 @@ def stability(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) 
         1.0
     """
     table, checked = split_options(options)
-    for name in checked.given.keys() - _OPTIONS:
+    for name in sorted(checked.given.keys() - _OPTIONS):
         raise InputError(f"stability describes plain descent on the MSE, so it takes no {name}.")
     if checked.alpha == "cv":
         raise InputError("stability needs a number for alpha.")

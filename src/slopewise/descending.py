@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from slopewise.errors import InputError
 from slopewise.formulas.rules import RULES
 from slopewise.formulas.schedules import Schedule
 from slopewise.history import History, Snapshot
-from slopewise.methods import METHOD_OPTIONS
 from slopewise.numeric import Floats, Integers, ratio
-from slopewise.options import Options
+from slopewise.options import Options, split_options
+from slopewise.options.signatures import DescendOptions, lists_options
 from slopewise.problem.certificates import Bound
 from slopewise.problem.objective import Evaluation
 from slopewise.solvers.classic.batches import Batches
@@ -30,8 +30,8 @@ from slopewise.solvers.loop import Diverged, Iterate, Iterates, Solver, budget, 
 Gradient = Callable[[Floats, Any, Any], Any]
 
 _METHODS = ("gd", "minibatch", "sgd", *RULES)
-_RUN_OPTIONS = ("max_epochs", "max_steps", "record", "callback", "progress", "random_state")
-_OPTIONS = {"method", *METHOD_OPTIONS, *_RUN_OPTIONS} - {"precondition"}
+_REFUSED = ("precondition", "tol", "n_threads")
+_OPTIONS = DescendOptions.__annotations__.keys() - _REFUSED
 _DEFAULT_EPOCHS = 100
 # Growth is measured from the largest of this many batches, since one can be small by chance.
 _EARLY_BATCHES = 5
@@ -58,8 +58,14 @@ class Descent:
     status: str
 
 
+@lists_options(DescendOptions, without=_REFUSED)
 def descend(
-    gradient: Gradient, start: Any, X: Any, y: Any, loss: Gradient | None = None, **options: Any
+    gradient: Gradient,
+    start: Any,
+    X: Any,
+    y: Any,
+    loss: Gradient | None = None,
+    **options: Unpack[DescendOptions],
 ) -> Descent:
     """Run gradient descent on a gradient of your own.
 
@@ -96,9 +102,9 @@ def descend(
     return Descent(task.shaped(last.point.params), history, status)
 
 
-def _checked(given: dict[str, Any]) -> Options:
-    options = Options(given)
-    for name in options.given.keys() - _OPTIONS - ({"tol"} if options.tol is None else set()):
+def _checked(given: Mapping[str, Any]) -> Options:
+    table, options = split_options(given)
+    for name in {*options.given, *table} - _OPTIONS - ({"tol"} if options.tol is None else set()):
         raise InputError(f"descend takes no {name}: it knows nothing of what your gradient means.")
     if not options.has_numeric_rate:
         raise InputError(

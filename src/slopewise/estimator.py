@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sized
 from operator import attrgetter, is_
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -14,15 +14,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slopewise.data.arrays import is_sparse
 from slopewise.data.device import is_tensor
+from slopewise.data.files import INPUT_OPTIONS, is_file_input
 from slopewise.data.remote import is_dask
-from slopewise.data.tables import is_table
-from slopewise.errors import InputError
+from slopewise.data.schema import ArraySchema
+from slopewise.data.tables import is_frame, is_table
+from slopewise.errors import InputError, did_you_mean
 from slopewise.fitting import fit
 from slopewise.model.model import Model
 from slopewise.numeric import Floats
-from slopewise.options import FIELDS, OptionFields
+from slopewise.options import COLUMN_OPTIONS, FIELDS, OPTIONS, READING_OPTIONS
+from slopewise.options.signatures import FitOptions, lists_options
 
-_option_values = attrgetter(*FIELDS)
+_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+_option_values = attrgetter(*OPTIONS)
+_column_values = attrgetter(*COLUMN_OPTIONS)
+_NO_COLUMN_OPTIONS = (None,) * len(COLUMN_OPTIONS)
+# These can name a column that a fit reads and a prediction does without.
+_training_columns = attrgetter("target", "weights", "cluster", "groups")
 
 
 def _can_stream(estimator: GDRegressor) -> bool:
@@ -31,14 +39,14 @@ def _can_stream(estimator: GDRegressor) -> bool:
     return estimator.method not in ("svrg", "cg", "lbfgs") and not needs_folds
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
+class GDRegressor(RegressorMixin, BaseEstimator):
     """Linear regression by gradient descent, for pipelines and searches. It needs no scaler.
 
-    It takes every option of `fit`. A dataframe is read as `fit` reads it, categories included.
+    A dataframe is read as `fit` reads it, categories and gaps included.
 
-    Attributes:
+    Args:
         warm_start: Whether a new fit begins at the last one's coefficients.
+        **options: Any option of `fit`. Those for tables know an array's columns as x0, x1...
 
     Examples:
         >>> regressor = GDRegressor(alpha=1e-9).fit([[1], [2], [3]], [3, 5, 7])
@@ -46,38 +54,61 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
         array([9.])
     """
 
-    warm_start: bool = False
+    feature_names_in_: np.ndarray
+    # What `by_column.measure` took from the training frame.
+    _means: dict[str, float]
+    _slopes: dict[str, Floats]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. If that fails, the estimator stays as it was."""
+    @lists_options(FitOptions)
+    def __init__(self, *, warm_start: bool = False, **options: Unpack[FitOptions]) -> None:
+        for name in options.keys() - OPTIONS.keys():
+            raise TypeError(f"GDRegressor has no option {name!r}.{did_you_mean(name, OPTIONS)}")
+        self.__dict__.update(_DEFAULTS, **options, warm_start=warm_start)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model. If that fails, the estimator stays as it was.
+
+        Args:
+            X: Anything that `slopewise.fit` takes.
+            y: The target, unless the option `target` names a column.
+            sample_weight: A relative weight for each row.
+            groups: Labels whose rows stay together in folds and in a validation share.
+        """
         options = self._options()
+        if groups is not None:
+            if self.groups is not None:
+                raise InputError("Give groups either to GDRegressor or to its fit, not to both.")
+            options["groups"] = groups
         if self.warm_start and hasattr(self, "model_"):
             if getattr(X, "shape", ())[1:] not in ((), (self.n_features_in_,)):
                 raise InputError(
                     f"warm_start goes on from a fit on {self.n_features_in_} columns, but X has "
                     f"the shape {X.shape}."
                 )
-            options["coef_init"] = self.coef_
+            options["coef_init"] = self.expanded_coef_
             options["intercept_init"] = self.intercept_ if self.fit_intercept else None
-        if y is None:
-            raise InputError("GDRegressor requires y to be passed, but the target y is None.")
+        self._require_target(y)
         before = vars(self).copy()
         try:
-            self.model_ = fit(self._checked(X, reset=True), y, sample_weight, **options)
+            X = self._checked(X, reset=True)
+            self.model_ = model = fit(X, y, sample_weight, **options)
+            if not isinstance(model.schema, ArraySchema) and _is_frame_in_memory(X):
+                from slopewise.model.by_column import measure
+
+                self._means, self._slopes = measure(model, X)
         except BaseException:
             self.__dict__ = before
             raise
         return self
 
     @available_if(_can_stream)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn more rows, going on from `fit` or the last call, as `Online.update` does.
 
         With the default method, on narrow data, the result is the fit of all the rows so far. If
         this fails, the estimator stays as it was.
         """
-        if y is None:
-            raise InputError("GDRegressor requires y to be passed, but the target y is None.")
+        self._require_target(y)
         values, learnt = _option_values(self), vars(self).get("_learnt")
         if learnt is not None and getattr(X, "shape", ())[:1] != (0,):
             X = self._checked(X, reset=False)
@@ -89,11 +120,11 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
 
         before = vars(self).copy()
         try:
-            online = stream_for(learnt and self.model_, dict(zip(FIELDS, values, strict=True)))
+            online = stream_for(learnt and self.model_, self._stream_options(learnt is None))
             if learnt is None and getattr(X, "shape", ())[:1] != (0,):
                 X = self._checked(X, reset=True)
             if online.update(X, y, sample_weight).has_begun:
-                before = {**vars(self), "_learnt": (online, values)}
+                before = {**vars(self), "_learnt": (online, values), "_slopes": {}}
         finally:
             self.__dict__ = before
         return self
@@ -110,26 +141,68 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
     def model_(self, model: Model) -> None:
         # A model, or a stream with the values of the options that it was given.
         self._learnt: tuple[Any, tuple[Any, ...]] = model, ()
+        self._means, self._slopes = {}, {}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_learnt" in vars(self)
 
     def predict(self, X: Any) -> Floats:
-        """Predict each row of `X`."""
+        """Predict each row of `X`. A table's missing number counts as its column's mean."""
         if "_learnt" not in vars(self):
             check_is_fitted(self)
-        return self._learnt[0].predict(self._checked(X, reset=False))
+        X = self._checked(X, reset=False)
+        if type(X) is np.ndarray or not is_table(X):
+            return self._learnt[0].predict(X)
+        reading = self._reading(X)
+        predictions = self._learnt[0].predict(X, **reading)
+        if is_dask(predictions) or not np.isnan(predictions).any():
+            return predictions
+        if self.missing == "error":
+            row = np.argwhere(np.isnan(predictions))[0, 0]
+            raise InputError(
+                f"X lacks a number at row {row} (counting from 0), and missing='error'."
+            )
+        return self._filling_gaps().predict(X, **reading)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R². Rows on a cluster or a device are scored where they are."""
-        if is_dask(X) or is_tensor(X):
-            return self.model_.score(self._checked(X, reset=False), y, sample_weight)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the R² of `predict`, on the rows that have a target, wherever they are."""
+        self._require_target(y)
+        if is_dask(X) or is_tensor(X) or not isinstance(self.model_.schema, ArraySchema):
+            X = self._checked(X, reset=False)
+            return self._filling_gaps().score(X, y, sample_weight, **self._reading(X))
         return super().score(X, y, sample_weight)
 
     @property
     def coef_(self) -> Floats:
-        """The coefficients, in the data's own units."""
+        """One number for each column of `X`, in its order and its units.
+
+        It is a plain column's coefficient, and 0 for a column that was left out. For a category or
+        a column in `terms`, it is the root mean square change in the prediction for a change of
+        level, or of one unit. `expanded_coef_` has their own coefficients.
+        """
+        model = self.model_
+        if isinstance(model.schema, ArraySchema):
+            return model.coef
+
+        from slopewise.model.by_column import inputs_of, slopes
+
+        columns = dict.fromkeys([*vars(self).get("_columns", ()), *inputs_of(model)])
+        coef = slopes(model, list(columns), self._slopes)
+        if np.isnan(coef).any():
+            raise AttributeError(
+                "With terms, coef_ needs a fit on a frame in memory. Use expanded_coef_."
+            )
+        return model.per_target(coef)
+
+    @property
+    def expanded_coef_(self) -> Floats:
+        """One coefficient for each of `expanded_feature_names_`."""
         return self.model_.coef
+
+    @property
+    def expanded_feature_names_(self) -> np.ndarray:
+        """The features that were made of the columns, such as `sex[male]` and `age^2`."""
+        return np.array(self.model_.feature_names, object)
 
     @property
     def intercept_(self) -> Any:
@@ -149,19 +222,72 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = self.missing in ("drop", "mean")
         return tags
+
+    def get_metadata_routing(self) -> Any:
+        """Unless `set_fit_request` says otherwise, ask for `groups` if the fit splits its rows."""
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            splits_rows = self.alpha == "cv" or isinstance(self.validation, float)
+            request.fit.add_request(param="groups", alias=splits_rows and self.groups is None)
+        return request
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Hold a table's model as its file would, in the plain values that skops can save."""
+        state = dict(super().__getstate__())
+        if "_learnt" in state and not isinstance(self.model_.schema, ArraySchema):
+            from slopewise.model.storage import model_to_dict
+
+            state["_learnt"] = model_to_dict(self.model_)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("_learnt"), dict):
+            from slopewise.model.storage import model_from_dict
+
+            state = state | {"_learnt": (model_from_dict(state["_learnt"]), ())}
+        super().__setstate__(state)
 
     def _options(self) -> dict[str, Any]:
         values = vars(self)
-        given = {name: values[name] for name in FIELDS if values[name] is not FIELDS[name].default}
+        given = {name: values[name] for name, x in _DEFAULTS.items() if values[name] is not x}
         if self.alpha != "cv":  # scikit-learn sets cv on any estimator that has it.
             given.pop("cv", None)
+        given["alpha"] = self.alpha  # A search may pass through 0, whatever its l1_ratio.
         return given
+
+    def _stream_options(self, is_new: bool) -> dict[str, Any]:
+        """A model that goes on has settled its features, and a stream has no folds to group."""
+        values = vars(self)
+        table = (*COLUMN_OPTIONS, *READING_OPTIONS) if is_new else INPUT_OPTIONS
+        options = {name: values[name] for name in FIELDS if name != "groups"}
+        return options | {name: values[name] for name in table if values[name] is not None}
+
+    def _reading(self, X: Any) -> dict[str, Any]:
+        values = vars(self)
+        names = READING_OPTIONS if is_file_input(X) else ()
+        return {name: values[name] for name in names if values[name] is not None}
+
+    def _require_target(self, y: Any) -> None:
+        if y is None and self.target is None:
+            raise InputError("GDRegressor requires y to be passed, but the target y is None.")
+
+    def _filling_gaps(self) -> Model:
+        if isinstance(self.model_.schema, ArraySchema):
+            return self.model_
+
+        from slopewise.model.by_column import filling_gaps
+
+        return filling_gaps(self.model_, vars(self).get("_means", {}))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Hold `X` to scikit-learn's conventions on shapes and names. `fit` checks its values."""
+        is_by_position = all(map(is_, _column_values(self), _NO_COLUMN_OPTIONS))
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
-        if is_plain and "feature_names_in_" not in vars(self):  # Spare a small fit 100 µs.
+        if (
+            is_plain and is_by_position and "feature_names_in_" not in vars(self)
+        ):  # Spare a small fit 100 µs.
             if reset:
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_:
@@ -169,13 +295,58 @@ class GDRegressor(RegressorMixin, BaseEstimator, OptionFields):
         if is_dask(X):
             from slopewise.data.remote.arrays import sample_of
 
-            validate_data(self, sample_of(X), reset=reset, skip_check_array=True)
+            sample = sample_of(X)
+            if is_table(sample):
+                self._check_table(sample, reset)
+            else:
+                self._validated(sample, reset, skip_check_array=True)
+            return X
+        if is_table(X):
+            self._check_table(X, reset)
             return X
         is_elsewhere = not isinstance(X, np.ndarray) and hasattr(X, "dtype") and hasattr(X, "ndim")
-        as_it_is = is_table(X) or is_sparse(X) or (is_elsewhere and X.ndim == 2)
-        try:
-            return validate_data(
-                self, X, reset=reset, skip_check_array=as_it_is, ensure_all_finite=False
+        if is_sparse(X) or (is_elsewhere and X.ndim == 2):
+            return self._validated(X, reset, skip_check_array=True)
+        if is_by_position:
+            return self._validated(X, reset, ensure_all_finite=False)
+        # RFE and SHAP pass on a frame's values alone, so give the table options names to go by.
+        X = self._validated(X, reset, ensure_all_finite=False, dtype=None)
+        if reset:
+            self._columns = ArraySchema(X.shape[1], 1).feature_names
+        return dict(zip(self._columns, X.T.tolist() if X.dtype == object else X.T, strict=True))
+
+    def _check_table(self, X: Any, reset: bool) -> None:
+        """Note a table's columns, or hold a dataframe to those noted. A model finds its own."""
+        is_python = isinstance(X, Mapping | list | tuple)
+        is_dataframe = is_frame(X) and not is_python
+        if not reset:
+            if is_dataframe and not any(isinstance(x, str | list) for x in _training_columns(self)):
+                self._validated(X, reset, skip_check_array=True)
+            return
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        labels: Any = ()
+        if is_dataframe:
+            self._validated(X, reset, skip_check_array=True)
+            labels = (
+                self.feature_names_in_
+                if "feature_names_in_" in vars(self)
+                else getattr(X, "columns", ())
             )
+        elif is_frame(X):
+            rows = [X] if isinstance(X, Mapping) else X
+            labels = dict.fromkeys(str(name) for row in rows for name in row)
+            self.n_features_in_, self.feature_names_in_ = len(labels), np.array([*labels], object)
+        from slopewise.data.tables.frames import distinct_names
+
+        self._columns = distinct_names([str(label) for label in labels])
+
+    def _validated(self, X: Any, reset: bool, **checks: Any) -> Any:
+        try:
+            return validate_data(self, X, reset=reset, **checks)
         except ValueError as error:
             raise InputError(str(error)) from None
+
+
+def _is_frame_in_memory(X: Any) -> bool:
+    return is_frame(X) and isinstance(X, Sized) and not is_dask(X)

@@ -11,9 +11,8 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from typer.core import TyperCommand
 
-from slopewise.data.files import READING_FIELDS
-from slopewise.data.tables import TABLE_OPTIONS
-from slopewise.options import FIELDS, Kind
+from slopewise import options as registry
+from slopewise.options.kinds import FLAG
 
 Files = Annotated[
     list[str],
@@ -28,18 +27,6 @@ ModelFile = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 
-_REPEATABLE = ("target", "features", "drop", "terms", "categorical")
-_OTHER_SPELLINGS = {"terms": "--term", "features": "--feature", "separator": "--sep"}
-_METAVARS = {"terms": "TERM", "missing": "CHOICE", "cluster": "COL"}
-# Each panel of the help starts at one option, and runs on in the order of FIELDS.
-_PANELS = {
-    "method": "Method, loss and penalty",
-    "learning_rate": "Steps",
-    "max_epochs": "Start and stop",
-    "errors": "Standard errors",
-    "record": "Running",
-}
-
 
 class Option(NamedTuple):
     """One keyword of the Python interface.
@@ -47,6 +34,7 @@ class Option(NamedTuple):
     Attributes:
         kind: What Typer reads: `str`, `int`, `bool` or `list[str]`.
         parse: Turns that into the keyword's value.
+        alias: Another spelling of the flag.
     """
 
     name: str
@@ -55,13 +43,14 @@ class Option(NamedTuple):
     panel: str
     metavar: str | None = None
     parse: Callable[[Any], Any] = lambda value: value
+    alias: str | None = None
 
     def parameter(self) -> inspect.Parameter:
         """Declare the option to Typer. One that is not given reads as None."""
         flag = self.name.replace("_", "-")
         flags = [f"--{flag}/--no-{flag}" if self.kind is bool else f"--{flag}"]
-        if self.name in _OTHER_SPELLINGS:
-            flags.append(_OTHER_SPELLINGS[self.name])
+        if self.alias:
+            flags.append(self.alias)
         repeats = " May be repeated." if self.kind == list[str] else ""
         declaration = typer.Option(
             *flags,
@@ -92,50 +81,53 @@ class CommandWithPanels(TyperCommand):
                 formatter.write_dl(records, col_max=24)
 
 
-def table_options(only: Collection[str] = TABLE_OPTIONS) -> Iterator[Option]:
+def table_options(only: Collection[str] = registry.COLUMN_OPTIONS) -> Iterator[Option]:
     """Yield the options that choose columns."""
-    for name, help in TABLE_OPTIONS.items():
-        if name in only and name not in READING_FIELDS:
-            kind = list[str] if name in _REPEATABLE else str
-            yield Option(name, kind, help, "Columns", _METAVARS.get(name, "COL"))
+    return _options_named(only)
 
 
 def reading_options() -> Iterator[Option]:
     """Yield the options that say how a file is written."""
-    for name, field in READING_FIELDS.items():
-        kind = list[str] if field["kind"] is list else field["kind"]
-        metavar = {int: "N", bool: None}.get(kind, "TEXT")
-        yield Option(name, kind, field["help"], "Reading files", metavar)
+    return _options_named(registry.READING_OPTIONS)
 
 
 def fit_options(without: Collection[str] = ()) -> Iterator[Option]:
-    """Yield those options of `fit` that can be written as text."""
-    panel = ""
-    for name, field in FIELDS.items():
-        panel = _PANELS.get(name, panel)
-        if name in without:
-            continue
-        allowed, help = field.metadata["allowed"], field.metadata["help"]
-        kinds = [kind for kind in allowed if isinstance(kind, Kind)]
-        words = [word for word in allowed if isinstance(word, str)]
-        if field.default is not None:
-            help += f" Default: {field.default}."
-        if any(kind.accepts(True) for kind in kinds):
-            yield Option(name, bool, help, panel)
-        elif any(kind.parse for kind in kinds):
-            metavar = _METAVARS.get(name, "N")
-            yield Option(name, str, help, panel, metavar, partial(_parsed, allowed))
-        elif words:
-            help += f" One of: {', '.join(words)}."
-            yield Option(name, str, help, panel, "CHOICE", partial(_parsed, allowed))
+    """Yield the options that say how to fit."""
+    return _options_named(registry.FIELDS.keys() - without)
 
 
-def _parsed(allowed: Collection[Kind | str | None], text: str) -> Any:
-    """Read a value. Text that is none of those allowed goes on, for `Options` to explain."""
-    if None in allowed and text.lower() == "none":
+def _options_named(names: Collection[str]) -> Iterator[Option]:
+    """Yield those of these options that can be written as text, each in its group's panel."""
+    for panel, group in registry.GROUPS.items():
+        for name, declared in group.items():
+            if name in names and (option := _as_flag(name, declared, panel)):
+                yield option
+
+
+def _as_flag(name: str, declared: registry.Option, panel: str) -> Option | None:
+    default = "" if declared.default is None else f" Default: {declared.default}."
+    option = Option(name, str, declared.help + default, panel, alias=declared.alias)
+    written = next((kind for kind in declared.kinds if kind.parse), None)
+    if FLAG in declared.kinds:
+        return option._replace(kind=bool)
+    if written and written.repeats:
+        return option._replace(kind=list[str], metavar=written.metavar)
+    option = option._replace(parse=partial(_parsed, declared))
+    if written:
+        return option._replace(metavar=written.metavar)
+    if not declared.words:
         return None
-    for kind in allowed:
-        if isinstance(kind, Kind) and kind.parse:
+    is_listed = all(repr(word) in declared.help for word in declared.words)
+    choices = "" if is_listed else f" One of: {', '.join(declared.words)}."
+    return option._replace(help=option.help + choices, metavar="CHOICE")
+
+
+def _parsed(declared: registry.Option, text: str) -> Any:
+    """Read a value. Text that is none of those allowed goes on, for the check to explain."""
+    if None in declared.allowed and text.lower() == "none":
+        return None
+    for kind in declared.kinds:
+        if kind.parse:
             with suppress(ValueError):
                 return kind.parse(text)
     return text

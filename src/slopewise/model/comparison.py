@@ -31,32 +31,45 @@ class Comparison:
 
     `compare` makes one. To set fits of your own side by side, pass them by name, with "exact".
 
+    Runs that differ in their objective have an exact solution each. "exact" is the first run's.
+
     Attributes:
+        references: The name of the exact solution that each run is measured against.
         models: The model of each run that did not diverge, by name.
         diverged: The error of each run that did, by name.
         histories: The history of every run, by name.
     """
 
-    def __init__(self, outcomes: Mapping[str, Model | DivergenceError]) -> None:
-        if not isinstance(outcomes.get(EXACT), Model):
-            raise InputError(
-                f"A comparison needs a model named {EXACT!r} to measure the others by."
-            )
+    def __init__(
+        self,
+        outcomes: Mapping[str, Model | DivergenceError],
+        references: Mapping[str, str] | None = None,
+    ) -> None:
+        self.references = dict.fromkeys(outcomes, EXACT) | dict(references or {})
+        for name in (EXACT, *self.references.values()):
+            if not isinstance(outcomes.get(name), Model):
+                raise InputError(
+                    f"A comparison needs a model named {name!r} to measure the others by."
+                )
         self.models = {name: x for name, x in outcomes.items() if isinstance(x, Model)}
         self.diverged = {name: x for name, x in outcomes.items() if not isinstance(x, Model)}
         self.histories: dict[str, History] = {name: x.history for name, x in outcomes.items()}
 
     @property
     def exact(self) -> Model:
-        """The solution that the runs are measured against."""
+        """The exact solution. Where the objectives differ, it is the first run's."""
         return self.models[EXACT]
+
+    def exact_for(self, name: str) -> Model:
+        """Return the exact solution of a run's own objective."""
+        return self.models[self.references[name]]
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the rows of `to_frame`, each as a dictionary."""
         return [self._row(name, history) for name, history in self.histories.items()]
 
     def _row(self, name: str, history: History) -> dict[str, Any]:
-        model = self.models.get(name)
+        model, exact = self.models.get(name), self.exact_for(name)
         return {
             "method": name,
             "status": model.status if model else "diverged",
@@ -66,7 +79,7 @@ class Comparison:
             "seconds": float(history.seconds[-1]),
             "loss": model and float(history.loss[-1]),
             "gap": model and float(model.gap),
-            "distance": model and float(np.linalg.norm(model.params - self.exact.params)),
+            "distance": model and float(np.linalg.norm(model.params - exact.params)),
             "intercept": model and np.asarray(model.intercept).tolist(),
             "coef": model and model.coef.tolist(),
         }
@@ -90,11 +103,18 @@ class Comparison:
             cells = ("" if row[k] is None else format(row[k], spec) for k, spec in _FORMATS.items())
             table.append([printable(row["method"]), *cells])
         footer = ["gap bounds the relative excess loss, and distance is from the exact parameters."]
-        if self.exact.status != "converged":
+        solutions = {name: self.models[name] for name in self.references.values()}
+        if len(solutions) > 1:
+            footer.append(
+                "The objectives differ: each run's distance is from the next exact row below."
+            )
+        if any(model.status != "converged" for model in solutions.values()):
             footer.append("The exact solution itself did not converge: see its gap.")
+        facts = [summarise(model, 0).facts for model in solutions.values()]
+        shared = [fact for fact in exact.facts if all(fact in others for others in facts)]
         return Summary(
             exact.title,
-            [fact for fact in exact.facts if fact[0] in ("Loss", "Penalty", "Rows")],
+            [fact for fact in shared if fact[0] in ("Loss", "Penalty", "Rows")],
             [Section("method", table, footer)],
             [f"{name}: {error}" for name, error in self.diverged.items()] + exact.notes,
         )

@@ -1,6 +1,31 @@
-"""The options: `fields` declares each one, and `checked` holds them against each other."""
+"""The options: `declarations` states each one, and `checked` holds them against each other."""
 
-from slopewise.options.checked import Options
-from slopewise.options.fields import FIELDS, Kind, OptionFields, describe_allowed
+from slopewise.options.checked import Options, split_options
+from slopewise.options.kinds import Kind, Option
+from slopewise.options.registry import (
+    COLUMN_OPTIONS,
+    DEFAULTS,
+    FIELDS,
+    FIT_GROUPS,
+    GROUPS,
+    OPTIONS,
+    READING_OPTIONS,
+    TABLE_OPTIONS,
+    check_value,
+)
 
-__all__ = ["FIELDS", "Kind", "OptionFields", "Options", "describe_allowed"]
+__all__ = [
+    "COLUMN_OPTIONS",
+    "DEFAULTS",
+    "FIELDS",
+    "FIT_GROUPS",
+    "GROUPS",
+    "OPTIONS",
+    "READING_OPTIONS",
+    "TABLE_OPTIONS",
+    "Kind",
+    "Option",
+    "Options",
+    "check_value",
+    "split_options",
+]

@@ -14,20 +14,27 @@ from slopewise.methods import (
     METHODS,
     default_tolerance,
 )
-from slopewise.options.fields import DEFAULTS, FIELDS, OptionFields, check_value, is_default
+from slopewise.options.registry import DEFAULTS, FIELDS, check_value
 
 # The methods that stand in for "auto" when the user chooses the preconditioner, the best first.
 _UNTUNED = ("cg", "lbfgs", "gd")
 _DEFAULT_DECAY = {"exponential": 0.95, "inverse": 0.5}
+_PENALTY_SHAPE = ("l1_ratio", "standardize_penalty")
+# Each option is an attribute, and this class holds its default.
+_Defaults: Any = type("Defaults", (), DEFAULTS)
 
 
-class Options(OptionFields):
+class Options(_Defaults):
     """Checked options, with every "auto" filled in that does not depend on the data.
 
     Attributes:
-        given: The options that differ from their defaults, as the user gave them.
+        given: The options that differ from their defaults, as the user gave them. It
+            keeps an `alpha` of 0 that excuses an `l1_ratio` or a `standardize_penalty`.
     """
 
+    method: str
+    batch_size: int | None
+    schedule: str
     tol: float | None
     decay: float
 
@@ -35,10 +42,14 @@ class Options(OptionFields):
         self.given: dict[str, Any] = {}
         for name, value in options.items():
             if name not in FIELDS or value is not DEFAULTS[name]:
-                check_value(name, value)
-                if not is_default(name, value):
+                check_value(name, value, FIELDS)
+                if not FIELDS[name].is_default(value):
                     self.given[name] = value.item() if isinstance(value, np.generic) else value
-        vars(self).update(self.given)  # The class holds the defaults.
+        self.__dict__.update(self.given)
+        if "cv" in options and self.alpha != "cv":  # Even the default asks for folds.
+            raise InputError("cv has no meaning without alpha='cv'.")
+        if "alpha" in options and not self.given.keys().isdisjoint(_PENALTY_SHAPE):
+            self.given["alpha"] = self.alpha
         if self.method == "auto" and self.has_numeric_rate:
             self.method = "gd" if self.batch_size is None else "minibatch"
         elif self.method == "auto" and "precondition" in self.given:
@@ -50,14 +61,18 @@ class Options(OptionFields):
         self._fill_in()
 
     def changed(self, **changes: Any) -> Options:
-        """Return these options with some replaced."""
-        return Options(self.given | changes)
+        """Return these options with some replaced, less any about folds that are now not dealt."""
+        options = self.given | changes
+        if options.get("alpha") != "cv":
+            options.pop("cv", None)
+            if not isinstance(options.get("validation"), float):
+                options.pop("groups", None)
+        return Options(options)
 
     def for_method(self, method: str, **changes: Any) -> Options:
         """Return these options for another method, less those that it does not take."""
         foreign = set(METHOD_OPTIONS) - set(METHODS[method].options)
-        kept = {name: value for name, value in self.given.items() if name not in foreign}
-        return Options(kept | {"method": method} | changes)
+        return self.changed(**{name: DEFAULTS[name] for name in foreign} | changes, method=method)
 
     @property
     def has_numeric_rate(self) -> bool:
@@ -124,7 +139,7 @@ class Options(OptionFields):
                 (name, self.loss == loss, f"loss={loss!r}")
                 for name, loss in LOSS_PARAMETERS.items()
             ),
-            ("cv", self.alpha == "cv", "alpha='cv'"),
+            *((name, "alpha" in given, "alpha, the penalty's strength") for name in _PENALTY_SHAPE),
             ("groups", self.splits_rows, "alpha='cv' or a validation share"),
             ("decay", self.schedule in _DEFAULT_DECAY, "schedule='exponential' or 'inverse'"),
             ("intercept_init", self.fit_intercept, "fit_intercept=True"),
@@ -134,6 +149,8 @@ class Options(OptionFields):
         for name, is_met, need in needs:
             if name in given and not is_met:
                 raise InputError(f"{name} has no meaning without {need}.")
+        if self.sampling == "random" and not (self.batch_size or METHODS[self.method].batch_size):
+            raise InputError("sampling='random' has no meaning without batches. Give a batch_size.")
         if self.errors == "clustered" and "cluster" not in given:
             raise InputError("errors='clustered' needs cluster, the column to cluster by.")
         if self.asks_for_errors and self.loss != "squared":
@@ -164,3 +181,15 @@ class Options(OptionFields):
             is_noisy = self.batch_size is not None or self.average
             reachable = default_tolerance(self.method, self.loss, is_noisy)
             self.tol = None if self.has_numeric_rate and self.has_budget else reachable
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:
+    """Check the options, and separate those that say how to read a table from the rest."""
+    table, rest = {}, {}
+    for name, value in options.items():
+        if name in FIELDS:
+            rest[name] = value
+        else:
+            check_value(name, value)
+            table[name] = value
+    return table, Options(rest)

@@ -1,0 +1,139 @@
+"""A model of a table, seen by the table's own columns and not by the features made from them.
+
+A column's slope is how much the prediction changes, in root mean square, for a unit of change in
+that column alone. With x and x' two training rows, and f the model:
+
+    slope_j^2 = E[(f(x) - f(x with x'_j for x_j))^2] / E[d(x_j, x'_j)^2]
+
+For a number d is the difference, and for a category it is 1 between different levels. The sign is
+that of the trend, and positive among more than two levels. So a plain number's slope is its
+coefficient, and that of a category of two levels is the second's effect less the first's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from slopewise.data.tables.columns import Column, Labels, Part, Values
+from slopewise.data.tables.rows import incomplete_rows, needed_inputs
+from slopewise.data.tables.schema import TableSchema
+from slopewise.data.tables.survey import Filling
+from slopewise.data.tables.table import open_table
+from slopewise.data.tables.terms import plain
+from slopewise.model.model import Model
+from slopewise.numeric import Floats, Integers, ratio
+
+# The pairs of rows that measure a slope through terms, to within a few percent.
+_PAIRS = 4096
+
+
+def inputs_of(model: Model) -> list[str]:
+    """Return the columns that a prediction needs."""
+    return _schema(model).survey.recipe.inputs
+
+
+def measure(model: Model, frame: Any) -> tuple[dict[str, float], dict[str, Floats]]:
+    """Take from the training frame what the model itself cannot tell.
+
+    Returns:
+        The numeric columns' means, unless the model's moments hold them, and the slopes, one for
+        each target, of the columns that terms use.
+    """
+    schema = _schema(model)
+    recipe, kinds = schema.survey.recipe, schema.survey.kinds
+    if model.moments is not None and not recipe.in_terms:
+        return {}, {}
+    columns = {name: name for name in recipe.inputs}
+    part = next(open_table(frame, {}).parts(columns, {name: kinds[name] for name in columns}))
+    numeric = needed_inputs(recipe, kinds)
+    incomplete = incomplete_rows(part, numeric)
+    rows = np.arange(part.rows) if incomplete is None else np.flatnonzero(~incomplete)
+    means = {name: float(part.numbers(name)[rows].mean(dtype=float)) for name in numeric}
+    return means, _slopes_through_terms(model, part, rows) if recipe.in_terms else {}
+
+
+def filling_gaps(model: Model, means: Mapping[str, float]) -> Model:
+    """Return the model that reads a missing number as its column's mean, if the means are known."""
+    schema = _schema(model)
+    survey, known = schema.survey, dict(means)
+    if model.moments is not None:
+        by_term = dict(
+            zip((term for term, _ in schema.layout.keys), model.moments.mean, strict=False)
+        )
+        known |= {name: by_term[plain(name)] for name in inputs_of(model) if plain(name) in by_term}
+    needed = needed_inputs(survey.recipe, survey.kinds)
+    if survey.recipe.missing != "drop" or not known.keys() >= set(needed):
+        return model
+    fillings = {name: Filling(float(known[name]), survey.weight) for name in needed}
+    survey = replace(survey, recipe=replace(survey.recipe, missing="mean"), fillings=fillings)
+    return replace(model, schema=replace(schema, survey=survey))
+
+
+def slopes(model: Model, columns: Sequence[str], measured: Mapping[str, Floats]) -> Floats:
+    """Return the slopes as targets x columns: 0 for an unused column, NaN for an unknown slope."""
+    schema = _schema(model)
+    survey = schema.survey
+    coef = dict(zip(schema.layout.keys, model.params.T, strict=False))
+    zero = np.zeros(len(model.params))
+
+    def slope(name: str) -> Floats:
+        term = plain(name)
+        if name in survey.recipe.in_terms:
+            return measured.get(name, zero + np.nan)
+        if name not in schema.levels:
+            return coef.get((term, (None,)), zero)
+        levels, weights = [(level,) for level in schema.levels[name]], survey.weights_by_level(term)
+        effects = np.array([coef.get((term, level), zero) for level in levels])
+        if len(levels) <= 2:
+            return effects[-1] - effects[0]
+        shares = np.array([weights[level] for level in levels]) / survey.weight
+        variance = shares @ (effects - shares @ effects) ** 2
+        return np.sqrt(2 * variance / (1 - shares @ shares))
+
+    return np.column_stack([slope(name) for name in columns])
+
+
+def _slopes_through_terms(model: Model, part: Part, rows: Integers) -> dict[str, Floats]:
+    schema = _schema(model)
+    recipe, layout = schema.survey.recipe, schema.layout_for_new_rows
+    first, second = np.random.default_rng(0).choice(rows, (2, _PAIRS))
+    sample = {name: _taken(part[name], first) for name in recipe.inputs}
+
+    def predict(columns: Mapping[str, Column]) -> Floats:
+        features = layout.encode(
+            Part(_PAIRS, columns.__getitem__, columns.__getitem__), slice(None)
+        )
+        return features.times(model.params[:, :-1], np.zeros(layout.width))
+
+    before, found = predict(sample), {}
+    for name in recipe.in_terms:
+        other = _taken(part[name], second)
+        step = _positions(schema, name, other) - _positions(schema, name, sample[name])
+        change = predict(sample | {name: other}) - before
+        is_ordered = len(schema.levels.get(name, ())) <= 2
+        size = np.sum(step**2) if is_ordered else np.count_nonzero(step)
+        slope = np.sqrt(ratio(np.sum(change**2, axis=1), np.full(len(change), float(size))))
+        found[name] = np.copysign(slope, change @ step) if is_ordered else slope
+    return found
+
+
+def _positions(schema: TableSchema, name: str, column: Column) -> Floats:
+    """Return a column's numbers with any gaps filled, or its levels' ranks."""
+    if isinstance(column, Values):
+        return np.nan_to_num(column.array.astype(float), nan=schema.survey.fills.get(name, 0))
+    ranks = {level: rank for rank, level in enumerate(schema.levels.get(name, ()))}
+    return np.array([ranks.get(level, 0) for level in column.levels], float)[column.codes]
+
+
+def _taken(column: Column, rows: Integers) -> Column:
+    if isinstance(column, Labels):
+        return column._replace(codes=column.codes[rows])
+    return column._replace(array=column.array[rows])
+
+
+def _schema(model: Model) -> TableSchema:
+    return cast(TableSchema, model.schema)
