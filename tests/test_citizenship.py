@@ -125,12 +125,12 @@ def test_overlapping_fits_give_blas_its_threads_back(monkeypatch, per_thread):
 def test_a_fit_may_outlive_the_main_thread(penguins):
     code = f"""
 import threading
-from slopewise import fit, make_data
+import slopewise as sw
 
 def late():
     threading.main_thread().join()
-    print(fit(*make_data(200_000, [1] * 20)).status)
-    print(fit({str(penguins)!r}, target="body_mass_g").status)
+    print(sw.fit(*sw.make_data(200_000, [1] * 20)).status)
+    print(sw.fit({str(penguins)!r}, target="body_mass_g").status)
 
 threading.Thread(target=late).start()
 """

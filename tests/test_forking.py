@@ -46,6 +46,12 @@ NEED_NO_POOL = [
 NEED_THE_POOL = [
     READ,
     "model.predict(path)",
+    "model.predict(pa.table(columns))",
+    "model.predict(pl.LazyFrame(columns))",
+    "model.to_frame()",
+    "sw.fit(np.eye(3), pl.DataFrame(np.eye(3)))",
+    "sw.fit({'g': ['a', 'b'] * 50_000}, np.arange(100_000))",
+    "sw.fit({'g': pl.Series(['a', 'b'] * 2, dtype=pl.Enum(['a', 'b']))}, [1, 2, 3, 4])",
     "sw.Online().update(path, target=target)",
 ]
 

@@ -3,9 +3,11 @@
 Each name is imported on first use, so that `import slopewise` costs next to nothing.
 """
 
+import concurrent.futures.thread  # noqa: F401  It cannot be imported once the main thread has ended.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from slopewise.data import forking  # noqa: F401  It must see every fork.
 from slopewise.errors import ConvergenceWarning, DataWarning, DivergenceError, InputError
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.data.block import Block, spread_rows
 from slopewise.data.device import host_view, is_on_device, is_tensor
+from slopewise.data.forking import require_polars_threads
 from slopewise.data.matrix import SMALL_CELLS, ArrayMatrix, Matrix, dense_matrix, median_row
 from slopewise.data.remote import is_dask
 from slopewise.errors import InputError
@@ -33,6 +34,8 @@ def as_numbers(values: Any, name: str) -> Numbers:
                 "This needs the rows in one place, but X is a Dask collection. Use fit and "
                 "predict, or pass a sample that fits in memory."
             )
+        if hasattr(type(values), "collect_schema"):  # A Polars frame.
+            require_polars_threads()
         if is_tensor(values):
             values = _from_tensor(values, name)
         if is_on_device(values):

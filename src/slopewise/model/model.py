@@ -13,6 +13,7 @@ import numpy as np
 from slopewise import threads
 from slopewise.data.block import Block
 from slopewise.data.device import like
+from slopewise.data.forking import require_polars_threads
 from slopewise.data.loading import Omissions
 from slopewise.data.moments import Moments
 from slopewise.data.remote import is_dask
@@ -223,6 +224,7 @@ class Model:
         """Return the coefficients as a Polars frame, with errors, t, p and confidence intervals."""
         import polars as pl
 
+        require_polars_threads()
         tables = []
         for row, target in enumerate(self.target_names):
             columns = coefficient_table(self, row, level=checked_level(level))

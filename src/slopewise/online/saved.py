@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from slopewise.atomic import locked
 from slopewise.data.files import INPUT_OPTIONS
-from slopewise.errors import InputError
 from slopewise.model.model import Model
 from slopewise.model.storage import load
 from slopewise.online.stream import Online
@@ -28,7 +24,7 @@ def update_file(
     table = {name: options.pop(name) for name in INPUT_OPTIONS if name in options}
     if not Path(path).expanduser().is_file():
         load(path)  # It says what is wrong, before a lock file is made for a mistyped name.
-    with _locked(output or path, on_wait):
+    with locked(output or path, on_wait):
         model = load(path)
         online = Online.resume(model, **options)
         updated = online.update(data, **table).model
@@ -37,22 +33,3 @@ def update_file(
         if model is updated or output is not None:
             model.save(output or path)
     return model
-
-
-@contextmanager
-def _locked(path: str, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Hold a lock beside the file, which is itself replaced. The system frees it on a kill."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
-    try:
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            on_wait()
-            lock.acquire()
-    except OSError as error:
-        raise InputError(f"Cannot lock {path} to update it: {error.strerror or error}.") from error
-    try:
-        yield
-    finally:
-        lock.release()

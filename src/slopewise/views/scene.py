@@ -113,8 +113,10 @@ class Scene:
     def problem(self) -> Problem:
         """The fit's objective: from the data if that is the fit's own, else from the moments."""
         moments = None if self.model is None else self.model.moments
-        if moments is not None and (not self.has_data or self._mismatch):
-            return pose(stand_in(moments), self.options)
+        if self.model and moments is not None and (not self.has_data or self._mismatch):
+            source = stand_in(moments)
+            source.binary = self.model.schema.binary
+            return pose(source, self.options)
         return self._problem_on_data
 
     @cached_property

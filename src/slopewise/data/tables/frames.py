@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.data.forking import require_polars_threads
 from slopewise.data.tables.columns import (
     BOOLEAN,
     DATE,
@@ -33,6 +34,7 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
 
     dtype = series.dtype
     if dtype == pl.Enum:
+        require_polars_threads()
         return _enum_labels(series, has_declared_order=True)
     if as_category and dtype.is_integer():
         return as_labels(polars_column(series.cast(pl.String), name, True))._replace(is_text=False)
@@ -40,6 +42,7 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
         text = series if dtype == pl.String else series.cast(pl.String)
         if len(text) <= _FEW_ROWS:
             return _listed_labels(text.to_list())
+        require_polars_threads()
         return _enum_labels(text.cast(pl.Enum(text.unique(maintain_order=True).drop_nulls())))
     if dtype == pl.Time:
         return Values(series.to_physical().to_numpy() / _NANOSECONDS_A_DAY, DATE)
@@ -127,6 +130,7 @@ def from_arrow(data: Any) -> Any:
     import polars as pl
     import pyarrow as pa
 
+    require_polars_threads()
     table = pa.table(data)
     frame = pl.DataFrame(table.rename_columns([str(k) for k in range(table.num_columns)]))
     for position, column in enumerate(table.columns):

@@ -13,6 +13,7 @@ from typing import Any
 from slopewise import progress
 from slopewise.data.files import READING_OPTIONS, is_file_input, open_files
 from slopewise.data.files.reading import name_key
+from slopewise.data.forking import require_polars_threads
 from slopewise.data.tables import is_series, library_of, series_name
 from slopewise.data.tables.columns import CATEGORY, Column, Labels, Part, Values
 from slopewise.data.tables.frames import (
@@ -178,6 +179,8 @@ class _PandasFrame(Frame):
 
 class _PolarsFrame(Frame):
     def __init__(self, frame: Any, labels: Sequence[str] = ()) -> None:
+        if hasattr(type(frame), "collect"):  # A lazy frame.
+            require_polars_threads()
         super().__init__(labels or frame.collect_schema().names())
         self._frame = frame
 

@@ -78,7 +78,7 @@ def _narrowed(problem: Problem, columns: Integers) -> Source:
         selection.cells = cells
         return selection
     copy = MemorySource(whole._replace(features=whole.features.take_columns(columns)))
-    copy.known_moments = selection.known_moments
+    copy.known_moments, copy.binary = selection.known_moments, selection.binary
     return copy
 
 
