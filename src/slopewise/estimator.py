@@ -283,7 +283,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Hold `X` to scikit-learn's conventions on shapes and names. `fit` checks its values."""
-        is_by_position = all(map(is_, _column_values(self), _NO_COLUMN_OPTIONS))
+        is_unnamed = not reset and "_columns" not in vars(self)
+        is_by_position = is_unnamed or all(map(is_, _column_values(self), _NO_COLUMN_OPTIONS))
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
         if (
             is_plain and is_by_position and "feature_names_in_" not in vars(self)

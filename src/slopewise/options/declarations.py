@@ -282,7 +282,7 @@ class RunOptions(TypedDict, total=False):
         Option(None, kinds.whole(1), None, help="The most threads to use. By default all cores."),
     ]
     random_state: Annotated[
-        int | np.random.Generator | np.random.RandomState | None,
+        "int | np.random.Generator | np.random.RandomState | None",  # NumPy loads these lazily.
         Option(
             0,
             kinds.whole(0),
