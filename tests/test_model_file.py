@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -110,6 +110,26 @@ def test_any_annotated_record_can_be_stored(repeats):
     assert again.values.tobytes() == values.tobytes()
 
 
+@pytest.mark.parametrize("shaped", [np.tril, np.triu, lambda matrix: matrix + matrix.T])
+def test_half_of_a_symmetric_or_triangular_matrix_is_stored(shaped):
+    matrix = shaped(np.random.default_rng(0).normal(size=(100, 100)))
+    stored = encoding.encode(matrix, Floats)
+    assert len(stored["base64"]) < 0.7 * matrix.nbytes
+    assert encoding.decode(stored, Floats, "matrix").tobytes() == matrix.tobytes()
+    with pytest.raises(encoding.Damaged, match="not half"):
+        encoding.decode(stored | {"shape": [10**6, 10**6]}, Floats, "matrix")
+
+
+def test_a_model_that_would_not_load_replaces_no_file(path):
+    model = sw.fit(*line(), loss="huber")
+    path.write_text("old")
+    curvature = model.curvature._replace(spread=np.full(1, np.nan))
+    for change in ({"params": model.params * np.inf}, {"curvature": curvature}):
+        with pytest.raises(sw.InputError, match="not saved"):
+            replace(model, **change).save(path)
+    assert path.read_text() == "old"
+
+
 def test_files_of_version_one_still_open(penguins):
     X, y = line()
     table = sw.fit(penguins, target="body_mass_g", terms=TERMS, errors="robust")
@@ -131,7 +151,7 @@ def test_files_of_version_one_still_open(penguins):
         (b'{"format": "slopewise-model", "version": 1, "coef": [[1.0', "not valid JSON"),
         (b'{"format": "\xff"}', "not valid JSON"),
         (b'{"a": ' + b"[" * 100_000, "not valid JSON"),
-        (b'{"format": "slopewise-model", "version": 2}', "newer Slopewise"),
+        (b'{"format": "slopewise-model", "version": 3}', "newer Slopewise"),
         (b'{"format": "slopewise-model", "version": "1"}', "not a version"),
         (b'{"format": "slopewise-model", "version": 1}', "damaged"),
     ],

@@ -216,14 +216,14 @@ def test_goes_on_from_a_close_fit_of_collinear_columns(seed):
     assert model.collinear == (0, 1, 4)
 
 
-def test_goes_on_from_a_fit_of_512_columns_but_no_more():
+def test_goes_on_from_a_fit_of_512_columns_or_any_that_had_its_gram_matrix():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(700, 513)), rng.normal(size=700)
     online = sw.Online.resume(sw.fit(X[:100, 1:], y[:100])).update(X[100:, 1:], y[100:])
     assert_allclose(online.model.coef, sw.fit(X[:, 1:], y).coef, atol=1e-10)
     assert online.model.certified
-    with pytest.raises(sw.InputError, match=r"only up to 512.*method='sgd'"):
-        sw.Online.resume(sw.fit(X, y))
+    online = sw.Online.resume(sw.fit(X[:600], y[:600])).update(X[600:], y[600:])
+    assert_allclose(online.model.coef, sw.fit(X, y).coef, atol=1e-10)
 
 
 def test_claims_no_more_than_its_moments_prove():
@@ -257,6 +257,8 @@ def test_a_damaged_state_is_refused():
         ({"max_epochs": 3}, "sees each row once"),
         ({"alpha": "cv"}, "keeps no rows"),
         ({"errors": "robust"}, "need the rows again"),
+        ({"errors": "classical", "method": "sgd"}, "no least-squares fit"),
+        ({"errors": "classical", "forget": 0.9}, "no least-squares fit"),
         ({"method": "nlms", "alpha": 1}, "takes no alpha"),
         ({"method": "nlms", "learning_rate": 2}, "below 2"),
         ({"method": "sgd", "learning_rate": 0.1, "forget": 0.9}, "no meaning"),

@@ -22,7 +22,7 @@ def excess(model, best, X, y):
 )
 def test_one_pass_over_raw_columns_comes_close_and_claims_nothing(options):
     X, y = dense(30_000, 8)
-    model = sw.Online(**options).update(X, y).model
+    model = sw.Online(**{"method": "sgd"} | options).update(X, y).model
     best = sw.fit(X, y, **{name: value for name, value in options.items() if name != "method"})
     assert excess(model, best, X, y) < 0.02
     assert (model.certified, model.status, model.gap) == (False, "budget", 1)
@@ -50,9 +50,9 @@ def test_wide_sparse_rows_are_learnt_as_dense_ones_would_be():
     rng = np.random.default_rng(0)
     X = sparse.random_array((20_000, 1100), density=0.005, format="csr", rng=rng)
     y = X @ rng.normal(size=1100) + 0.1 * rng.normal(size=20_000)
-    online = sw.Online()
+    online = sw.Online("sgd")
     predictions = online.run(X, y)
-    assert_allclose(predictions[:500], sw.Online().run(X[:500].toarray(), y[:500]), atol=1e-12)
+    assert_allclose(predictions[:500], sw.Online("sgd").run(X[:500].toarray(), y[:500]), atol=1e-12)
     assert online.model.score(X, y) > 0.98
     assert not online.model.certified
     assert_allclose(online.predict(X[:9]), online.model.predict(X[:9]))
@@ -108,6 +108,20 @@ def test_divergence_raises_and_keeps_the_state():
         sw.Online("gd", learning_rate=1).update(X + 2000, y)
     assert_array_equal(copy.copy(online).model.params, before)
     assert_allclose(online.predict(X[0]), X[0] @ before[0, :-1] + before[0, -1])
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_nlms_learns_a_line_on_positive_inputs(scale):
+    x = np.random.default_rng(0).uniform(size=(2000, 1))
+    model = sw.Online("nlms").update(scale * x, 3 * x[:, 0] + 5).model
+    assert_allclose(model.params[0] * [scale, 1], [3, 5], atol=0.01)
+
+
+@pytest.mark.parametrize("options", [{"method": "nlms"}, {"loss": "huber"}])
+def test_a_model_that_has_overflowed_is_never_returned(options):
+    x = np.arange(1.0, 50)[:, None]
+    with pytest.raises(sw.SlopewiseError, match=r"overflowed"):
+        _ = sw.Online(**options).update(x * 1e-160, x[:, 0] * 1e137).model
 
 
 def test_nlms_is_the_classic_filter():

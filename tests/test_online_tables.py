@@ -169,9 +169,11 @@ def test_a_table_too_wide_for_exact_updates():
     assert not model.certified
     assert model.score(table) > 0.8
     online = sw.Online(target="y").update(table[table.shop < "11"])
-    with pytest.raises(sw.InputError, match=r"up to 1,024 features.*'sgd'"):
-        online.update(table)
-    assert sw.Online.resume(online.model, "sgd").update(table).model.score(table) > 0.5
+    assert online.update(table[table.shop < "2"]).model.certified
+    more = table.assign(shop="new " + table.shop)
+    with pytest.raises(sw.InputError, match="up to 2,048 features"):
+        sw.Online.resume(online.model, "exact").update(more)
+    assert online.update(more).update(table).model.score(table) > 0.99
 
 
 def test_real_tables_sorted_by_their_target(shared_data):
@@ -223,13 +225,15 @@ def test_update_in_the_shell(thirds, save, tmp_path):
     assert_same_fit(sw.load(path), sw.fit(thirds, target=TARGET))
 
 
-def test_update_asks_for_a_stochastic_method_where_it_must(thirds, tmp_path):
+def test_update_goes_on_from_any_loss_with_no_method_named(thirds, tmp_path):
     path = tmp_path / "model.json"
     sw.fit(thirds[:2], target=TARGET, loss="huber").save(path)
     delta = sw.load(path).loss.delta
-    assert "--method sgd" in shell("update", path, thirds[2], status=2).stderr
-    assert "not certified" in shell("update", path, thirds[2], "--method", "sgd").stdout
-    shell("update", path, thirds[0])
+    assert "not certified" in shell("update", path, thirds[2]).stdout
+    batch = sw.fit(thirds, target=TARGET, loss="huber", delta=delta)
+    assert sw.load(path).feature_names == batch.feature_names
+    assert sw.load(path).score(thirds) == pytest.approx(batch.score(thirds), abs=0.002)
+    shell("update", path, thirds[0], "--method", "sgd")
     assert sw.load(path).loss.delta == delta
     assert sw.load(path).score(thirds[0]) > 0.3
 

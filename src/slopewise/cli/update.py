@@ -37,8 +37,8 @@ def update(
         str | None,
         typer.Option(
             metavar="CHOICE",
-            help="'auto' is exact. 'sgd' needs no tuning, and serves any model. Also 'nlms', "
-            "'adam' and the other stochastic methods. By default that of the last update.",
+            help="'auto' serves any model, exactly where it can. Also 'sgd', 'nlms', 'adam' and "
+            "the other stochastic methods. By default that of the last update.",
         ),
     ] = None,
     forget: Annotated[
@@ -54,7 +54,7 @@ def update(
 ) -> None:
     """Teach a saved model the rows of more files, and print its summary.
 
-    By default the result is the fit of the old rows and the new together.
+    By default the result is the fit of the old rows and the new together, or close to it.
     """
     from slopewise.online.saved import update_file
 

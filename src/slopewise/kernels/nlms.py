@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.rows import add_row, entry, span, weight_of
-from slopewise.kernels.running import SPREAD, Chunk, count_row, is_usable
+from slopewise.kernels.running import ROWS, SPREAD, TYPICAL_LOSS, Chunk, count_row, is_usable
 from slopewise.numeric import Floats
 
 # A row with less than this share of the recent energy mostly carries noise, so it moves less.
 _QUIET = 1e-2
 _SILENT = 1e-290
+# The filter judges no losses, so that place in `totals` holds the mean square of an input.
+_POWER = TYPICAL_LOSS
 
 
 @kernel
@@ -18,7 +20,8 @@ def nlms(
 ) -> int:
     """Move the prediction for each row `rate` of the way to its target, by the shortest step.
 
-    The intercept's input is as large as the row's other inputs, whatever their scale.
+    The intercept's input is as large as the other inputs have lately been, whatever their scale. It
+    must not follow the row's own: steps that are shortest in ever-changing units can diverge.
     """
     rows = chunk.rows
     for i in range(len(chunk.targets)):
@@ -40,9 +43,12 @@ def nlms(
         error = target - prediction
         step = min(rate * count_row(totals, target, error, weight), max(rate, 1.0))
         totals[SPREAD] = max(forget * totals[SPREAD] + (1 - forget) * energy, _SILENT)
-        if has_intercept:
-            step /= inputs + 1
-            params[-1] += step * error
-            step *= inputs
-        add_row(params, rows, i, error * (step / max(energy, _QUIET * totals[SPREAD])))
+        if inputs:
+            recency = max(1 / totals[ROWS], 1 - forget) if totals[_POWER] else 1.0
+            totals[_POWER] += (energy / inputs - totals[_POWER]) * recency
+        power = max(totals[_POWER], _SILENT) if has_intercept else 0.0
+        norm = max(energy + power, _QUIET * totals[SPREAD])
+        params[-1] += step * error * (power / norm)
+        if inputs:
+            add_row(params, rows, i, error * (step / norm))
     return len(chunk.targets)

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from slopewise.data.dataset import Dataset
+from slopewise.data.moments import Moments
+from slopewise.errors import DivergenceError
 from slopewise.formulas.losses import Squared
 from slopewise.methods import METHODS
 from slopewise.model import estimation
+from slopewise.model.curvature import MAX_KEPT_WIDTH, Curvature
 from slopewise.model.model import Model
 from slopewise.model.quality import Quality
 from slopewise.options import Options
@@ -14,17 +19,24 @@ from slopewise.problem.roots import root_if_ill_conditioned
 from slopewise.solvers.automatic import NARROW_WIDTH
 from slopewise.solvers.loop import Solution
 
+OVERFLOW = "The coefficients have overflowed. Bring the units of X and y closer together."
+
 
 def assemble(dataset: Dataset, problem: Problem, solution: Solution, options: Options) -> Model:
     """Return the model of a finished descent."""
     last, source = solution.last, problem.source
     params, preconditioner = last.point.params, last.preconditioner
+    if not np.isfinite(params).all():
+        raise DivergenceError(OVERFLOW, solution.history)
     squares = last.point if problem.is_squared else Problem(source, Squared()).evaluate(params)
     description = last.title or METHODS[options.method].title
     if preconditioner and options.method == "auto" and not last.title:
         description = f"descent preconditioned by {preconditioner.title}"
     inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
-    keeps_moments = problem.is_squared and source.width <= NARROW_WIDTH
+    is_narrow = problem.is_squared and source.width <= NARROW_WIDTH
+    known = source.moments() if is_narrow else source.marginals()
+    is_kept = problem.is_squared and source.width <= MAX_KEPT_WIDTH
+    moments = known if is_kept and isinstance(known, Moments) else None
     return Model(
         params=params.copy(),
         status=solution.status,
@@ -44,8 +56,9 @@ def assemble(dataset: Dataset, problem: Problem, solution: Solution, options: Op
         quality=Quality.of(problem, squares.data_loss),
         collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
         constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
-        moments=source.moments() if keeps_moments else None,
-        root=root_if_ill_conditioned(source, preconditioner) if keeps_moments else None,
+        moments=moments,
+        root=root_if_ill_conditioned(source, preconditioner) if is_narrow else None,
+        curvature=None if moments else Curvature.of_fit(problem, last.point),
         inference=inference,
         why_no_errors=why_no_errors,
         passes=source.passes,

@@ -78,7 +78,7 @@ def encode(value: Any, kind: Any) -> Any:
         array = np.asarray(value, _ARRAY_TYPES[kind])
         if array.size <= MAX_SPELLED_OUT and 0 not in array.shape[:-1]:
             return spell_out(array)
-        return {"shape": list(array.shape), "base64": base64.b64encode(array.tobytes()).decode()}
+        return _packed(array)
     if get_origin(kind) in (Mapping, dict):
         return {key: encode(item, get_args(kind)[1]) for key, item in value.items()}
     if get_origin(kind) in (tuple, list):
@@ -88,6 +88,35 @@ def encode(value: Any, kind: Any) -> Any:
     if kind in (bool, int, str):
         return kind(value)
     raise TypeError(f"A model file cannot hold a field of type {kind}.")
+
+
+def _packed(array: Numbers) -> dict[str, Any]:
+    """Return an array's bytes. Of a symmetric or triangular matrix, half of them will do."""
+    stored: dict[str, Any] = {"shape": list(array.shape)}
+    if array.ndim == 2 and len(array) == array.shape[1]:
+        bits, lower = array.view(np.int64), np.tri(len(array), dtype=bool)
+        if (bits == bits.T).all():
+            stored["half"], array = "symmetric", array[lower]
+        elif not bits[~lower].any():
+            stored["half"], array = "lower", array[lower]
+        elif not bits.T[~lower].any():
+            stored["half"], array = "upper", array.T[lower]
+    return stored | {"base64": base64.b64encode(array.tobytes()).decode()}
+
+
+def _unpacked(stored: Mapping[str, Any], dtype: np.dtype[Any]) -> Numbers:
+    values = np.frombuffer(base64.b64decode(stored["base64"], validate=True), dtype)
+    if (half := stored.get("half")) is None:
+        return values.reshape(stored["shape"]).astype(dtype.type)
+    size = math.isqrt(2 * len(values))
+    if stored["shape"] != [size, size] or half not in ("symmetric", "lower", "upper"):
+        raise ValueError("the values are not half of a matrix of that shape")
+    matrix, lower = np.zeros((size, size), dtype.type), np.tri(size, dtype=bool)
+    if half != "upper":
+        matrix[lower] = values
+    if half != "lower":
+        matrix.T[lower] = values
+    return matrix
 
 
 def spell_out(array: Numbers) -> Any:
@@ -161,8 +190,7 @@ def _chosen(stored: Any, choices: list[Any]) -> Any:
 
 def _decode_array(stored: Any, dtype: np.dtype[Any]) -> Numbers:
     if type(stored) is dict:
-        data = base64.b64decode(stored["base64"], validate=True)
-        return np.frombuffer(data, dtype).reshape(stored["shape"]).astype(dtype.type)
+        return _unpacked(stored, dtype)
     cells = np.array(_expect(stored, list), object)
     types = (int, float) if dtype.kind == "f" else (int,)
     for cell in cells.ravel().tolist():

@@ -23,6 +23,7 @@ from slopewise.errors import InputError
 from slopewise.formulas.losses import Loss, Squared
 from slopewise.history import History
 from slopewise.model import display
+from slopewise.model.curvature import Curvature
 from slopewise.model.inference import Inference, checked_level
 from slopewise.model.paths import ValidationCurve
 from slopewise.model.quality import Quality
@@ -60,6 +61,7 @@ class Model:
         constant: The positions of features that never vary, and so have no coefficient.
         moments: The means and covariances of the training rows, where they were gathered.
         root: Where `moments` are too ill-conditioned to go on from, a root of their products.
+        curvature: Where there are no `moments`, what an update weighs new rows against.
         stream: The state of the `Online` that made this model, if one did.
         inference: The standard errors, adjusted R² and the F test, if there are any.
         why_no_errors: Otherwise, the reason.
@@ -87,6 +89,7 @@ class Model:
     constant: tuple[int, ...] = ()
     moments: Moments | None = None
     root: Floats | None = None
+    curvature: Curvature | None = None
     stream: Stream | None = None
     inference: Inference | None = None
     why_no_errors: str = "none were worked out"

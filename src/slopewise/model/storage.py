@@ -24,16 +24,20 @@ from slopewise.model.model import Model
 from slopewise.numeric import Floats
 
 FORMAT = "slopewise-model"
-VERSION = 1
+VERSION = 2
 _STATUSES = ("converged", "budget", "stopped")
 # Enough of a file's start to tell a model from a huge data file given in its place.
 _GLANCE = 4096
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a model file atomically."""
-    stored = model_to_dict(model)
-    with atomic_write(_checked(path)) as file:
+    """Write a model file atomically, unless it would not load."""
+    name, stored = _checked(path), model_to_dict(model)
+    try:
+        model_from_dict(stored)
+    except Damaged as error:
+        raise InputError(f"The model was not saved to {name}, since {error}.") from error
+    with atomic_write(name) as file:
         # The one thing that UTF-8 lacks, a lone surrogate, gets the escape that JSON uses for it.
         file.writelines(piece.encode("utf-8", "backslashreplace") for piece in _pieces(stored))
         file.write(b"\n")
@@ -119,6 +123,11 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
         yield "moments", [array.shape for array in arrays] == [(size,), (size,), (size, size)]
         yield "moments", moments.n_targets == targets and 0 <= moments.weight < np.inf
         yield "moments", all(np.isfinite(array).all() for array in arrays)
+    if (curvature := model.curvature) is not None:
+        shapes = (), (width + targets,), (width + targets,), (width, width), (targets,)
+        for part, shape in zip(curvature, (*shapes, (targets, width)), strict=True):
+            yield "curvature", part is None or (np.shape(part) == shape and np.isfinite(part).all())
+        yield "curvature", curvature.weight > 0
     if (inference := model.inference) is not None:
         yield "inference", _is_sound(inference, targets, width)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from slopewise.numeric import Floats
 
-EXACT = "exact"
+EXACT, RENEWABLE = "exact", "renewable"
 
 
 class Stream(NamedTuple):
@@ -35,7 +35,9 @@ class Stream(NamedTuple):
 
     def notes(self) -> Iterator[str]:
         """Say what a reader of the model's summary could not guess."""
-        if not self.is_exact:
+        if self.learner == RENEWABLE:
+            yield "R² and RMSE are estimates, as the earlier rows could not be read again."
+        elif not self.is_exact:
             yield "R² and RMSE score the predictions made for each row before it was learnt."
         if self.forget < 1:
             yield f"Old rows fade, with forget={self.forget:g}."

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from slopewise import threads
 from slopewise.data.block import Block
@@ -175,11 +176,11 @@ class Exact(Learner):
             columns[-1, feature] += move * columns[-2:, indicator].sum()
         return self._from_columns(columns)
 
-    def combined(self, sums: Floats) -> Self:
+    def combined(self, sums: sparse.csr_array) -> Self:
         """Return a learner whose features are `[features, 1] @ sums`."""
         columns = self._columns()
         features = columns[:, : self.width] @ sums[:-1]
-        features[-2] += sums[-1]
+        features[-2] += sums[-1:].toarray()[0]
         return self._from_columns(np.hstack([features, columns[:, self.width :]]))
 
     def _columns(self) -> Floats:
@@ -206,7 +207,7 @@ class Exact(Learner):
         rounding = EPSILON * (64 + math.sqrt(rotations)) + float(totals[_INHERITED_ROUNDING])
         given = {key: x for key, x in settings.options.given.items() if key not in START_OPTIONS}
         source = RootSource(root, moments, rounding)
-        options = Options(given | ({"errors": None} if settings.forget < 1 else {}))
+        options = Options(given | ({"errors": None} if settings.why_no_errors else {}))
         with threads.limit(options.n_threads):
             model = fit_dataset(Dataset(source, schema, omissions), options, began)
         if model.status != "converged":
@@ -220,5 +221,5 @@ class Exact(Learner):
             certified=model.certified and not totals[_IS_UNPROVED],
             description=f"{model.description}, updated as the rows arrived",
             passes=1,
-            why_no_errors="old rows are forgotten" if settings.forget < 1 else model.why_no_errors,
+            why_no_errors=settings.why_no_errors or model.why_no_errors,
         )

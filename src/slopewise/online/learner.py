@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.dataset import Omissions
 from slopewise.data.schema import Schema
 from slopewise.data.source import LARGEST_VALUE
 from slopewise.formulas.losses import Loss, Squared
+from slopewise.history import History, Recorder, Snapshot
 from slopewise.model.model import Model
-from slopewise.numeric import Floats, Integers
+from slopewise.model.quality import Quality
+from slopewise.numeric import Floats, Integers, ratio
 from slopewise.online.settings import Settings
 
 VALUE_LIMIT = LARGEST_VALUE / 4
+# Huber's delta, in standard deviations of the noise, unless it is given.
+HUBER_SPREADS = 1.345
 
 
 class UnusableRow(Exception):
@@ -92,17 +99,67 @@ class Learner(ABC):
         """Return the loss that it is minimising."""
         return Squared()
 
+    def flush(self) -> None:  # noqa: B027
+        """Learn any single rows that were waiting for more."""
+
+    def _unproved_model(
+        self,
+        params: Floats,
+        schema: Schema,
+        omissions: Omissions,
+        *,
+        rows: int,
+        steps: int,
+        sums: tuple[Floats, Floats, Floats],
+        description: str,
+        why_no_errors: str,
+    ) -> Model:
+        """Make a model with no bound. `sums` are of weights, squared errors and squared targets."""
+        options, (weight, errors, squares) = self.settings.options, sums
+        mse = ratio(errors, weight)
+        return Model(
+            params=params,
+            status="budget",
+            gap=1.0,  # No loss is negative, and nothing more can be proved without the rows.
+            certified=False,
+            history=last_step(params, float(mse.mean()), steps),
+            method=self.settings.method,
+            description=description,
+            passes=1,
+            loss=self.loss(),
+            alpha=float(options.alpha),
+            l1_ratio=options.l1_ratio,
+            standardize_penalty=options.standardize_penalty is True,
+            fit_intercept=options.fit_intercept,
+            options=options.storable,
+            schema=schema,
+            omissions=omissions,
+            quality=Quality(
+                rows, mse, 1 - np.where(squares > 0, ratio(errors, squares), errors > 0)
+            ),
+            why_no_errors=why_no_errors,
+        )
+
     def restore(self, arrays: Mapping[str, Floats]) -> None:
         """Overwrite the state in place."""
         for name, array in self.arrays.items():
             array[...] = arrays[name]
 
     def snapshot(self) -> dict[str, Floats]:
+        self.flush()
         return {name: array.copy() for name, array in self.arrays.items()}
 
     def __reduce__(self) -> tuple[object, ...]:
+        self.flush()
         # Arrays may come back from a pickle read-only, so they are copied into fresh ones.
         return type(self), (self.settings, self.width, self.n_targets), self.arrays
 
     def __setstate__(self, arrays: Mapping[str, Floats]) -> None:
         self.restore(arrays)
+
+
+def last_step(params: Floats, loss: float, steps: int) -> History:
+    """Only the end is known: the loss on all the rows at an earlier step is beyond reach."""
+    row, nan = params[0] if len(params) == 1 else params, math.nan
+    last = Snapshot(steps, 1.0, loss, row[..., :-1], row[..., -1], nan, nan, nan, 1, 1, nan)
+    return Recorder(params.size).finish(last)

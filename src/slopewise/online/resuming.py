@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from slopewise.data.schema import ArraySchema
-from slopewise.data.source import NARROW_WIDTH
 from slopewise.data.tables.growing import GrowingTable
 from slopewise.data.tables.schema import TableSchema
 from slopewise.errors import InputError
 from slopewise.formulas.losses import Huber
 from slopewise.methods import LOSS_PARAMETERS, METHOD_OPTIONS
+from slopewise.model.curvature import Curvature
 from slopewise.model.model import Model
-from slopewise.model.stream import Stream
-from slopewise.numeric import EPSILON
+from slopewise.model.stream import RENEWABLE, Stream
+from slopewise.numeric import EPSILON, Floats
 from slopewise.online import curve
 from slopewise.online.exact import Exact
 from slopewise.online.reading import Columns
-from slopewise.online.settings import EXACT, EXPERTS, NLMS, START_OPTIONS, Settings
+from slopewise.online.renewable import Renewable, penalty_of
+from slopewise.online.settings import EXACT, EXPERTS, NLMS, SANDWICH_LOST, START_OPTIONS, Settings
 from slopewise.online.state import LEARNERS, State, max_width
 from slopewise.online.stochastic import Stochastic
 from slopewise.problem.roots import plain_root
 
+COLUMN_OPTIONS = ("features", "drop", "terms", "categorical")
 _OBJECTIVE_OPTIONS = ("loss", *LOSS_PARAMETERS, "l1_ratio", "fit_intercept")
 
 
@@ -44,67 +47,85 @@ def resumed_settings(
     follows_errors = stream is not None and "delta" not in stored
     if isinstance(model.loss, Huber) and "loss" in given and not follows_errors:
         given["delta"] = np.squeeze(model.loss.delta).tolist()
+    had_sandwich = has_sandwich(model) or model.why_no_errors == SANDWICH_LOST
     if stored.get("errors", "auto") is None:
         given["errors"] = None
     if forget is None:
         forget = stream.forget if stream else 1.0
     settings = Settings.of(method, forget, given | dict(changes))
-    fixed = [*START_OPTIONS, "features", "drop", "terms", "categorical"]
+    fixed = [*START_OPTIONS, *COLUMN_OPTIONS]
     fixed += ["missing"] if changes.get("missing") != "drop" else []
     if refused := [name for name in fixed if changes.get(name) is not None]:
         raise InputError(f"{refused[0]} cannot be given here, as the model has settled that.")
-    return settings
+    return replace(settings, had_sandwich=had_sandwich and changes.get("errors") != "classical")
 
 
-def why_not_exact(model: Model) -> str | None:
-    """Say what keeps the batch fit of a model's rows and later ones out of reach, if anything."""
-    if model.stream is not None:
-        return None if model.stream.learner == EXACT else "it was learnt by a stochastic method"
-    if (loss := model.options.get("loss", "squared")) != "squared":
-        return f"the {loss} loss would need its rows again"
-    if model.moments is None:
-        return (
-            f"it has {len(model.feature_names):,} features, and a fit keeps the moments of its "
-            f"rows only up to {NARROW_WIDTH}"
+def has_sandwich(model: Model) -> bool:
+    """Tell whether a model's standard errors are robust or clustered."""
+    return model.inference is not None and model.inference.kind != "classical"
+
+
+def _next_learner(model: Model, settings: Settings) -> str:
+    """Choose the best learner that what the model has kept allows."""
+    if settings.method not in ("auto", "exact"):
+        return settings.learner
+    own = model.stream.learner if model.stream else None
+    if settings.learner == EXACT and (own == EXACT or model.moments is not None):
+        return EXACT
+    if settings.method == "exact":
+        raise InputError(
+            "This model cannot be updated exactly, as it does not hold the moments of its rows. "
+            "Use method='auto', or fit all the rows again."
         )
-    return None
+    return RENEWABLE if own == RENEWABLE or model.moments or model.curvature else EXPERTS
 
 
-def resumed_state(model: Model, settings: Settings) -> State:
+def resumed_state(model: Model, settings: Settings, name: str | None = None) -> State:
     """Return the state to go on from: the model's own if the learner is the same."""
-    stream, name = model.stream, settings.learner
-    if stream is not None and stream.learner == EXPERTS and settings.method == "auto":
-        name = EXPERTS
-    elif settings.method in ("auto", "exact"):
-        name, reason = EXACT, why_not_exact(model)
-        if reason is not None or settings.learner != EXACT:
-            raise InputError(
-                f"This model cannot be updated exactly, as {reason or 'the loss has changed'}. "
-                "Name a stochastic method, such as method='sgd' (--method sgd), to go on from its "
-                "coefficients; or fit all the rows again."
-            )
-    same_rule = name in (EXACT, EXPERTS, NLMS) or settings.method == model.method
+    stream, name = model.stream, name or _next_learner(model, settings)
+    same_rule = name in (EXACT, RENEWABLE, EXPERTS, NLMS) or settings.method == model.method
     if stream is not None and stream.learner == name and same_rule:
         try:
             return _restored(model, stream, settings)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The model's stream is damaged: {error}.") from error
-    columns = _columns(model, name)
+    columns, runs = _columns(model, name), stream.curve if stream else curve.NO_RUNS
     keys = model.schema.layout.keys if isinstance(model.schema, TableSchema) else []
     n_targets, width = model.params[:, :-1].shape
     learner = LEARNERS[name](settings, width, n_targets)
     if isinstance(learner, Stochastic):
-        learner.start_at(model.params, model.rows_used)
+        learner.anchor_at(model.params, model.rows_used)
         if isinstance(columns, GrowingTable):
             places = {key: k for k, key in enumerate(keys)}
             sources = np.array([places.get(key, -1) for key in columns.layout.keys])
             learner = learner.rearranged(sources)
-        return State(columns, learner, 1.0, stream.curve if stream else curve.NO_RUNS)
-    assert isinstance(learner, Exact)
-    _take_moments(learner, model)
-    if isinstance(columns, GrowingTable):
-        return State(columns, learner.combined(columns.in_terms_of(keys)), 1.0, curve.NO_RUNS)
-    return State(columns, learner, 0.0, curve.NO_RUNS)
+        return State(columns, learner, 1.0, runs)
+    if isinstance(learner, Renewable):
+        old = _curvature(model)
+        learner.start_at(model.params, model.rows_used, model.quality.mse, old)
+        if isinstance(columns, GrowingTable):
+            learner = learner.combined(columns.in_terms_of(keys), columns.layout.indicators)
+    else:
+        assert isinstance(learner, Exact)
+        _take_moments(learner, model)
+        if isinstance(columns, GrowingTable):
+            learner = learner.combined(columns.in_terms_of(keys))
+    unit = stream.weight_unit if stream else float(isinstance(columns, GrowingTable))
+    return State(columns, learner, unit, runs)
+
+
+def _curvature(model: Model) -> Curvature:
+    """Return a fit's curvature, with the gradient that balances its penalty."""
+    old = model.curvature
+    if old is None:
+        assert model.moments is not None
+        old = Curvature.of_moments(model.moments, model.params, model.quality.mse)
+    coef = model.params[:, :-1]
+    variance = old.variance[: coef.shape[1]]
+    penalty = penalty_of(model.alpha, model.l1_ratio, model.standardize_penalty, variance)
+    l1, measured = penalty.l1[:-1], 0 if old.gradient is None else old.gradient
+    gradient: Floats = np.where(coef, -l1 * np.sign(coef), np.clip(measured, -l1, l1))
+    return old._replace(gradient=gradient - penalty.ridge_gradient(model.params)[:, :-1])
 
 
 def _columns(model: Model, learner: str) -> Columns:
@@ -140,8 +161,9 @@ def _restored(model: Model, stream: Stream, settings: Settings) -> State:
         columns = GrowingTable.from_dict(stream.table, columns.formats, columns.max_width)
         width = columns.layout.width
     learner = LEARNERS[stream.learner](settings, width, n_targets)
-    for name, blank in learner.arrays.items():
-        if stream.arrays[name].shape != blank.shape or not np.isfinite(stream.arrays[name]).all():
+    shapes = dict.fromkeys(stream.arrays, (n_targets, width + 1))  # That of an anchor.
+    for name, shape in (shapes | {k: blank.shape for k, blank in learner.arrays.items()}).items():
+        if stream.arrays[name].shape != shape or not np.isfinite(stream.arrays[name]).all():
             raise ValueError(f"its {name} cannot belong to this model")
     if not 0 <= stream.weight_unit < np.inf:
         raise ValueError("its unit of weight is impossible")

@@ -10,7 +10,7 @@ from typing import Any
 from slopewise.errors import InputError, did_you_mean
 from slopewise.fitting import split_options
 from slopewise.methods import METHOD_OPTIONS, METHODS
-from slopewise.model.stream import EXACT
+from slopewise.model.stream import EXACT, RENEWABLE
 from slopewise.options import Options
 
 EXPERTS, NLMS, TEXTBOOK = "experts", "nlms", "textbook"
@@ -21,9 +21,10 @@ STOCHASTIC_METHODS = tuple(
 STREAM_METHODS = ("auto", "exact", NLMS, *STOCHASTIC_METHODS)
 # These steer a descent over rows that stay put, so they mean nothing to a stream.
 BATCH_OPTIONS = (
-    *("max_epochs", "max_steps", "tol", "validation", "patience", "cv"),
+    *("max_epochs", "max_steps", "tol", "validation", "patience", "cv", "groups"),
     *("sampling", "record", "callback"),
 )
+SANDWICH_LOST = "robust and clustered errors would need the earlier rows again"
 START_OPTIONS = ("coef_init", "intercept_init")
 _NOT_FOR_NLMS = ("loss", "alpha", *(name for name in METHOD_OPTIONS if name != "learning_rate"))
 
@@ -37,12 +38,14 @@ class Settings:
         forget: What each row multiplies the weights of earlier ones by.
         options: The options of the descent. For "nlms" their own method is "sgd".
         table: How to read tables.
+        had_sandwich: Whether it goes on from robust or clustered errors, and so gives none.
     """
 
     method: str
     forget: float
     options: Options
     table: Mapping[str, Any]
+    had_sandwich: bool = False
 
     @classmethod
     def of(cls, method: Any, forget: Any, given: Mapping[str, Any]) -> Settings:
@@ -63,7 +66,7 @@ class Settings:
         """The algorithm that serves these options, unless the data is too wide for it."""
         options = self.options
         if self.method in ("auto", "exact"):
-            return EXACT if options.loss == "squared" else EXPERTS
+            return EXACT if options.loss == "squared" else RENEWABLE
         if self.method == "sgd" and not options.given.keys() & set(METHOD_OPTIONS):
             return EXPERTS
         return NLMS if self.method == NLMS else TEXTBOOK
@@ -73,6 +76,13 @@ class Settings:
         """About how many rows are remembered."""
         return max(1 / (1 - self.forget), 2) if self.forget < 1 else float("inf")
 
+    @property
+    def why_no_errors(self) -> str | None:
+        """Why even an exact stream has no standard errors, if so."""
+        if self.forget < 1:
+            return "old rows are forgotten"
+        return SANDWICH_LOST if self.had_sandwich else None
+
     def _check(self) -> None:
         options, given = self.options, self.options.given
         refusals = [
@@ -81,6 +91,10 @@ class Settings:
             (
                 options.errors in ("robust", "clustered"),
                 "robust or clustered errors, since they need the rows again",
+            ),
+            (
+                options.asks_for_errors and (self.learner != EXACT or self.forget < 1),
+                "errors with a stochastic method or forget, since it is then no least-squares fit",
             ),
             (
                 options.schedule in ("exponential", "cosine"),

@@ -12,10 +12,12 @@ import numpy as np
 from slopewise.data.arrays import weight_unit
 from slopewise.data.block import Block
 from slopewise.data.dataset import Omissions
-from slopewise.data.schema import ArraySchema, Schema
+from slopewise.data.schema import ArraySchema
 from slopewise.data.source import LARGEST_VALUE, MemorySource
 from slopewise.data.tables.growing import GrowingTable
-from slopewise.errors import InputError
+from slopewise.errors import DivergenceError, InputError
+from slopewise.model.assembly import OVERFLOW
+from slopewise.model.curvature import MAX_KEPT_WIDTH
 from slopewise.model.model import Model
 from slopewise.model.stream import Stream
 from slopewise.numeric import Floats
@@ -23,18 +25,23 @@ from slopewise.online import curve
 from slopewise.online.exact import MAX_EXACT_WIDTH, Exact
 from slopewise.online.learner import Learner, Levels, UnusableRow
 from slopewise.online.reading import Columns, Portion, array_portions
+from slopewise.online.renewable import Renewable
 from slopewise.online.settings import EXACT, Settings
 from slopewise.online.steppers import Experts, Filter, Textbook
 from slopewise.online.stochastic import Stochastic
 from slopewise.solvers.start import given_start
 
-LEARNERS: dict[str, type[Learner]] = {one.name: one for one in (Exact, Experts, Filter, Textbook)}
+LEARNERS: dict[str, type[Learner]] = {
+    one.name: one for one in (Exact, Renewable, Experts, Filter, Textbook)
+}
 # Sums of squares must not overflow, so no weight may be this many times the stream's unit.
 MAX_WEIGHT = 1e24
 
 
 class TooWide(InputError):
     """The exact learner cannot take so many features."""
+
+    width = 0
 
 
 def max_width(learner: str) -> int:
@@ -61,7 +68,7 @@ class State:
     @classmethod
     def begin(cls, portion: Portion, block: Block, settings: Settings, name: str) -> State:
         width, n_targets = block.features.shape[1], block.targets.shape[1]
-        _check_width(name, width)
+        _check_width(name, width, MAX_EXACT_WIDTH)
         learner = LEARNERS[name](settings, width, n_targets)
         start = given_start(settings.options, n_targets, width)
         if isinstance(learner, Stochastic) and start is not None:
@@ -81,7 +88,7 @@ class State:
         if columns is old or not (isinstance(old, GrowingTable) and type(columns) is GrowingTable):
             return self
         if columns.layout.keys != old.layout.keys:
-            _check_width(learner.name, columns.layout.width)
+            _check_width(learner.name, columns.layout.width, MAX_KEPT_WIDTH)
             learner = learner.rearranged(old.positions(columns.layout.keys))
         if isinstance(learner, Exact) and (moves := columns.refills(old)):
             learner = learner.refilled(moves)
@@ -133,28 +140,45 @@ class State:
 
     def model(self) -> Model:
         """Return the model of the rows so far, which holds this state."""
-        learner, columns, settings = self.learner, self.columns, self.learner.settings
-        schema: Schema
+        learner, columns = self.learner, self.columns
+        arrays = learner.snapshot()
         if isinstance(columns, GrowingTable):
-            options, table = settings.options, columns.to_dict()
-            # While every category has one level, only its own column can stand for the mean.
-            has_baselines = isinstance(learner, Exact) and not options.is_penalised
-            try:
-                schema, omissions = columns.features(has_baselines, options.fit_intercept)
-            except InputError:
-                schema, omissions = columns.features(False, options.fit_intercept)
-            if (keys := schema.layout.keys) != columns.layout.keys:
-                learner = learner.rearranged(columns.positions(keys))
+            model, table = _table_model(learner, columns), columns.to_dict()
         else:
-            schema, omissions, table = columns, Omissions(0, {}, {}), None
-        arrays = self.learner.snapshot()
-        stream = Stream(learner.name, settings.forget, self.weight_unit, arrays, self.runs, table)
-        return replace(learner.model(schema, omissions), stream=stream, root=None)
+            model, table = learner.model(columns, Omissions(0, {}, {})), None
+        if not np.isfinite(model.params).all():
+            raise DivergenceError(OVERFLOW, model.history)
+        forget = learner.settings.forget
+        stream = Stream(learner.name, forget, self.weight_unit, arrays, self.runs, table)
+        return replace(model, stream=stream, root=None)
 
 
-def _check_width(learner: str, width: int) -> None:
-    if learner == EXACT and width > MAX_EXACT_WIDTH:
-        raise TooWide(
-            f"Exact updates serve up to {MAX_EXACT_WIDTH:,} features, and these rows make it "
-            f"{width:,}. Go on with a stochastic method, such as 'sgd'."
+def _table_model(learner: Learner, table: GrowingTable) -> Model:
+    """Return the model with the features that a fit of the rows would have, where it can."""
+    options = learner.settings.options
+    # While every category has one level, only its own column can stand for the mean.
+    with suppress(InputError):
+        if isinstance(learner, Renewable) and options.fit_intercept and not options.is_penalised:
+            schema, omissions = table.features(True, True)
+            full = learner.params
+            params = full[:, :-1] @ table.in_terms_of(schema.layout.keys).T
+            params[:, -1] += full[:, -1]
+            return learner.model_with(params, schema, omissions)
+    has_baselines = isinstance(learner, Exact) and not options.is_penalised
+    try:
+        schema, omissions = table.features(has_baselines, options.fit_intercept)
+    except InputError:
+        schema, omissions = table.features(False, options.fit_intercept)
+    if (keys := schema.layout.keys) != table.layout.keys:
+        learner = learner.rearranged(table.positions(keys))
+    return learner.model(schema, omissions)
+
+
+def _check_width(learner: str, width: int, limit: int) -> None:
+    if learner == EXACT and width > limit:
+        error = TooWide(
+            f"Exact updates serve up to {limit:,} features, and these rows make it {width:,}. Go "
+            "on with method='auto'."
         )
+        error.width = width
+        raise error

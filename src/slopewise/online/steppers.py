@@ -61,7 +61,7 @@ class Experts(Stochastic):
     def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
         options = self.settings.options
         (l1,), (l2,) = Penalty.elastic_net(float(options.alpha), options.l1_ratio, np.ones(1))
-        coef, columns, panel, totals = (array[target] for array in self.arrays.values())
+        coef, columns, panel, totals = self._of_target(target)
         return partial(
             experts.experts,
             *(coef, columns, panel, totals),
@@ -94,7 +94,7 @@ class Filter(Stochastic):
     def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
         options = self.settings.options
         rate = float(options.learning_rate) if options.has_numeric_rate else _NLMS_RATE
-        params, totals = (array[target] for array in self.arrays.values())
+        params, totals = self._of_target(target)
         forget = min(self.settings.forget, _NLMS_FORGET)
         return partial(nlms, params, totals, chunk, rate, forget, options.fit_intercept)
 
@@ -159,7 +159,7 @@ class Textbook(Stochastic):
             self.width + 1,
             update_rule(self.settings.options),
         )
-        params, state, total, columns, centre, totals = (x[target] for x in self.arrays.values())
+        params, state, total, columns, centre, totals = self._of_target(target)
         units, push, unused = np.ones(size), np.ones(size), np.empty(0)
         units[-1], push[-1] = 0, options.fit_intercept
         l1, l2 = Penalty.elastic_net(float(options.alpha), options.l1_ratio, units)

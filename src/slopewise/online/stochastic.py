@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import ClassVar, Self
 
 import numpy as np
@@ -19,22 +19,31 @@ from slopewise.data.source import BLOCK_CELLS
 from slopewise.errors import DivergenceError, InputError
 from slopewise.fitting import loss_of
 from slopewise.formulas.losses import Huber, Loss, for_target
-from slopewise.history import History, Recorder, Snapshot
 from slopewise.kernels import running
 from slopewise.kernels.running import Chunk
 from slopewise.methods import SMOOTH_LOSSES
 from slopewise.model.model import Model
-from slopewise.model.quality import Quality
-from slopewise.numeric import Floats, Integers, ratio
-from slopewise.online.learner import VALUE_LIMIT, Learner, Levels, Port, UnusableRow
+from slopewise.numeric import Floats, Integers
+from slopewise.online.learner import (
+    HUBER_SPREADS,
+    VALUE_LIMIT,
+    Learner,
+    Levels,
+    Port,
+    UnusableRow,
+    last_step,
+)
 
 MAX_WIDTH = 2**24
-_HUBER_SPREADS = 1.345
+_ANCHOR = "anchor"
 _NO_PREDICTIONS = np.empty(0)
 
 
 class Stochastic(Learner):
     """Learns each target apart. Every array has an axis for the targets first.
+
+    Steps know nothing of the rows behind a fitted model. So a learner that goes on from one keeps
+    it as an anchor, and gives the mean of the two, weighted by their numbers of rows.
 
     Attributes:
         by_feature: The arrays whose second axis is the features, and may end with the intercept.
@@ -46,6 +55,10 @@ class Stochastic(Learner):
     def can_diverge(self) -> bool:
         """Whether a kernel can stop with the state already spoilt."""
         return False
+
+    def _of_target(self, target: int) -> Iterator[Floats]:
+        """Yield one target's part of each array that `_blank` made."""
+        return (array[target] for name, array in self.arrays.items() if name != _ANCHOR)
 
     def _zeros(self, **shapes: tuple[int, ...]) -> dict[str, Floats]:
         if self.width * self.n_targets > MAX_WIDTH:
@@ -83,17 +96,35 @@ class Stochastic(Learner):
         self._set_params(params)
         self.arrays["totals"][:, running.EARLIER_ROWS] = earlier_rows
 
+    def anchor_at(self, params: Floats, earlier_rows: int) -> None:
+        """Go on from the fit of that many rows. A numeric rate asks for its own steps alone."""
+        self.start_at(params, earlier_rows)
+        if not self.settings.options.has_numeric_rate:
+            self.arrays[_ANCHOR] = params.copy()
+
+    def restore(self, arrays: Mapping[str, Floats]) -> None:
+        if _ANCHOR in arrays:
+            self.arrays.setdefault(_ANCHOR, np.zeros((self.n_targets, self.width + 1)))
+        super().restore(arrays)
+
+    def _anchor_share(self, later: Floats | int = 0) -> Floats:
+        """Return the anchor's share of the model, once `later` more rows have been learnt."""
+        totals, memory = self.arrays["totals"][0], self.settings.memory
+        rows = totals[running.ROWS] + later
+        old = min(totals[running.EARLIER_ROWS], memory) * self.settings.forget**rows
+        return old / (old + np.minimum(rows, memory))
+
     def _loss_arguments(self, target: int) -> tuple[Loss, bool, bool]:
         """A target's loss, whether it is smooth, and whether the errors' spread is its unit."""
         options = self.settings.options
-        loss = Huber(_HUBER_SPREADS) if options.finds_delta else loss_of(options, self.n_targets)
+        loss = Huber(HUBER_SPREADS) if options.finds_delta else loss_of(options, self.n_targets)
         return for_target(loss, target), options.loss in SMOOTH_LOSSES, options.finds_delta
 
     def loss(self) -> Loss:
         if not self.settings.options.finds_delta:
             return loss_of(self.settings.options, self.n_targets)
         spreads = self.arrays["totals"][:, [running.SPREAD]]
-        deltas = _HUBER_SPREADS * np.where(spreads > 0, spreads, 1)
+        deltas = HUBER_SPREADS * np.where(spreads > 0, spreads, 1)
         return Huber(deltas.item() if self.n_targets == 1 else deltas)
 
     def port(self, levels: Levels) -> Port:
@@ -109,7 +140,19 @@ class Stochastic(Learner):
                 self.restore(before)
             return count
 
-        calls = step_or_go_back if self.can_diverge else step, self._stepper(0, predict)
+        own_prediction = self._stepper(0, predict)
+
+        def predict_with_anchor() -> int:
+            if count := own_prediction():
+                anchor = self.arrays[_ANCHOR][0]
+                fitted = values[0] @ anchor[:-1] + anchor[-1]
+                prediction[0] += self._anchor_share() * (fitted - prediction[0])
+            return count
+
+        calls = (
+            step_or_go_back if self.can_diverge else step,
+            predict_with_anchor if _ANCHOR in self.arrays else own_prediction,
+        )
         return Port(values[0], target, weight, prediction, *calls)
 
     def learn(self, block: Block, levels: Levels, predictions: Floats | None = None) -> None:
@@ -135,6 +178,11 @@ class Stochastic(Learner):
         for target, chunk in self._chunks(block, predictions):
             if self._stepper(target, chunk)() < len(chunk.targets):
                 raise self._diverged() if _is_usable(chunk) else UnusableRow
+        if predictions is not None and (anchor := self.arrays.get(_ANCHOR)) is not None:
+            counted = np.ones(block.rows) if block.weights is None else block.weights > 0
+            shares = self._anchor_share(-np.cumsum(counted[::-1], dtype=np.float64)[::-1])
+            fitted = block.features.times(anchor[:, :-1], np.zeros(self.width)) + anchor[:, -1:]
+            predictions += shares * (fitted - predictions)
 
     def _chunks(self, block: Block, predictions: Floats | None) -> Iterator[tuple[int, Chunk]]:
         """Yield each target's share of the rows, in whole batches, few enough to allow Ctrl-C."""
@@ -155,7 +203,7 @@ class Stochastic(Learner):
         return DivergenceError(
             f"The descent diverged after {self._steps:,} steps. Use a smaller learning_rate, or "
             "leave it out: a stream needs none.",
-            self._history(self.params, math.inf),
+            last_step(self.params, math.inf, self._steps),
         )
 
     @property
@@ -163,18 +211,10 @@ class Stochastic(Learner):
         totals = self.arrays["totals"][0]
         return int(totals[running.STEPS] or totals[running.ROWS])
 
-    def _history(self, params: Floats, loss: float) -> History:
-        """Only the end is known: the loss on all the rows at an earlier step is beyond reach."""
-        row, nan = params[0] if len(params) == 1 else params, math.nan
-        last = Snapshot(
-            self._steps, 1.0, loss, row[..., :-1], row[..., -1], nan, nan, nan, 1, 1, nan
-        )
-        return Recorder(params.size).finish(last)
-
     def rearranged(self, sources: Integers) -> Self:
         other = copy.copy(self)
         other.width = len(sources)
-        for name in self.by_feature:
+        for name in self.arrays.keys() & {*self.by_feature, _ANCHOR}:
             array = self.arrays[name]
             kept = np.append(sources, np.arange(self.width, array.shape[1]))
             other.arrays[name] = array = array.take(kept, axis=1)
@@ -182,30 +222,18 @@ class Stochastic(Learner):
         return other
 
     def model(self, schema: Schema, omissions: Omissions) -> Model:
-        options, totals, params = self.settings.options, self.arrays["totals"], self.params
-        errors, squares = totals[:, running.ERROR_SQUARES], totals[:, running.TARGET_SQUARES]
-        mse = ratio(errors, totals[:, running.WEIGHT])
-        rows = int(totals[0, running.ROWS] + totals[0, running.EARLIER_ROWS])
-        return Model(
-            params=params,
-            status="budget",
-            gap=1.0,  # No loss is negative, and nothing more can be proved without the rows.
-            certified=False,
-            history=self._history(params, float(mse.mean())),
-            method=self.settings.method,
+        totals, params = self.arrays["totals"], self.params
+        if _ANCHOR in self.arrays:
+            params += self._anchor_share() * (self.arrays[_ANCHOR] - params)
+        weight, errors = totals[:, running.WEIGHT], totals[:, running.ERROR_SQUARES]
+        return self._unproved_model(
+            params,
+            schema,
+            omissions,
+            rows=int(totals[0, running.ROWS] + totals[0, running.EARLIER_ROWS]),
+            steps=self._steps,
+            sums=(weight, errors, totals[:, running.TARGET_SQUARES]),
             description=self.description,
-            passes=1,
-            loss=self.loss(),
-            alpha=float(options.alpha),
-            l1_ratio=options.l1_ratio,
-            standardize_penalty=options.standardize_penalty is True,
-            fit_intercept=options.fit_intercept,
-            options=options.storable,
-            schema=schema,
-            omissions=omissions,
-            quality=Quality(
-                rows, mse, 1 - np.where(squares > 0, ratio(errors, squares), errors > 0)
-            ),
             why_no_errors="one pass of stochastic descent does not reach the optimum",
         )
 

@@ -19,14 +19,17 @@ from slopewise.data.tables.growing import GrowingTable
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.model.model import Model
 from slopewise.model.storage import load
+from slopewise.model.stream import RENEWABLE
 from slopewise.numeric import Floats
 from slopewise.online import curve
 from slopewise.online.reading import Portion, open_rows, rows_in
-from slopewise.online.resuming import resumed_settings, resumed_state
+from slopewise.online.resuming import has_sandwich, resumed_settings, resumed_state
 from slopewise.online.settings import EXPERTS, Settings
 from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
 from slopewise.online.state import State, TooWide, max_width
 
+# A renewable step costs work for every feature, so a wider new stream descends stochastically.
+_MAX_RENEWABLE_WIDTH = 2**16
 _DECLINE = SingleRows()
 # Quick predictions work in the learner's buffers. A thread that finds them busy asks the model.
 _BUFFERS = threading.Lock()
@@ -36,8 +39,8 @@ class Online:
     """A linear model that learns from rows as they arrive, in memory that does not grow.
 
     With the default method and up to 1,024 features, the model is always the batch fit of all the
-    rows so far, whatever their order and chunking. Wider data and the other losses get one pass of
-    stochastic descent that needs no scaling and no rate.
+    rows so far, whatever their order and chunking. With wider data and the other losses, each
+    chunk is fitted against the curvature of the earlier rows, which comes close to that fit.
 
     Args:
         method: "auto", "nlms", or a stochastic method such as "sgd" or "adam".
@@ -69,20 +72,17 @@ class Online:
     ) -> Self:
         """Go on from a model, or from its file, with its own loss and penalty.
 
-        A model that a stream made goes on exactly where it stopped. So does one that `fit` made
-        with the squared loss and up to 512 features. Any other needs a stochastic `method`.
-
-        Raises:
-            InputError: The model cannot go on exactly, and no stochastic method was named.
+        A model that a stream made goes on exactly where it stopped. One that `fit` made goes on
+        exactly if its loss is squared and it holds its moments, and otherwise from its curvature.
         """
         model = model if isinstance(model, Model) else load(model)
         online = cls()
         online._settings = resumed_settings(model, method, forget, options)
         online._begun = resumed_state(model, online._settings)
-        if model.inference and model.inference.kind != "classical":
+        if has_sandwich(model) and online._settings.had_sandwich:
             warn(
-                f"The model's {model.inference.kind} standard errors would need its rows again, so "
-                "an update has classical ones at most. To keep them, fit all the rows together.",
+                "The model's clustered or robust standard errors would need its rows again, so an "
+                "update has none. To keep them, fit all the rows together.",
                 DataWarning,
             )
         return online
@@ -198,12 +198,15 @@ class Online:
                     else:
                         after = self._take(state, list(read(max_width(name))), name, parts)
                     break
-                except TooWide:
-                    if state is not None or settings.method != "auto":
+                except TooWide as error:
+                    if settings.method != "auto":
                         raise
-                    name = EXPERTS
+                    if state is None:
+                        name = RENEWABLE if error.width <= _MAX_RENEWABLE_WIDTH else EXPERTS
+                        continue
+                    name, state = RENEWABLE, resumed_state(self.model, settings, RENEWABLE)
         if after is not None:
-            is_same = state is not None and after.learner is state.learner
+            is_same = self._begun is not None and after.learner is self._begun.learner
             if not (is_same and isinstance(self._single_rows, ArrayRows)):
                 self._single_rows = None
             self._begun, self._model = after, None

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from slopewise.data.dataset import Omissions
 from slopewise.data.tables.columns import CATEGORY, EMPTY, IDENTIFIER, Part
@@ -22,7 +23,7 @@ from slopewise.data.tables.survey import Survey
 from slopewise.data.tables.table import open_table
 from slopewise.data.tables.terms import IS_MISSING, Factor, Term, plain
 from slopewise.errors import InputError
-from slopewise.numeric import Floats, Integers
+from slopewise.numeric import Integers
 
 # Mostly distinct text could still prove to be a category, but past this it is given up for good.
 MAX_DOUBTFUL_LEVELS = 5_000
@@ -221,14 +222,14 @@ class GrowingTable:
         )
         return replace(self, survey=survey)
 
-    def in_terms_of(self, keys: Sequence[Key]) -> Floats:
+    def in_terms_of(self, keys: Sequence[Key]) -> sparse.csr_array:
         """Write each feature as a sum of a fit's features, which lack baselines, and a constant.
 
         Returns a column for each feature, and a row for each of `keys` and then the constant.
         """
         known = {_cell(key): k for k, key in enumerate(keys)}
         known[frozenset()] = len(keys)
-        sums = dict(zip(known, np.eye(len(known)), strict=True))
+        sums = {cell: Counter({k: 1}) for cell, k in known.items()}
         cells = list(map(_cell, self.layout.keys))
         categories = {Factor(name) for name, kind in self.survey.kinds.items() if kind == CATEGORY}
         # The levels of a category add up to the rest of their term.
@@ -242,10 +243,15 @@ class GrowingTable:
             for (rest, _), members in equations.items():
                 unknown = [cell for cell in members if cell not in sums]
                 if len(unknown) == 1 and rest in sums:
-                    sums[unknown[0]] = sums[rest] - sum(sums.get(cell, 0) for cell in members)
+                    left = sums[rest].copy()
+                    for cell in members:
+                        left.subtract(sums.get(cell))
+                    sums[unknown[0]] = left
             if len(sums) == count:
                 raise InputError("the model lacks the columns of some baseline levels")
-        return np.array([sums[cell] for cell in cells]).T
+        entries = [(k, j, x) for j, cell in enumerate(cells) for k, x in sums[cell].items()]
+        rows, columns, values = np.array(entries).T
+        return sparse.csr_array((values, (rows, columns)), (len(keys) + 1, len(cells)), float)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the survey as JSON values. The model's schema and omissions hold the rest."""

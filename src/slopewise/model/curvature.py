@@ -1,0 +1,77 @@
+"""What a fit keeps of its rows so that an update can weigh new rows against them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import spread_rows
+from slopewise.data.moments import Moments
+from slopewise.numeric import Floats
+from slopewise.problem.objective import Evaluation, Problem
+
+# The widest Gram matrix that a model keeps. Its triangle takes 22 MB of a file.
+MAX_KEPT_WIDTH = 2048
+# The median size of normal noise, in standard deviations.
+NORMAL_MEDIAN = 0.6745
+# This many rows give a median to within about 7%.
+_SAMPLE_ROWS = 255
+
+
+class Curvature(NamedTuple):
+    """A quadratic that stands for the loss of a fit's rows near its optimum.
+
+    Attributes:
+        weight: The total weight of the rows.
+        mean: The mean of each feature, and then of each target.
+        variance: The variance of each.
+        covariance: That of the features, if the fit had it.
+        spread: The median size of each target's residuals.
+        gradient: With an L1 penalty, the gradient of each target's mean loss. Otherwise the
+            optimum implies it.
+    """
+
+    weight: float
+    mean: Floats
+    variance: Floats
+    covariance: Floats | None
+    spread: Floats
+    gradient: Floats | None = None
+
+    @classmethod
+    def of_fit(cls, problem: Problem, point: Evaluation) -> Curvature:
+        """Gather what the fit already knows. It makes no pass."""
+        known, width = problem.source.marginals(), problem.source.width
+        has_gram = isinstance(known, Moments) and width <= MAX_KEPT_WIDTH
+        return cls(
+            known.weight,
+            known.mean,
+            np.maximum(known.squares, 0) / known.weight,
+            known.products[:width, :width] / known.weight if has_gram else None,
+            _spread(problem, point),
+            point.data_gradient[:, :-1].copy() if problem.has_l1 else None,
+        )
+
+    @classmethod
+    def of_moments(cls, moments: Moments, params: Floats, mse: Floats) -> Curvature:
+        """Describe a least-squares fit by its moments."""
+        products, width = moments.products / moments.weight, moments.width
+        covariance = products[:width, :width]
+        gradient = 2 * (params[:, :-1] @ covariance - products[width:, :width])
+        variance, spread = np.maximum(products.diagonal(), 0), NORMAL_MEDIAN * np.sqrt(mse)
+        return cls(moments.weight, moments.mean, variance, covariance, spread, gradient)
+
+
+def _spread(problem: Problem, point: Evaluation) -> Floats:
+    """Measure a sample of the residuals where the rows are at hand, or else go by the loss."""
+    source = problem.source
+    if problem.is_squared:
+        return NORMAL_MEDIAN * np.sqrt(point.data_loss)
+    if not source.is_compilable or (whole := source.in_memory()) is None:
+        sizes = np.sqrt(problem.target_variance)[:, None] * np.geomspace(1, 1e-12, 100)
+        losses = (problem.loss.value(sizes) + problem.loss.value(-sizes)) / 2
+        return np.where(losses <= point.data_loss[:, None], sizes, sizes[:, -1:]).max(axis=1)
+    sample = whole.take(spread_rows(whole.rows, whole.weights, _SAMPLE_ROWS))
+    residuals = sample.features.residuals(point.params, np.zeros(source.width), sample.targets)
+    return np.sort(np.abs(residuals))[:, _SAMPLE_ROWS // 2]
