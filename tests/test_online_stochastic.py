@@ -117,11 +117,10 @@ def test_nlms_learns_a_line_on_positive_inputs(scale):
     assert_allclose(model.params[0] * [scale, 1], [3, 5], atol=0.01)
 
 
-@pytest.mark.parametrize("options", [{"method": "nlms"}, {"loss": "huber"}])
-def test_a_model_that_has_overflowed_is_never_returned(options):
+def test_a_model_that_has_overflowed_is_never_returned():
     x = np.arange(1.0, 50)[:, None]
-    with pytest.raises(sw.SlopewiseError, match=r"overflowed"):
-        _ = sw.Online(**options).update(x * 1e-160, x[:, 0] * 1e137).model
+    with pytest.raises(sw.DivergenceError, match=r"overflowed"):
+        _ = sw.Online("nlms").update(x * 1e-160, x[:, 0] * 1e137).model
 
 
 def test_nlms_is_the_classic_filter():

@@ -159,12 +159,13 @@ def experts(
     has_intercept: bool,
     l1: float,
     l2: float,
-    standardize_penalty: bool,
+    standardised: Floats,
 ) -> int:
     """Learn the rows. `coef` has a row for each feature and a column for each expert.
 
     `scales_loss` counts the loss's parameter in spreads of the error. Steps stop shortening after
-    `memory` rows. The penalty is `2 * l1 * |w| + l2 * w**2`.
+    `memory` rows. The penalty is `2 * l1 * |w| + l2 * w**2`, on standardised coefficients for the
+    features that `standardised` marks. That may be empty.
     """
     rows = chunk.rows
     for i in range(len(chunk.targets)):
@@ -218,7 +219,8 @@ def experts(
         for position in range(start, stop if l1 + l2 else start):
             j, x = entry(rows, i, position)
             if x:
-                variance = columns[j, SQUARES] / count if standardize_penalty else 1.0
+                is_scaled = len(standardised) > 0 and standardised[j] > 0
+                variance = columns[j, SQUARES] / count if is_scaled else 1.0
                 own_l1, own_l2 = l1 * math.sqrt(variance), l2 * variance
                 _penalise(coef[j], columns[j], panel, totals, own_l1, own_l2)
 

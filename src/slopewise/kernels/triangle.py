@@ -15,6 +15,8 @@ from slopewise.numeric import EPSILON, Floats, Integers
 
 _SHIFT, _OFFSET, _SQUARES = 0, 1, 2
 _ROWS, _WEIGHT = 0, 1
+# What stands for the category of a feature that has none.
+NUMBER, BOOLEAN = -1, -2
 # What is left of a column, once earlier ones are taken out, is rounding below this share of it.
 # The rounding of values far from zero can raise that share, up to the second.
 _NOISE, _MOST_NOISE = 1e-12, 1e-9
@@ -202,7 +204,8 @@ def _predict(
             return
     for j in range(width):
         squares, shift = columns[_SQUARES, j], columns[_SHIFT, j]
-        ridge = raw_ridge * weight + standardised_ridge * (squares if squares else weight)
+        has_units = categories[j] == NUMBER and (squares > 0 or about_zero * shift != 0)
+        ridge = raw_ridge * weight + standardised_ridge * (squares if has_units else weight)
         for k in range(j, len(row)):
             row[k] = 0
         row[j] = math.sqrt(ridge if ridge else _TIE_BREAK * (squares + about_zero * shift * shift))
@@ -229,8 +232,8 @@ def learn(
 ) -> int:
     """Take in rows of features and targets, first predicting each if `predictions` has room.
 
-    `categories` numbers the category whose level each feature marks, or is -1. Returns how many
-    rows came before the first with a value that is not below `limit`, where it stops.
+    `categories` numbers the category whose level each feature marks, or is `NUMBER` or `BOOLEAN`.
+    It stops at the first row with a value that is not below `limit`, and returns how many it took.
     """
     row, floors, zeros, width = work[0], work[1], work[2], len(categories)
     for i in range(len(values)):

@@ -57,7 +57,9 @@ class Exact(Learner):
 
     def _manner(self, levels: Levels) -> tuple[Integers, float, bool, float, float, float]:
         """The last arguments of the kernel that learns rows."""
-        options, categories = self.settings.options, np.full(self.width, -1)
+        options, categories = self.settings.options, np.full(self.width, triangle.NUMBER)
+        if levels.binary is not None:
+            categories[levels.binary] = triangle.BOOLEAN
         for category, span in enumerate(levels.indicators):
             categories[span.start : span.stop] = category
         alpha, is_standardised = float(options.alpha), options.standardize_penalty is True
@@ -77,10 +79,10 @@ class Exact(Learner):
         before = self.snapshot()
         try:
             if predictions is not None and levels.settled is not None:
-                self._run_settled(block, levels.indicators, levels.settled, predictions)
+                self._run_settled(block, levels, levels.settled, predictions)
                 predictions = None
             if predictions is not None and self.settings.options.has_l1:
-                self._run_by_solving(block, predictions)
+                self._run_by_solving(block, levels, predictions)
             elif predictions is None and block.rows >= max(_GRAM_ROWS, 2 * self.width):
                 self._take_by_gram(block)
             else:
@@ -126,23 +128,24 @@ class Exact(Learner):
                     self.merge(measured_root(source, moments), replace(moments, rows=rows))
 
     def _run_settled(
-        self, block: Block, indicators: Sequence[range], settled: Integers, predictions: Floats
+        self, block: Block, levels: Levels, settled: Integers, predictions: Floats
     ) -> None:
         """Predict without the features that the model leaves out, on a copy."""
-        spans = (np.searchsorted(settled, [span.start, span.stop]) for span in indicators)
-        fewer = Levels(tuple(range(*span) for span in spans))
+        spans = (np.searchsorted(settled, [span.start, span.stop]) for span in levels.indicators)
+        binary = None if levels.binary is None else levels.binary[settled]
+        fewer = Levels(tuple(range(*span) for span in spans), binary=binary)
         learner, step = self.rearranged(settled), max(BLOCK_CELLS // self.width, 1)
         for start in range(0, block.rows, step):
             part = block.take(slice(start, start + step))
             part = part._replace(features=ArrayMatrix(part.features.to_array()[:, settled]))
             learner.learn(part, fewer, predictions[:, start : start + step])
 
-    def _run_by_solving(self, block: Block, predictions: Floats) -> None:
+    def _run_by_solving(self, block: Block, levels: Levels, predictions: Floats) -> None:
         """No rotation can follow a lasso, so solve it again before each row."""
         schema, predictions[:] = ArraySchema(self.width, self.n_targets), 0
         for row in range(block.rows):
             one = block.take(slice(row, row + 1))
-            params = self.model(schema, Omissions(0, {}, {})).params if self.rows else None
+            params = self._fit(schema, Omissions(0, {}, {}), levels).params if self.rows else None
             self._take_by_rotations(one, Levels(), None)
             if params is not None:
                 predictions[:, row] = params[:, :-1] @ one.features.to_array()[0] + params[:, -1]
@@ -197,6 +200,9 @@ class Exact(Learner):
         return other
 
     def model(self, schema: Schema, omissions: Omissions) -> Model:
+        return self._fit(schema, omissions, Levels())
+
+    def _fit(self, schema: Schema, omissions: Omissions, levels: Levels) -> Model:
         began, settings, totals = time.perf_counter(), self.settings, self.arrays["totals"]
         root, (shift, offset, _) = self.arrays["root"], self.arrays["columns"].copy()
         weight = float(totals[_WEIGHT])
@@ -207,6 +213,7 @@ class Exact(Learner):
         rounding = EPSILON * (64 + math.sqrt(rotations)) + float(totals[_INHERITED_ROUNDING])
         given = {key: x for key, x in settings.options.given.items() if key not in START_OPTIONS}
         source = RootSource(root, moments, rounding)
+        source.binary = levels.binary
         options = Options(given | ({"errors": None} if settings.why_no_errors else {}))
         with threads.limit(options.n_threads):
             model = fit_dataset(Dataset(source, schema, omissions), options, began)

@@ -17,7 +17,7 @@ from slopewise.formulas.losses import Loss, Squared
 from slopewise.history import History, Recorder, Snapshot
 from slopewise.model.model import Model
 from slopewise.model.quality import Quality
-from slopewise.numeric import Floats, Integers, ratio
+from slopewise.numeric import Floats, Integers, Numbers, ratio
 from slopewise.online.settings import Settings
 
 VALUE_LIMIT = LARGEST_VALUE / 4
@@ -52,10 +52,12 @@ class Levels(NamedTuple):
     Attributes:
         indicators: For each category, the range of features that mark its levels.
         settled: The features that the model uses for now, unless it uses all.
+        binary: Marks the indicators and Booleans, which a penalty does not standardise.
     """
 
     indicators: tuple[range, ...] = ()
     settled: Integers | None = None
+    binary: Numbers | None = None
 
 
 class Learner(ABC):

@@ -17,6 +17,7 @@ from slopewise import threads
 from slopewise.data.block import Block
 from slopewise.data.dataset import Omissions
 from slopewise.data.matrix import ArrayMatrix
+from slopewise.data.moments import Marginals, Moments
 from slopewise.data.schema import Schema
 from slopewise.data.source import BLOCK_CELLS, MemorySource, first_bad_value
 from slopewise.errors import InputError
@@ -27,7 +28,7 @@ from slopewise.model.assembly import OVERFLOW
 from slopewise.model.curvature import NORMAL_MEDIAN, Curvature
 from slopewise.model.model import Model
 from slopewise.model.stream import RENEWABLE
-from slopewise.numeric import Floats, Integers
+from slopewise.numeric import Floats, Integers, Numbers
 from slopewise.online.chunk_problem import ChunkProblem, Gram, Iterate
 from slopewise.online.exact import MAX_EXACT_WIDTH
 from slopewise.online.learner import HUBER_SPREADS, VALUE_LIMIT, Learner, Levels, Port, UnusableRow
@@ -50,6 +51,7 @@ class Renewable(Learner):
     def _blank(self) -> dict[str, Floats]:
         width, n_targets = self.width, self.n_targets
         self._waiting: list[Floats] = []
+        self._waiting_levels = Levels()
         shapes = {
             "params": (n_targets, width + 1),
             "gradient": (n_targets, width),
@@ -112,7 +114,7 @@ class Renewable(Learner):
         def learn() -> int:
             if not is_usable():
                 return 0
-            self._wait([row.copy()])
+            self._wait([row.copy()], levels)
             return 1
 
         def predict() -> int:
@@ -127,25 +129,26 @@ class Renewable(Learner):
     def _most_waiting(self) -> int:
         return min(self._batch_size, _MAX_WAITING, BLOCK_CELLS // self.width)
 
-    def _wait(self, rows: Iterable[Floats]) -> None:
+    def _wait(self, rows: Iterable[Floats], levels: Levels) -> None:
         """Set rows of features, targets and a weight aside, until there are enough for a fit."""
         self._waiting.extend(rows)
+        self._waiting_levels = levels
         if len(self._waiting) >= self._most_waiting:
             self.flush()
 
     def flush(self) -> None:
         if self._waiting:
             rows, self._waiting, width = np.array(self._waiting), [], self.width
-            self._take(Block(ArrayMatrix(rows[:, :width]), rows[:, width:-1], rows[:, -1]))
+            block = Block(ArrayMatrix(rows[:, :width]), rows[:, width:-1], rows[:, -1])
+            self._take(block, self._waiting_levels)
 
     def learn(self, block: Block, levels: Levels, predictions: Floats | None = None) -> None:
         if MemorySource(block).sum(first_bad_value):
             raise UnusableRow
         if predictions is None and block.rows < self._most_waiting and not block.features.is_sparse:
             weights = block.weigh(np.ones(block.rows))
-            self._wait(
-                np.column_stack([block.features.to_array(), block.targets, weights])[weights > 0]
-            )
+            values = np.column_stack([block.features.to_array(), block.targets, weights])
+            self._wait(values[weights > 0], levels)
             return
         before, start, params = self.snapshot(), 0, self.arrays["params"]
         try:
@@ -159,13 +162,13 @@ class Renewable(Learner):
                     start += part.rows - part.weighted_rows
                     part = part.take(np.flatnonzero(part.weights))  # type: ignore[arg-type]
                 if part.rows:
-                    self._take(part)
+                    self._take(part, levels)
                 start += part.rows
         except BaseException:
             self.restore(before)
             raise
 
-    def _take(self, block: Block) -> None:
+    def _take(self, block: Block, levels: Levels) -> None:
         """Fit rows of positive weight. The state changes only once all is known to be finite."""
         arrays, options, forget = self.arrays, self.settings.options, self.settings.forget
         fading, width = forget**block.rows, self.width
@@ -174,13 +177,14 @@ class Renewable(Learner):
         old = Gram(fading * self._gram.weight, arrays["mean"], fading * arrays["products"])
         with threads.limit(options.n_threads), np.errstate(all="ignore"):
             is_whole = old.products.ndim == 2
-            new = MemorySource(block).sum(
+            new: Moments | Marginals = MemorySource(block).sum(
                 Block.moments if is_whole else Block.marginals, 64 * width
             )
             products = new.products[:width, :width] if is_whole else new.squares[:width]
             total = old + Gram(new.weight, new.mean[:width], products)
-            variance, is_scaled = total.squares / total.weight, options.standardize_penalty is True
-            penalty = penalty_of(float(options.alpha), options.l1_ratio, is_scaled, variance)
+            is_standardised = options.standardize_penalty is True
+            units = penalty_units(total.squares / total.weight, is_standardised, levels.binary)
+            penalty = Penalty.elastic_net(float(options.alpha), options.l1_ratio, units)
             problem = ChunkProblem(
                 block.features, block.weights, old, total, penalty, options.fit_intercept
             )
@@ -225,7 +229,7 @@ class Renewable(Learner):
             if not count:
                 at = at._replace(slopes=loss.slope(at.residuals))
             at = problem.solve(params, gradient, loss, curvature, at)
-            moved = max(at.step @ old.hessian_product(at.step, problem.centre), 0)
+            moved = max(float(at.step @ old.hessian_product(at.step, problem.centre)), 0)
             if not is_determined:
                 break
             widened = math.hypot(old_spread, NORMAL_MEDIAN * (moved / (old.weight or 1)) ** 0.5)
@@ -289,10 +293,10 @@ class Renewable(Learner):
         )
 
 
-def penalty_of(alpha: float, l1_ratio: float, is_standardised: bool, variance: Floats) -> Penalty:
-    """Return the penalty on features of this variance, and an intercept."""
-    units = np.sqrt(np.where((variance > 0) & is_standardised, variance, 1))
-    return Penalty.elastic_net(alpha, l1_ratio, np.append(units, 0))
+def penalty_units(variance: Floats, is_standardised: bool, binary: Numbers | None) -> Floats:
+    """Return what a penalty multiplies each coefficient by, and then 0 for the intercept."""
+    is_scaled = is_standardised and (binary is None or ~binary)
+    return np.append(np.sqrt(np.where(is_scaled, np.maximum(variance, 0), 1)), 0)
 
 
 def _delta(spread: Floats | float) -> Floats:

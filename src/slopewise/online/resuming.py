@@ -13,15 +13,17 @@ from slopewise.data.tables.growing import GrowingTable
 from slopewise.data.tables.schema import TableSchema
 from slopewise.errors import InputError
 from slopewise.formulas.losses import Huber
+from slopewise.formulas.penalties import Penalty
 from slopewise.methods import LOSS_PARAMETERS, METHOD_OPTIONS
 from slopewise.model.curvature import Curvature
 from slopewise.model.model import Model
 from slopewise.model.stream import RENEWABLE, Stream
-from slopewise.numeric import EPSILON, Floats
+from slopewise.numeric import EPSILON, Floats, ratio
 from slopewise.online import curve
 from slopewise.online.exact import Exact
+from slopewise.online.learner import VALUE_LIMIT
 from slopewise.online.reading import Columns
-from slopewise.online.renewable import Renewable, penalty_of
+from slopewise.online.renewable import Renewable, penalty_units
 from slopewise.online.settings import EXACT, EXPERTS, NLMS, SANDWICH_LOST, START_OPTIONS, Settings
 from slopewise.online.state import LEARNERS, State, max_width
 from slopewise.online.stochastic import Stochastic
@@ -94,7 +96,7 @@ def resumed_state(model: Model, settings: Settings, name: str | None = None) -> 
     n_targets, width = model.params[:, :-1].shape
     learner = LEARNERS[name](settings, width, n_targets)
     if isinstance(learner, Stochastic):
-        learner.anchor_at(model.params, model.rows_used)
+        learner.anchor_at(model.params, model.rows_used, _variance(model))
         if isinstance(columns, GrowingTable):
             places = {key: k for k, key in enumerate(keys)}
             sources = np.array([places.get(key, -1) for key in columns.layout.keys])
@@ -114,6 +116,15 @@ def resumed_state(model: Model, settings: Settings, name: str | None = None) -> 
     return State(columns, learner, unit, runs)
 
 
+def _variance(model: Model) -> Floats:
+    """Return each feature's variance, or else that at which its effect would equal the noise."""
+    coef = model.params[:, :-1]
+    if model.moments or model.curvature:
+        return _curvature(model).variance[: coef.shape[1]]
+    with np.errstate(over="ignore"):
+        return np.minimum(ratio(model.quality.mse[:, None], coef * coef), VALUE_LIMIT**2)
+
+
 def _curvature(model: Model) -> Curvature:
     """Return a fit's curvature, with the gradient that balances its penalty."""
     old = model.curvature
@@ -122,7 +133,8 @@ def _curvature(model: Model) -> Curvature:
         old = Curvature.of_moments(model.moments, model.params, model.quality.mse)
     coef = model.params[:, :-1]
     variance = old.variance[: coef.shape[1]]
-    penalty = penalty_of(model.alpha, model.l1_ratio, model.standardize_penalty, variance)
+    units = penalty_units(variance, model.standardize_penalty, model.schema.binary)
+    penalty = Penalty.elastic_net(model.alpha, model.l1_ratio, units)
     l1, measured = penalty.l1[:-1], 0 if old.gradient is None else old.gradient
     gradient: Floats = np.where(coef, -l1 * np.sign(coef), np.clip(measured, -l1, l1))
     return old._replace(gradient=gradient - penalty.ridge_gradient(model.params)[:, :-1])

@@ -80,7 +80,8 @@ class State:
     def levels(self) -> Levels:
         if not isinstance(self.columns, GrowingTable):
             return Levels()
-        return Levels(self.columns.layout.indicators, self.columns.settled_features)
+        layout = self.columns.layout
+        return Levels(layout.indicators, self.columns.settled_features, layout.binary)
 
     def with_columns(self, columns: Columns) -> State:
         """Return the state for a table that has grown. Its learner is new if anything moved."""

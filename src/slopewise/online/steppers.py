@@ -19,6 +19,7 @@ from slopewise.kernels.running import Chunk
 from slopewise.kernels.textbook import textbook
 from slopewise.methods import METHODS
 from slopewise.numeric import Floats
+from slopewise.online.learner import Levels
 from slopewise.online.settings import EXPERTS, NLMS, TEXTBOOK
 from slopewise.online.stochastic import Stochastic
 from slopewise.solvers.classic.walker import update_rule
@@ -58,10 +59,13 @@ class Experts(Stochastic):
         self.arrays["panel"][:, experts.INTERCEPT] = params[:, -1:]
         self.arrays["panel"][:, experts.REGRET, 1:] = _FITTED_LEAD
 
-    def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
         options = self.settings.options
         (l1,), (l2,) = Penalty.elastic_net(float(options.alpha), options.l1_ratio, np.ones(1))
         coef, columns, panel, totals = self._of_target(target)
+        standardised = np.ones(self.width if options.standardize_penalty is True else 0)
+        if len(standardised) and levels.binary is not None:
+            standardised[levels.binary] = 0
         return partial(
             experts.experts,
             *(coef, columns, panel, totals),
@@ -71,7 +75,7 @@ class Experts(Stochastic):
             options.fit_intercept,
             l1 / 2,
             l2,
-            options.standardize_penalty is True,
+            standardised,
         )
 
 
@@ -91,7 +95,7 @@ class Filter(Stochastic):
     def _set_params(self, params: Floats) -> None:
         self.arrays["params"][:] = params
 
-    def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
         options = self.settings.options
         rate = float(options.learning_rate) if options.has_numeric_rate else _NLMS_RATE
         params, totals = self._of_target(target)
@@ -153,7 +157,7 @@ class Textbook(Stochastic):
             factors = 1 / np.sqrt(1 + np.minimum(done, self.settings.memory) / (patience * batch))
         return rate * factors * np.minimum((done + 1) * batch / _WARM_UP, 1) ** 2
 
-    def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
         options, size, rule = (
             self.settings.options,
             self.width + 1,

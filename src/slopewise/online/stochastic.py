@@ -83,7 +83,7 @@ class Stochastic(Learner):
     def _set_params(self, params: Floats) -> None: ...
 
     @abstractmethod
-    def _stepper(self, target: int, chunk: Chunk) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
         """Return the call that learns whatever `chunk` then holds."""
 
     @property
@@ -96,11 +96,14 @@ class Stochastic(Learner):
         self._set_params(params)
         self.arrays["totals"][:, running.EARLIER_ROWS] = earlier_rows
 
-    def anchor_at(self, params: Floats, earlier_rows: int) -> None:
+    def anchor_at(self, params: Floats, earlier_rows: int, variance: Floats) -> None:
         """Go on from the fit of that many rows. A numeric rate asks for its own steps alone."""
         self.start_at(params, earlier_rows)
         if not self.settings.options.has_numeric_rate:
             self.arrays[_ANCHOR] = params.copy()
+        if "columns" in self.arrays:  # A few rows may hardly vary, which would call for long steps.
+            sizes = [running.SQUARES, running.TYPICAL_SQUARE]
+            self.arrays["columns"][..., sizes] = variance[..., None]
 
     def restore(self, arrays: Mapping[str, Floats]) -> None:
         if _ANCHOR in arrays:
@@ -132,7 +135,7 @@ class Stochastic(Learner):
         rows = ArrayMatrix(values).compiled().rows(np.zeros(self.width))[0]
         learn = Chunk(rows, vector(target), vector(weight), _NO_PREDICTIONS, VALUE_LIMIT)
         predict = learn._replace(weights=vector(np.zeros(1)), predictions=prediction)
-        step = self._stepper(0, learn)
+        step = self._stepper(0, learn, levels)
 
         def step_or_go_back() -> int:
             before = self.snapshot()
@@ -140,7 +143,7 @@ class Stochastic(Learner):
                 self.restore(before)
             return count
 
-        own_prediction = self._stepper(0, predict)
+        own_prediction = self._stepper(0, predict, levels)
 
         def predict_with_anchor() -> int:
             if count := own_prediction():
@@ -162,7 +165,7 @@ class Stochastic(Learner):
         if before is None and not all(_is_usable(chunk) for _, chunk in self._chunks(block, None)):
             raise UnusableRow
         try:
-            self._take(block, predictions)
+            self._take(block, levels, predictions)
         except BaseException:
             if before is not None:
                 self.restore(before)
@@ -171,12 +174,12 @@ class Stochastic(Learner):
     def predict(self, block: Block) -> Floats:
         """Return a row of predictions for each target, at a cost that only the rows set."""
         predictions = np.empty((self.n_targets, block.rows))
-        self._take(block.reweighted(np.zeros(block.rows)), predictions)
+        self._take(block.reweighted(np.zeros(block.rows)), Levels(), predictions)
         return predictions
 
-    def _take(self, block: Block, predictions: Floats | None) -> None:
+    def _take(self, block: Block, levels: Levels, predictions: Floats | None) -> None:
         for target, chunk in self._chunks(block, predictions):
-            if self._stepper(target, chunk)() < len(chunk.targets):
+            if self._stepper(target, chunk, levels)() < len(chunk.targets):
                 raise self._diverged() if _is_usable(chunk) else UnusableRow
         if predictions is not None and (anchor := self.arrays.get(_ANCHOR)) is not None:
             counted = np.ones(block.rows) if block.weights is None else block.weights > 0
