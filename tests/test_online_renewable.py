@@ -10,7 +10,7 @@ from scipy import sparse
 
 import slopewise as sw
 from slopewise.online.partial import stream_for
-from slopewise.options.fields import DEFAULTS
+from slopewise.options import DEFAULTS
 
 OBJECTIVES = [
     {"loss": "huber"},

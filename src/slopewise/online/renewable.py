@@ -17,7 +17,6 @@ from slopewise import threads
 from slopewise.data.block import Block
 from slopewise.data.dataset import Omissions
 from slopewise.data.matrix import ArrayMatrix
-from slopewise.data.moments import Marginals, Moments
 from slopewise.data.schema import Schema
 from slopewise.data.source import BLOCK_CELLS, MemorySource, first_bad_value
 from slopewise.errors import InputError
@@ -177,9 +176,8 @@ class Renewable(Learner):
         old = Gram(fading * self._gram.weight, arrays["mean"], fading * arrays["products"])
         with threads.limit(options.n_threads), np.errstate(all="ignore"):
             is_whole = old.products.ndim == 2
-            new: Moments | Marginals = MemorySource(block).sum(
-                Block.moments if is_whole else Block.marginals, 64 * width
-            )
+            source = MemorySource(block)
+            new = source.sum(Block.moments, 64 * width) if is_whole else source.sum(Block.marginals)
             products = new.products[:width, :width] if is_whole else new.squares[:width]
             total = old + Gram(new.weight, new.mean[:width], products)
             is_standardised = options.standardize_penalty is True
