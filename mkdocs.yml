@@ -27,6 +27,7 @@ nav:
       - Losses: losses.md
       - Penalties: penalties.md
       - Streams: streams.md
+      - The estimator: estimator.md
       - Equivalents: equivalents.md
   - Data:
       - Tables: tables.md

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from slopewise.data.loading import TABLE_OPTIONS, load
-from slopewise.options import Options
+from slopewise.data.loading import load
+from slopewise.options import split_options
 
 PEOPLE = {
     "sex": ["m", "f", "f", None, "m", "f"],
@@ -14,8 +14,7 @@ PEOPLE = {
 
 
 def read(data, y=None, sample_weight=None, **options):
-    table = {name: options.pop(name) for name in TABLE_OPTIONS if name in options}
-    return load(data, y, sample_weight, table, Options(options))
+    return load(data, y, sample_weight, *split_options(options))
 
 
 def features(dataset):

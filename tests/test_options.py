@@ -20,6 +20,9 @@ def test_every_declared_option_reaches_the_registry_and_the_types():
 @pytest.mark.parametrize(
     ("name", "taken", "refused"),
     [
+        ("fit", OPTIONS, ()),
+        ("path", ["l1_ratio", "target"], ["validation"]),
+        ("Online", ["alpha", "target"], ["tol"]),
         ("compare", OPTIONS, ()),
         ("GDRegressor", OPTIONS, ()),
         ("descend", ["learning_rate", "max_steps"], ["alpha", "tol"]),
@@ -49,3 +52,11 @@ def test_an_option_that_would_do_nothing_is_an_error(options):
 def test_a_penalty_may_be_turned_off_by_name():
     model = sw.fit(X, Y, alpha=0, l1_ratio=1, standardize_penalty=True)
     assert model.coef == pytest.approx(sw.fit(X, Y).coef)
+    assert sw.Online.resume(model).update([7], 14).model.rows_used == 7
+
+
+def test_a_plot_measures_each_run_against_its_own_optimum():
+    figure = sw.plot.loss(sw.compare(X, Y, "cg", alpha=[0, 1]), measure="excess").figure
+    ends = [line.get_ydata()[-1] for line in figure.axes[0].lines]
+    assert len(ends) >= 2
+    assert max(ends) < 1e-6

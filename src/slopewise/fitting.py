@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from slopewise import progress, threads, validation
-from slopewise.data.loading import TABLE_OPTIONS, Dataset, load
+from slopewise.data.loading import Dataset, load
 from slopewise.data.source import Source
-from slopewise.errors import ConvergenceWarning, InputError, did_you_mean, warn
+from slopewise.errors import ConvergenceWarning, InputError, warn
 from slopewise.formulas.losses import NAMED_LOSSES, Loss
 from slopewise.model import estimation
 from slopewise.model.assembly import assemble
 from slopewise.model.model import Model
-from slopewise.options import FIELDS, Options
+from slopewise.options import Options, split_options
+from slopewise.options.signatures import FitOptions, lists_options
 from slopewise.problem.objective import Problem
 from slopewise.solvers.automatic import is_narrow
 from slopewise.solvers.constant_columns import solver_for, with_intercept
@@ -26,7 +26,8 @@ from slopewise.solvers.loop import Observer, run
 from slopewise.solvers.start import starting_point
 
 
-def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Model:
+@lists_options(FitOptions)
+def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[FitOptions]) -> Model:
     """Fit a linear model by gradient descent, with no scaling or tuning needed.
 
     Args:
@@ -57,20 +58,6 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Mod
             model = fit_dataset(dataset, checked, began)
     warn_if_short(model, checked)
     return model
-
-
-def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:
-    """Separate what says how to read a table from what says how to fit it, and check the latter."""
-    table, rest = {}, {}
-    for name, value in options.items():
-        if name in FIELDS:
-            rest[name] = value
-        elif name in TABLE_OPTIONS:
-            table[name] = value
-        else:
-            hint = did_you_mean(name, [*FIELDS, *TABLE_OPTIONS])
-            raise InputError(f"There is no option {name!r}.{hint}")
-    return table, Options(rest)
 
 
 def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from slopewise.cross_validation import CrossValidation, pose_for_path, with_some
 from slopewise.data.arrays import as_numbers
 from slopewise.data.loading import Dataset, load
 from slopewise.errors import ConvergenceWarning, InputError, warn
-from slopewise.fitting import pose, split_options
+from slopewise.fitting import pose
 from slopewise.model.paths import RegularisationPath
 from slopewise.numeric import Floats
-from slopewise.options import Options
+from slopewise.options import Options, split_options
+from slopewise.options.signatures import FitOptions, lists_options
 from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
 from slopewise.solvers.loop import is_converged
 from slopewise.solvers.penalty_path import PathSolver, plan_grid, repays_moments
@@ -24,8 +26,14 @@ from slopewise.solvers.start import starting_point
 _FOR_ONE_FIT = ("validation", "patience", "errors", "cluster", "record", "callback")
 
 
+@lists_options(FitOptions, without=_FOR_ONE_FIT)
 def path(
-    X: Any, y: Any = None, alphas: Any = None, *, sample_weight: Any = None, **options: Any
+    X: Any,
+    y: Any = None,
+    alphas: Any = None,
+    *,
+    sample_weight: Any = None,
+    **options: Unpack[FitOptions],
 ) -> RegularisationPath:
     """Fit at many strengths of penalty, from the strongest down, each starting at the last.
 
@@ -47,7 +55,7 @@ def path(
                [1.92, 0.  ]])
     """
     validates = _check_options(options)
-    table, checked = split_options(options | {"alpha": "cv"})
+    table, checked = split_options({**options, "alpha": "cv"})
     alphas = None if alphas is None else _as_alphas(alphas)
     with threads.limit(checked.n_threads), progress.display(checked.progress):
         dataset = load(X, y, sample_weight, table, checked)
@@ -55,7 +63,7 @@ def path(
             return _follow_dataset(dataset, alphas, checked, validates)
 
 
-def _check_options(options: dict[str, Any]) -> bool:
+def _check_options(options: Mapping[str, Any]) -> bool:
     """Refuse what a path would ignore, and tell whether cross-validation was asked for."""
     for name in _FOR_ONE_FIT:
         if options.get(name) is not None:

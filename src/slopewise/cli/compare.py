@@ -19,7 +19,7 @@ def _each(parse: Callable[[str], Any], text: str) -> list[Any]:
 
 _OPTIONS = [
     option._replace(parse=partial(_each, option.parse), help=f"{option.help} Commas list several.")
-    if option.name in METHOD_OPTIONS and option.kind is str
+    if option.name in ("alpha", *METHOD_OPTIONS) and option.kind is str
     else option
     for option in fit_options(without=("method", "errors", "cluster"))
 ]
@@ -49,7 +49,8 @@ def compare(
     """
     check_output(report, files)
     names = None if methods is None else _each(str, methods)
-    data = files if report is None else read_once(files, options)
+    first = {"alpha": options["alpha"][0]} if "alpha" in options else {}
+    data = files if report is None else read_once(files, options | first)
     comparison = sw.compare(data, methods=names, **options)
     if report is not None:
         sw.report(comparison, data, path=report)

@@ -31,7 +31,7 @@ Report = Annotated[
 def read_once(files: Any, options: Mapping[str, Any]) -> Dataset:
     """Load the data for both the fit and its report. Standard input cannot be read twice."""
     from slopewise.data.loading import load
-    from slopewise.fitting import split_options
+    from slopewise.options import split_options
 
     shared = {name: value for name, value in options.items() if name not in METHOD_OPTIONS}
     table, checked = split_options(shared)

@@ -13,11 +13,11 @@ from slopewise.data.labels import CLUSTER, GROUPS, given_labels
 from slopewise.data.remote import is_dask, is_dask_frame, is_remote
 from slopewise.data.schema import ArraySchema, Schema, own_source, refuse_table_options
 from slopewise.data.source import Source, source_of
-from slopewise.data.tables import TABLE_OPTIONS, is_table, target_names
+from slopewise.data.tables import is_table, target_names
 from slopewise.errors import InputError
 from slopewise.options import Options
 
-__all__ = ["TABLE_OPTIONS", "Dataset", "Omissions", "load", "schema_from_dict"]
+__all__ = ["Dataset", "Omissions", "load", "schema_from_dict"]
 
 
 def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: Options) -> Dataset:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from slopewise.data.tables import TABLE_OPTIONS
 from slopewise.methods import LOSS_PARAMETERS
 from slopewise.model.model import Model
 from slopewise.online.resuming import COLUMN_OPTIONS
 from slopewise.online.settings import BATCH_OPTIONS, START_OPTIONS
 from slopewise.online.stream import Online
+from slopewise.options import TABLE_OPTIONS
 
 
 def stream_for(model: Model | None, options: Mapping[str, Any]) -> Online:

@@ -43,9 +43,9 @@ def resumed_settings(
     kept += METHOD_OPTIONS if stream and method == model.method else ()
     if changes.get("loss", stored.get("loss")) != stored.get("loss"):
         kept = [name for name in kept if name not in ("loss", *LOSS_PARAMETERS)]
-    given = {name: stored[name] for name in kept if name in stored}
+    given = {name: stored[name] for name in kept if name in stored} | {"alpha": model.alpha}
     if model.alpha:
-        given |= {"alpha": model.alpha, "standardize_penalty": model.standardize_penalty or "auto"}
+        given["standardize_penalty"] = model.standardize_penalty or "auto"
     follows_errors = stream is not None and "delta" not in stored
     if isinstance(model.loss, Huber) and "loss" in given and not follows_errors:
         given["delta"] = np.squeeze(model.loss.delta).tolist()

@@ -8,10 +8,9 @@ from numbers import Real
 from typing import Any
 
 from slopewise.errors import InputError, did_you_mean
-from slopewise.fitting import split_options
 from slopewise.methods import METHOD_OPTIONS, METHODS
 from slopewise.model.stream import EXACT, RENEWABLE
-from slopewise.options import Options
+from slopewise.options import Options, split_options
 
 EXPERTS, NLMS, TEXTBOOK = "experts", "nlms", "textbook"
 

@@ -8,13 +8,13 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from slopewise import progress
 from slopewise.data.arrays import is_sparse
-from slopewise.data.files import INPUT_OPTIONS, READING_OPTIONS, KindChanged, is_file_input
+from slopewise.data.files import INPUT_OPTIONS, KindChanged, is_file_input
 from slopewise.data.tables.growing import GrowingTable
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.model.model import Model
@@ -24,9 +24,11 @@ from slopewise.numeric import Floats
 from slopewise.online import curve
 from slopewise.online.reading import Portion, open_rows, rows_in
 from slopewise.online.resuming import has_sandwich, resumed_settings, resumed_state
-from slopewise.online.settings import EXPERTS, Settings
+from slopewise.online.settings import BATCH_OPTIONS, EXPERTS, Settings
 from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
 from slopewise.online.state import State, TooWide, max_width
+from slopewise.options import READING_OPTIONS
+from slopewise.options.signatures import StreamOptions, lists_options
 
 # A renewable step costs work for every feature, so a wider new stream descends stochastically.
 _MAX_RENEWABLE_WIDTH = 2**16
@@ -56,7 +58,10 @@ class Online:
         array([21.])
     """
 
-    def __init__(self, method: str = "auto", forget: float = 1.0, **options: Any) -> None:
+    @lists_options(StreamOptions, without=BATCH_OPTIONS)
+    def __init__(
+        self, method: str = "auto", forget: float = 1.0, **options: Unpack[StreamOptions]
+    ) -> None:
         self._settings = Settings.of(method, forget, options)
         self._begun: State | None = None
         self._model: Model | None = None

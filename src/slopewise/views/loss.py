@@ -117,13 +117,17 @@ def _objective(scene: Scene, run: Run) -> Floats:
 
 
 def _distance(scene: Scene, run: Run, optimum: Floats) -> Floats:
-    distance = np.linalg.norm(scene.trails_of(run) - optimum, axis=(1, 2))
+    trails, optimum = (
+        (run.params(), run.exact.params) if run.exact else (scene.trails_of(run), optimum)
+    )
+    distance = np.linalg.norm(trails - optimum, axis=(1, 2))
     return np.maximum(distance, EPSILON * np.linalg.norm(optimum))
 
 
 def _excess(scene: Scene, run: Run, optimum: Floats) -> Floats:
     """Rounding leaves no meaning below about 1e-16 of the loss, so the curve levels off there."""
-    best, losses = scene.best_loss, _objective(scene, run) if run.is_custom else run.history.loss
+    best = run.exact.history.loss[-1] if run.exact else scene.best_loss
+    losses = _objective(scene, run) if run.is_custom else run.history.loss
     return np.maximum(losses - best, EPSILON * max(best, EPSILON * losses[0]))
 
 

@@ -24,11 +24,13 @@ class Run(NamedTuple):
         name: Its name in a legend.
         history: Its record.
         diverged: Whether it blew up.
+        exact: The solution of its objective, if that is not the subject's.
     """
 
     name: str
     history: History
     diverged: bool = False
+    exact: Model | None = None
 
     @property
     def is_custom(self) -> bool:
@@ -71,8 +73,12 @@ def as_subject(given: Any) -> Subject:
     if isinstance(given, Model):
         return Subject([Run(given.method, given.history)], given)
     if isinstance(given, Comparison):
-        names = [name for name in given.histories if name != EXACT] or [EXACT]
-        runs = [Run(name, given.histories[name], name in given.diverged) for name in names]
+        names = [name for name, exact in given.references.items() if name != exact] or [EXACT]
+        own = {name: given.exact_for(name) for name in names if given.references[name] != EXACT}
+        runs = [
+            Run(name, given.histories[name], name in given.diverged, own.get(name))
+            for name in names
+        ]
         return Subject(runs, given.exact)
     if isinstance(given, History):
         return Subject([Run("descent", given, given.loss[-1] > _RUNAWAY * abs(given.loss[0]))])

@@ -16,12 +16,12 @@ from slopewise.data.files import INPUT_OPTIONS
 from slopewise.data.loading import Dataset, load
 from slopewise.data.source import Source
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
-from slopewise.fitting import fit_dataset, pose, split_options
+from slopewise.fitting import fit_dataset, pose
 from slopewise.formulas.losses import NAMED_LOSSES, Squared, name_of
 from slopewise.methods import LOSS_PARAMETERS
 from slopewise.model.model import Model
 from slopewise.numeric import Floats
-from slopewise.options import Options
+from slopewise.options import Options, split_options
 from slopewise.problem.objective import Problem
 from slopewise.views.runs import Run, as_subject
 from slopewise.views.sample import Sample, stand_in

@@ -11,7 +11,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from slopewise.data.files.reading import INPUT_OPTIONS, READING_FIELDS, READING_OPTIONS
+from slopewise.data.files.reading import INPUT_OPTIONS
 from slopewise.data.forking import require_polars_threads
 from slopewise.errors import InputError
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = [
     "INPUT_OPTIONS",
-    "READING_FIELDS",
-    "READING_OPTIONS",
     "KindChanged",
     "is_file_input",
     "open_files",

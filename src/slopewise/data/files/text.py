@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import IO
@@ -48,7 +47,7 @@ class TextFile(File):
         if origin.format == "workbook":
             self._sheet, note = sheet_as_csv(origin, reading.sheet)
             self.notes |= {"sheet": note} if note else {}
-            reading = replace(reading, separator=",", encoding=None)
+            reading = Reading(**vars(reading) | {"separator": ",", "encoding": None})
         self._reading = reading
         self._layout = layout = find_layout(self._head(), origin.name, reading, known)
         self.separator = layout.separator

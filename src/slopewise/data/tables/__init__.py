@@ -10,20 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.files import READING_OPTIONS, is_file_input
-
-# The arguments of `fit` that say how to read a table, each with its line of help.
-TABLE_OPTIONS: Mapping[str, str] = {
-    "target": "The column to predict, or several.",
-    "features": "The columns to predict from. By default all the others.",
-    "drop": "Columns to leave out.",
-    "terms": "Powers, interactions and logarithms to add, such as age^2, age:sex or log(income).",
-    "categorical": "Columns to treat as categories, even if numeric or mostly distinct.",
-    "weights": "The column of relative weights for the rows.",
-    "missing": "For a missing number: 'drop' the row (the default), fill in the 'mean' and add "
-    "an indicator, or 'error'.",
-    **READING_OPTIONS,
-}
+from slopewise.data.files import is_file_input
 
 
 def library_of(data: object) -> str:

@@ -12,9 +12,10 @@ from slopewise.data.tables.beside import find_labels, find_targets, find_weights
 from slopewise.data.tables.columns import CATEGORY
 from slopewise.data.tables.table import Table, as_list, listed
 from slopewise.data.tables.terms import Term, parse_term, plain
-from slopewise.errors import InputError, did_you_mean
+from slopewise.errors import InputError
+from slopewise.options import OPTIONS
 
-MISSING_CHOICES = ("drop", "mean", "error")
+MISSING_CHOICES = tuple(OPTIONS["missing"].words)
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,6 @@ def make_recipe(
 ) -> Recipe:
     """Check the table options against the table, and put separate columns beside it."""
     missing = "drop" if options.get("missing") is None else options["missing"]
-    if not isinstance(missing, str) or missing not in MISSING_CHOICES:
-        hint = did_you_mean(missing, MISSING_CHOICES)
-        raise InputError(f"missing must be 'drop', 'mean' or 'error', not {missing!r:.60}.{hint}")
     targets = find_targets(table, y, options.get("target"))
     weights = find_weights(table, sample_weight, options.get("weights"))
     labels = find_labels(table, labels or {})

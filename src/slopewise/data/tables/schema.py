@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.files import INPUT_OPTIONS, READING_OPTIONS
+from slopewise.data.files import INPUT_OPTIONS
 from slopewise.data.files.reading import MISSING
 from slopewise.data.remote import is_dask
 from slopewise.data.schema import ArraySchema, Encoded, Schema, refuse_table_options
@@ -44,6 +44,7 @@ from slopewise.data.tables.terms import Level, Term, plain
 from slopewise.data.tables.unnamed import open_array
 from slopewise.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.numeric import Numbers
+from slopewise.options import READING_OPTIONS
 
 _UNSEEN_SHOWN = 5
 

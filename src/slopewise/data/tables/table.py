@@ -11,7 +11,7 @@ from itertools import accumulate, chain
 from typing import Any
 
 from slopewise import progress
-from slopewise.data.files import READING_OPTIONS, is_file_input, open_files
+from slopewise.data.files import is_file_input, open_files
 from slopewise.data.files.reading import name_key
 from slopewise.data.forking import require_polars_threads
 from slopewise.data.tables import is_series, library_of, series_name
@@ -24,6 +24,7 @@ from slopewise.data.tables.frames import (
     polars_column,
 )
 from slopewise.errors import InputError, did_you_mean
+from slopewise.options import READING_OPTIONS
 
 # Files with up to this many cells are held in memory, and larger ones are streamed.
 MEMORY_CELLS = 2**22
