@@ -119,7 +119,7 @@ def test_five_rows_do_not_spoil_a_wide_fit(method):
     X = rng.normal(size=(9000, 768)) * np.arange(1, 769) ** -0.5 + rng.normal(size=(9000, 1)) / 20
     y = X @ rng.normal(size=768) + rng.normal(size=9000)
     model = sw.fit(X[:8000], y[:8000])
-    assert model.curvature.covariance is None
+    assert model.moments is None
     after = sw.Online.resume(model, method).update(X[8000:8005], y[8000:8005]).model
     assert after.score(X[8005:], y[8005:]) > model.score(X[8005:], y[8005:]) - 0.002
 
@@ -165,6 +165,38 @@ def test_fill_values_in_the_target_do_no_harm(loss):
     assert_allclose(online.model.params[0], [3, -2, 5], atol=0.06)
 
 
+@pytest.mark.parametrize(
+    "options", [{"loss": "huber"}, {"loss": "quantile", "quantile": 0.8}], ids=str
+)
+def test_new_levels_may_lie_far_from_the_old_ones(options):
+    rng = np.random.default_rng(0)
+    shop, x = np.r_[rng.integers(3, size=3000), rng.integers(9, size=600)], rng.normal(size=3600)
+    effects = np.array([0, 1, 2, 30, -500, 4e3, -2e4, 1e5, 1e6])
+    y = x + effects[shop] + rng.normal(size=3600)
+    table = pd.DataFrame({"x": x, "shop": pd.Categorical(shop), "y": y})
+    model = sw.Online.resume(sw.fit(table[:3000], target="y", **options)).update(table[3000:]).model
+    assert_allclose(model.params, sw.fit(table, target="y", **options).params, atol=0.15)
+
+
+def test_a_wide_fit_of_correlated_columns_goes_on_to_the_fit_of_all_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 20)) @ rng.normal(size=(20, 768)) + rng.normal(size=(12_000, 768))
+    y = X @ rng.normal(size=768) / 30 + rng.normal(size=12_000)
+    model = through_file(sw.fit(X[:8000], y[:8000], alpha=0.01), tmp_path)
+    model = sw.Online.resume(model).update(X[8000:], y[8000:]).model
+    assert excess(model, sw.fit(X, y, alpha=0.01), X, y) < 0.002
+
+
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_a_start_that_fits_exactly_does_not_hold_the_model_for_ever(loss):
+    X, y = sw.make_data(4000, [3, -2])
+    y[:100] = 0
+    online = sw.Online(loss=loss)
+    for rows in np.split(np.arange(4000), 400):
+        online.update(X[rows], y[rows])
+    assert_allclose(online.model.coef, [3, -2], rtol=0.1)
+
+
 def test_a_robust_stream_follows_a_change_and_scores_rows_before_it_learns_them():
     X, y = sw.make_data(4000, [3, -2], noise=0.1)
     y[2000:] *= -1
@@ -184,6 +216,17 @@ def test_classical_errors_never_stand_in_for_others(errors, tmp_path):
     assert np.isnan(model.stderr).all()
     assert "earlier rows again" in model.summary()
     assert np.isfinite(sw.Online.resume(model, errors="classical").model.stderr).all()
+
+
+def test_a_filled_in_mean_that_moves_under_a_term_stops_only_an_exact_update():
+    table = days(20, np.random.default_rng(0))
+    table.loc[::50, "price"] = np.nan
+    options = {"target": "y", "missing": "mean", "terms": ["price^2"]}
+    model = sw.fit(table[:1000], **options)
+    with pytest.raises(sw.InputError, match="cannot go on exactly"):
+        sw.Online.resume(model, "exact").update(table[1000:])
+    score = sw.Online.resume(model).update(table[1000:]).model.score(table)
+    assert score == pytest.approx(sw.fit(table, **options).score(table), abs=1e-3)
 
 
 def test_an_estimator_s_table_options_reach_its_stream():

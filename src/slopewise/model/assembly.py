@@ -58,7 +58,7 @@ def assemble(dataset: Dataset, problem: Problem, solution: Solution, options: Op
         constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
         moments=moments,
         root=root_if_ill_conditioned(source, preconditioner) if is_narrow else None,
-        curvature=None if moments else Curvature.of_fit(problem, last.point),
+        curvature=None if moments else Curvature.of_fit(problem, last),
         inference=inference,
         why_no_errors=why_no_errors,
         passes=source.passes,

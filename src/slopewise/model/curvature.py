@@ -8,11 +8,12 @@ import numpy as np
 
 from slopewise.data.block import spread_rows
 from slopewise.data.moments import Moments
-from slopewise.numeric import Floats
+from slopewise.numeric import Floats, ratio
 from slopewise.problem.objective import Evaluation, Problem
+from slopewise.solvers.loop import Iterate
 
-# The widest Gram matrix that a model keeps. Its triangle takes 22 MB of a file.
-MAX_KEPT_WIDTH = 2048
+# The widest moments that a model keeps, and the widest curvature. Files take 22 and 6 MB for them.
+MAX_KEPT_WIDTH, MAX_DENSE_WIDTH = 2048, 1024
 # The median size of normal noise, in standard deviations.
 NORMAL_MEDIAN = 0.6745
 # This many rows give a median to within about 7%.
@@ -30,6 +31,8 @@ class Curvature(NamedTuple):
         spread: The median size of each target's residuals.
         gradient: With an L1 penalty, the gradient of each target's mean loss. Otherwise the
             optimum implies it.
+        whitening: If the fit had only a sample's covariance C, a W for which `inverse(W' W)` is C
+            plus the ridge term.
     """
 
     weight: float
@@ -38,12 +41,17 @@ class Curvature(NamedTuple):
     covariance: Floats | None
     spread: Floats
     gradient: Floats | None = None
+    whitening: Floats | None = None
 
     @classmethod
-    def of_fit(cls, problem: Problem, point: Evaluation) -> Curvature:
+    def of_fit(cls, problem: Problem, last: Iterate) -> Curvature:
         """Gather what the fit already knows. It makes no pass."""
         known, width = problem.source.marginals(), problem.source.width
-        has_gram = isinstance(known, Moments) and width <= MAX_KEPT_WIDTH
+        has_gram = isinstance(known, Moments) and width <= MAX_DENSE_WIDTH
+        point, used, whitening = last.point, last.preconditioner, None
+        is_plain = problem.is_squared and problem.fit_intercept and not problem.has_l1
+        if is_plain and width <= MAX_DENSE_WIDTH and used and 0 < used.share < 1:
+            whitening = used.whitening
         return cls(
             known.weight,
             known.mean,
@@ -51,6 +59,7 @@ class Curvature(NamedTuple):
             known.products[:width, :width] / known.weight if has_gram else None,
             _spread(problem, point),
             point.data_gradient[:, :-1].copy() if problem.has_l1 else None,
+            whitening,
         )
 
     @classmethod
@@ -61,6 +70,16 @@ class Curvature(NamedTuple):
         gradient = 2 * (params[:, :-1] @ covariance - products[width:, :width])
         variance, spread = np.maximum(products.diagonal(), 0), NORMAL_MEDIAN * np.sqrt(mse)
         return cls(moments.weight, moments.mean, variance, covariance, spread, gradient)
+
+    def sampled_covariance(self, ridge: Floats) -> Floats:
+        """Recover the covariance from `whitening`, given the ridge term's diagonal."""
+        assert self.whitening is not None
+        sizes = np.sqrt(self.variance[: len(ridge)] + ridge)
+        scaled = self.whitening * sizes
+        inverse = np.linalg.pinv(scaled.T @ scaled, hermitian=True)
+        values, vectors = np.linalg.eigh(inverse - np.diag(ratio(ridge, sizes**2)))
+        root = vectors.T * np.sqrt(np.maximum(values, 0))[:, None] * sizes
+        return root.T @ root * np.outer(*[self.variance[: len(ridge)] > 0] * 2)
 
 
 def _spread(problem: Problem, point: Evaluation) -> Floats:

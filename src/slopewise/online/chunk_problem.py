@@ -5,15 +5,15 @@ k for the loss's mean curvature, it minimises
 
     g'd + k d'Gd / 2 + sum of weight * loss(residual) over the new rows + total weight * penalty
 
-by ADMM. The residuals, and any L1 penalty, are split off with the stiffness k, so that each step
-is a least-squares solve with the Gram matrix of all the rows, and then a proximal step on each row.
+by ADMM. The residuals, and any L1 penalty, are split off, so that each step is a least-squares
+solve with a fixed matrix, and then a proximal step on each row.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ _DAMPING = 1e-11
 # The stiffness of an L1 penalty's copy of the coefficients, as a share of their own curvature.
 _L1_STIFFNESS = 0.1
 _MAX_STEPS, _MAX_L1_STEPS, _MAX_CG_STEPS = 40, 300, 30
+# How much softer the split gets, and how often, while some rows are still on their way.
+_SOFTENING, _MAX_SOFTENINGS = 20, 5
 # A step shorter than about this many standard errors is the last.
 _TOLERANCE = 0.02
 
@@ -58,8 +60,20 @@ class Gram(NamedTuple):
         between = np.outer(apart, apart) if self.products.ndim == 2 else apart * apart
         return Gram(weight, self.mean + share * distance, self.products + other.products + between)
 
+    def hessian(self, centre: Floats) -> Floats:
+        """Return the Gram matrix of `[X - centre, 1]`."""
+        offset = np.append(self.mean - centre, 1)
+        matrix = np.outer(self.weight * offset, offset)
+        matrix[:-1, :-1] += self.products
+        return matrix
+
+    def diagonal(self, centre: Floats) -> Floats:
+        """Return the diagonal of `hessian`."""
+        squares = np.maximum(self.squares, 0) + self.weight * (self.mean - centre) ** 2
+        return np.append(squares, self.weight)
+
     def hessian_product(self, step: Floats, centre: Floats) -> Floats:
-        """Multiply by the Gram matrix of `[X - centre, 1]`."""
+        """Multiply by `hessian`."""
         coef, offset = step[:-1], self.mean - centre
         at_mean = self.weight * (step[-1] + offset @ coef)
         within = self.products @ coef if self.products.ndim == 2 else self.products * coef
@@ -103,67 +117,82 @@ class ChunkProblem:
     def sums(self, values: Floats) -> Floats:
         return self.features.weighted_sums((self.weights * values)[None], self.centre)[0]
 
-    def data_gradient(self, gradient: Floats, curvature: float, at: Iterate) -> Floats:
-        """Return the gradient of all the rows' loss, given that of the old rows at the start."""
-        old = curvature * self.old.hessian_product(at.step, self.centre)
-        return gradient + old - self.sums(at.slopes)
-
     def solve(
         self, params: Floats, gradient: Floats, loss: Loss, curvature: float, at: Iterate
     ) -> Iterate:
         """Descend from `at`, for one target whose parameters were `params`."""
-        total, (step, residuals, slopes, l1_slopes) = self.total, at
-        l1, ridge = (total.weight * np.asarray(x) for x in (self.penalty.l1, 2 * self.penalty.l2))
-        has_l1 = bool(l1.any())
-        squares = total.squares + total.weight * (total.mean - self.centre) ** 2
-        own = curvature * np.append(np.maximum(squares, 0), total.weight * self.fit_intercept)
-        stiffness = _L1_STIFFNESS * own * (l1 > 0)
-        inverse = self._inverse(curvature, own, ridge + stiffness)
-        proximal, sparse = _proximal_slopes(loss, curvature), params + step
-        mean_weight = self.weights.mean()
+        descend, times = partial(self._descend, params, gradient, loss, curvature), 0
+        at, is_travelling = descend(curvature, at)
+        # A step moves a row by at most its slope over the stiffness, and a new level may be far.
+        while is_travelling and times < _MAX_SOFTENINGS:
+            times += 1
+            at, is_travelling = descend(curvature / _SOFTENING**times, at)
+        for fewer in reversed(range(times)):
+            at, _ = descend(curvature / _SOFTENING**fewer, at)
+        return at
+
+    def _descend(
+        self,
+        params: Floats,
+        gradient: Floats,
+        loss: Loss,
+        curvature: float,
+        stiffness: float,
+        at: Iterate,
+    ) -> tuple[Iterate, bool]:
+        """Run ADMM. Tells too whether the steps ran out with some row moving at full speed."""
+        old, total, (step, residuals, slopes, l1_slopes) = self.old, self.total, at
+        l1, ridge = total.weight * self.penalty.l1, 2 * total.weight * self.penalty.l2
+        has_l1, mean_weight = bool(l1.any()), self.weights.mean()
+        own = stiffness * total.diagonal(self.centre)
+        own += (curvature - stiffness) * old.diagonal(self.centre)
+        own[-1] *= self.fit_intercept
+        l1_stiffness = _L1_STIFFNESS * own * (l1 > 0)
+        inverse = self._inverse(curvature, stiffness, own, ridge + l1_stiffness)
+        proximal, sparse = _proximal_slopes(loss, stiffness), params + step
         for count in range(_MAX_L1_STEPS if has_l1 else _MAX_STEPS):
-            pushed = residuals + slopes / curvature
-            slopes, before = proximal(pushed), slopes
-            at = Iterate(step, residuals, 2 * slopes - before, l1_slopes)
-            slope = self.data_gradient(gradient, curvature, at) + ridge * (params + step)
+            slopes, before = proximal(residuals + slopes / stiffness), slopes
+            # The split's pull, written in slopes so that a huge residual cancels exactly.
+            slope = gradient - self.sums(2 * slopes - before) + ridge * (params + step)
+            slope += curvature * old.hessian_product(step, self.centre)
             if has_l1:
-                slope += l1_slopes + stiffness * (params + step - sparse)
+                slope += l1_slopes + l1_stiffness * (params + step - sparse)
             move = -inverse(slope)
-            step, residuals = step + move, residuals - self.predictions(move)
-            change = -move @ slope
+            shifts, change = self.predictions(move), -move @ slope
+            step, residuals = step + move, residuals - shifts
             if has_l1:
-                pushed, last = stiffness * (params + step) + l1_slopes, sparse
-                sparse = np.where(
-                    l1 > 0, ratio(soft_threshold(pushed, l1), stiffness), params + step
-                )
-                l1_slopes = np.clip(pushed, -l1, l1)
+                pushed, last = l1_stiffness * (params + step) + l1_slopes, sparse
+                shrunk = ratio(soft_threshold(pushed, l1), l1_stiffness)
+                sparse, l1_slopes = np.where(l1 > 0, shrunk, params + step), pushed.clip(-l1, l1)
                 change += own @ ((params + step - sparse) ** 2 + (sparse - last) ** 2)
-            if count and change * curvature <= _TOLERANCE**2 * mean_weight * np.mean(slopes**2):
+            if count and change * stiffness <= _TOLERANCE**2 * mean_weight * np.mean(slopes**2):
                 break
         if has_l1:
             residuals = residuals - self.predictions(sparse - params - step)
             step = sparse - params
-        return Iterate(step, residuals, slopes, l1_slopes)
+        is_travelling = (slopes == before) & (4 * stiffness * shifts * slopes > slopes**2)
+        return Iterate(step, residuals, slopes, l1_slopes), bool(is_travelling.any())
 
-    def _inverse(self, curvature: float, own: Floats, extra: Floats) -> Callable[[Floats], Floats]:
-        """Return what solves with the Hessian, whose diagonal is `own + extra`."""
-        unit, total = ratio(np.sign(own), np.sqrt(own + extra)), self.total
-        if total.products.ndim == 2:
-            offset = total.mean - self.centre
-            hessian = np.diag(extra)
-            hessian[:-1, :-1] += curvature * (
-                total.products + total.weight * np.outer(offset, offset)
-            )
-            hessian *= unit
-            hessian *= unit[:, None]
-            np.fill_diagonal(hessian, 1 + _DAMPING)
-            factor = linalg.lu_factor(hessian, overwrite_a=True, check_finite=False)
+    def _inverse(
+        self, curvature: float, stiffness: float, own: Floats, extra: Floats
+    ) -> Callable[[Floats], Floats]:
+        """Return what solves with the matrix of a step, whose diagonal is `own + extra`."""
+        unit, old, centre = ratio(np.sign(own), np.sqrt(own + extra)), self.old, self.centre
+        if old.products.ndim == 2:
+            matrix = stiffness * self.total.hessian(centre)
+            if stiffness < curvature:
+                matrix += (curvature - stiffness) * old.hessian(centre)
+            matrix *= unit
+            matrix *= unit[:, None]
+            np.fill_diagonal(matrix, 1 + _DAMPING)
+            factor = linalg.lu_factor(matrix.T, overwrite_a=True, check_finite=False)
             return lambda slope: unit * linalg.lu_solve(factor, unit * slope, check_finite=False)
 
         def product(scaled: Floats) -> Floats:
             step = unit * scaled
-            data = self.old.hessian_product(step, self.centre) + self.sums(self.predictions(step))
-            return unit * (curvature * data + extra * step) + _DAMPING * scaled
+            result = curvature * old.hessian_product(step, centre) + extra * step
+            result += stiffness * self.sums(self.predictions(step))
+            return unit * result + _DAMPING * scaled
 
         operator = LinearOperator((len(unit),) * 2, product, dtype=np.float64)
         return lambda slope: unit * cg(operator, unit * slope, rtol=0.03, maxiter=_MAX_CG_STEPS)[0]

@@ -7,7 +7,7 @@ from typing import Any
 
 from slopewise.methods import LOSS_PARAMETERS
 from slopewise.model.model import Model
-from slopewise.online.resuming import COLUMN_OPTIONS
+from slopewise.online.resuming import FEATURE_OPTIONS
 from slopewise.online.settings import BATCH_OPTIONS, START_OPTIONS
 from slopewise.online.stream import Online
 from slopewise.options import TABLE_OPTIONS
@@ -24,7 +24,7 @@ def stream_for(model: Model | None, options: Mapping[str, Any]) -> Online:
     if model is None:
         return Online(method, **given)
     # The model holds what these chose.
-    settled = [*START_OPTIONS, *COLUMN_OPTIONS]
+    settled = [*START_OPTIONS, *FEATURE_OPTIONS]
     settled += [name for name in LOSS_PARAMETERS if given[name] is None]
     if given.get("missing") != "drop":
         settled.append("missing")

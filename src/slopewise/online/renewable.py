@@ -7,6 +7,7 @@ follows the size of the residuals, so early rows that fitted closely do not hold
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterable
 from typing import Self
 
@@ -24,26 +25,29 @@ from slopewise.fitting import loss_of
 from slopewise.formulas.losses import Huber, Loss, Squared, for_target
 from slopewise.formulas.penalties import Penalty
 from slopewise.model.assembly import OVERFLOW
-from slopewise.model.curvature import NORMAL_MEDIAN, Curvature
+from slopewise.model.curvature import MAX_DENSE_WIDTH, NORMAL_MEDIAN, Curvature
 from slopewise.model.model import Model
 from slopewise.model.stream import RENEWABLE
 from slopewise.numeric import Floats, Integers, Numbers
 from slopewise.online.chunk_problem import ChunkProblem, Gram, Iterate
-from slopewise.online.exact import MAX_EXACT_WIDTH
 from slopewise.online.learner import HUBER_SPREADS, VALUE_LIMIT, Learner, Levels, Port, UnusableRow
 
 # The places in `totals`, and the rows of `targets`.
 _ROWS, _WEIGHT = range(2)
-_MEAN, _SQUARES, _ERROR_SQUARES, _SPREAD = range(4)
+_MEAN, _SQUARES, _ERROR_SQUARES, _SPREAD, _FAR_WEIGHT = range(5)
 # Rows that come a few at a time are fitted together once they are this share of those remembered.
 _BATCH_SHARE, _MAX_WAITING = 1 / 16, 1024
 # With fewer rows than this for each parameter, residuals understate the noise.
 _ROWS_PER_PARAMETER = 4
 _MAX_ROUNDS = 12
+# A residual of this many medians is four deviations of normal noise.
+_FAR = 6
+# Threads that predict together may all ask for the model, and only one may learn the waiting rows.
+_FLUSHING = threading.Lock()
 
 
 class Renewable(Learner):
-    """Serves any loss and penalty. Beyond `MAX_EXACT_WIDTH` it keeps the Gram matrix's diagonal."""
+    """Serves any loss and penalty. Beyond `MAX_DENSE_WIDTH` it keeps the Gram matrix's diagonal."""
 
     name = RENEWABLE
 
@@ -55,8 +59,8 @@ class Renewable(Learner):
             "params": (n_targets, width + 1),
             "gradient": (n_targets, width),
             "mean": (width,),
-            "products": (width, width) if width <= MAX_EXACT_WIDTH else (width,),
-            "targets": (4, n_targets),
+            "products": (width, width) if width <= MAX_DENSE_WIDTH else (width,),
+            "targets": (5, n_targets),
             "totals": (2,),
         }
         return {name: np.zeros(shape) for name, shape in shapes.items()}
@@ -79,7 +83,7 @@ class Renewable(Learner):
         self._set_products(
             weight * (old.variance[:width] if old.covariance is None else old.covariance)
         )
-        arrays["targets"][:] = (
+        arrays["targets"][:_FAR_WEIGHT] = (
             old.mean[width:],
             weight * old.variance[width:],
             weight * mse,
@@ -133,9 +137,13 @@ class Renewable(Learner):
         self._waiting.extend(rows)
         self._waiting_levels = levels
         if len(self._waiting) >= self._most_waiting:
-            self.flush()
+            self._take_waiting()
 
     def flush(self) -> None:
+        with _FLUSHING:
+            self._take_waiting()
+
+    def _take_waiting(self) -> None:
         if self._waiting:
             rows, self._waiting, width = np.array(self._waiting), [], self.width
             block = Block(ArrayMatrix(rows[:, :width]), rows[:, width:-1], rows[:, -1])
@@ -187,7 +195,7 @@ class Renewable(Learner):
                 block.features, block.weights, old, total, penalty, options.fit_intercept
             )
             fits = [self._fit(problem, k, y, fading) for k, y in enumerate(block.targets.T)]
-            params, gradient, errors, spreads = map(np.array, zip(*fits, strict=True))
+            params, gradient, errors, spreads, far = map(np.array, zip(*fits, strict=True))
             targets = Gram(
                 old.weight, arrays["targets"][_MEAN], fading * arrays["targets"][_SQUARES]
             )
@@ -197,7 +205,7 @@ class Renewable(Learner):
             "gradient": gradient,
             "mean": total.mean,
             "products": total.products,
-            "targets": np.array([targets.mean, targets.products, errors, spreads]),
+            "targets": np.array([targets.mean, targets.products, errors, spreads, far]),
             "totals": np.array([arrays["totals"][_ROWS] + block.rows, total.weight]),
         }
         if not all(np.isfinite(array).all() for array in after.values()):
@@ -206,8 +214,8 @@ class Renewable(Learner):
 
     def _fit(
         self, problem: ChunkProblem, target: int, y: Floats, fading: float
-    ) -> tuple[Floats, Floats, float, float]:
-        """Return a target's parameters, gradient, sum of squared errors and median residual."""
+    ) -> tuple[Floats, Floats, float, float, float]:
+        """Return a target's parameters and gradient, and its last three entries in `targets`."""
         arrays, options, old = self.arrays, self.settings.options, problem.old
         params, old_spread = arrays["params"][target].copy(), arrays["targets"][_SPREAD, target]
         gradient = np.append(fading * arrays["gradient"][target], 0)
@@ -217,7 +225,10 @@ class Renewable(Learner):
         l1 = problem.total.weight * problem.penalty.l1
         l1_slopes = np.where(params, l1 * np.sign(params), np.clip(-gradient, -l1, l1))
         at = Iterate(0 * params, y - problem.predictions(params), np.zeros(len(y)), l1_slopes)
-        spread = _pooled_median(old.weight, old_spread, at.residuals, problem.weights)
+        # Old rows far beyond the median vote against it, or an exact start would hold it for ever.
+        far = fading * arrays["targets"][_FAR_WEIGHT, target]
+        votes = max(old.weight - 2 * far, 0)
+        spread = _pooled_median(votes, old_spread, at.residuals, problem.weights)
         is_determined = arrays["totals"][_ROWS] + len(y) >= _ROWS_PER_PARAMETER * len(params)
         loss = for_target(loss_of(options, self.n_targets), target)
         for count in range(_MAX_ROUNDS):
@@ -231,16 +242,19 @@ class Renewable(Learner):
             if not is_determined:
                 break
             widened = math.hypot(old_spread, NORMAL_MEDIAN * (moved / (old.weight or 1)) ** 0.5)
-            spread = _pooled_median(old.weight, widened, at.residuals, problem.weights)
+            spread = _pooled_median(votes, widened, at.residuals, problem.weights)
             if isinstance(loss, Squared) or 0.9 * size < spread < 1.1 * size:
                 break
         errors = fading * arrays["targets"][_ERROR_SQUARES, target] + moved
         errors += problem.weights @ at.residuals**2
+        new_far = problem.weights @ (np.abs(at.residuals) > _FAR * spread)
+        if spread > 2 * old_spread:  # It has caught up with as many of the old rows as of the new.
+            far *= new_far / problem.weights.sum()
         params += at.step
         params[-1] -= params[:-1] @ problem.centre
         # At the optimum the loss's gradient balances the penalty's.
         gradient = -at.l1_slopes - problem.total.weight * problem.penalty.ridge_gradient(params)
-        return params, gradient[:-1], errors, spread
+        return params, gradient[:-1], errors, spread, far + new_far
 
     def rearranged(self, sources: Integers) -> Self:
         places = np.flatnonzero(sources >= 0)
@@ -264,7 +278,7 @@ class Renewable(Learner):
         other.arrays["gradient"][:] = arrays["gradient"] @ mix
         other.arrays["mean"][:] = mean = np.append(arrays["mean"], 1) @ sums
         other.arrays["targets"][:], other.arrays["totals"][:] = arrays["targets"], arrays["totals"]
-        if (products := arrays["products"]).ndim == 2 and other.width <= MAX_EXACT_WIDTH:
+        if (products := arrays["products"]).ndim == 2 and other.width <= MAX_DENSE_WIDTH:
             other._set_products(mix.T @ products @ mix)
             return other
         squares = self._gram.squares @ mix.power(2)

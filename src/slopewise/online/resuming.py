@@ -29,7 +29,7 @@ from slopewise.online.state import LEARNERS, State, max_width
 from slopewise.online.stochastic import Stochastic
 from slopewise.problem.roots import plain_root
 
-COLUMN_OPTIONS = ("features", "drop", "terms", "categorical")
+FEATURE_OPTIONS = ("features", "drop", "terms", "categorical")
 _OBJECTIVE_OPTIONS = ("loss", *LOSS_PARAMETERS, "l1_ratio", "fit_intercept")
 
 
@@ -55,7 +55,7 @@ def resumed_settings(
     if forget is None:
         forget = stream.forget if stream else 1.0
     settings = Settings.of(method, forget, given | dict(changes))
-    fixed = [*START_OPTIONS, *COLUMN_OPTIONS]
+    fixed = [*START_OPTIONS, *FEATURE_OPTIONS]
     fixed += ["missing"] if changes.get("missing") != "drop" else []
     if refused := [name for name in fixed if changes.get(name) is not None]:
         raise InputError(f"{refused[0]} cannot be given here, as the model has settled that.")
@@ -119,8 +119,10 @@ def resumed_state(model: Model, settings: Settings, name: str | None = None) -> 
 def _variance(model: Model) -> Floats:
     """Return each feature's variance, or else that at which its effect would equal the noise."""
     coef = model.params[:, :-1]
-    if model.moments or model.curvature:
-        return _curvature(model).variance[: coef.shape[1]]
+    if model.curvature:
+        return model.curvature.variance[: coef.shape[1]]
+    if model.moments:
+        return np.maximum(model.moments.squares[: coef.shape[1]], 0) / model.moments.weight
     with np.errstate(over="ignore"):
         return np.minimum(ratio(model.quality.mse[:, None], coef * coef), VALUE_LIMIT**2)
 
@@ -137,6 +139,8 @@ def _curvature(model: Model) -> Curvature:
     penalty = Penalty.elastic_net(model.alpha, model.l1_ratio, units)
     l1, measured = penalty.l1[:-1], 0 if old.gradient is None else old.gradient
     gradient: Floats = np.where(coef, -l1 * np.sign(coef), np.clip(measured, -l1, l1))
+    if old.whitening is not None:
+        old = old._replace(covariance=old.sampled_covariance(penalty.l2[:-1]))
     return old._replace(gradient=gradient - penalty.ridge_gradient(model.params)[:, :-1])
 
 

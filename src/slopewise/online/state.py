@@ -38,8 +38,8 @@ LEARNERS: dict[str, type[Learner]] = {
 MAX_WEIGHT = 1e24
 
 
-class TooWide(InputError):
-    """The exact learner cannot take so many features."""
+class NotExact(InputError):
+    """The exact learner cannot take these rows. `width` is their features, if too many."""
 
     width = 0
 
@@ -91,8 +91,12 @@ class State:
         if columns.layout.keys != old.layout.keys:
             _check_width(learner.name, columns.layout.width, MAX_KEPT_WIDTH)
             learner = learner.rearranged(old.positions(columns.layout.keys))
-        if isinstance(learner, Exact) and (moves := columns.refills(old)):
-            learner = learner.refilled(moves)
+        if isinstance(learner, Exact):
+            try:
+                moves = columns.refills(old)
+            except InputError as error:
+                raise NotExact(str(error)) from None
+            learner = learner.refilled(moves) if moves else learner
         return replace(self, columns=columns, learner=learner)
 
     def learn(self, block: Block, predictions: Floats | None) -> State:
@@ -177,7 +181,7 @@ def _table_model(learner: Learner, table: GrowingTable) -> Model:
 
 def _check_width(learner: str, width: int, limit: int) -> None:
     if learner == EXACT and width > limit:
-        error = TooWide(
+        error = NotExact(
             f"Exact updates serve up to {limit:,} features, and these rows make it {width:,}. Go "
             "on with method='auto'."
         )

@@ -26,7 +26,7 @@ from slopewise.online.reading import Portion, open_rows, rows_in
 from slopewise.online.resuming import has_sandwich, resumed_settings, resumed_state
 from slopewise.online.settings import BATCH_OPTIONS, EXPERTS, Settings
 from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
-from slopewise.online.state import State, TooWide, max_width
+from slopewise.online.state import NotExact, State, max_width
 from slopewise.options import READING_OPTIONS
 from slopewise.options.signatures import StreamOptions, lists_options
 
@@ -203,7 +203,7 @@ class Online:
                     else:
                         after = self._take(state, list(read(max_width(name))), name, parts)
                     break
-                except TooWide as error:
+                except NotExact as error:
                     if settings.method != "auto":
                         raise
                     if state is None:

@@ -116,7 +116,7 @@ class GrowingTable:
                 if name in self.survey.recipe.in_terms:
                     raise InputError(
                         f"The mean filled in for column {name!r} has moved, and a term uses it, so "
-                        "the fit cannot go on exactly. Use a stochastic method, such as 'sgd'."
+                        "the fit cannot go on exactly. Go on with method='auto'."
                     )
                 keys = [(plain(name), (None,)), ((Factor(name, IS_MISSING),), (None,))]
                 value, indicator = self.positions(keys).tolist()
