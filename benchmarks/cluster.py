@@ -94,7 +94,7 @@ def traffic(client, X, y, options):
     """Fit once, measuring each round's pickled function and result, and what workers exchange."""
     from distributed import wait
 
-    from slopewise.data.remote.partitions import Partitions
+    from slopewise.sources.dask_partitions import Partitions
 
     out, back, fold = [], [], Partitions.fold
 

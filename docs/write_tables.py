@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from slopewise.methods import LOSSES, METHODS
 from slopewise.options import GROUPS
+from slopewise.options.methods import LOSSES, METHODS
 
 DOCS = Path(__file__).parent
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from slopewise.data.files import open_files
+from slopewise.io.files import open_files
 from tests.files import whole
 
 ROOT = Path(__file__).parent.parent
@@ -53,5 +53,5 @@ def read(save):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("slopewise.data.files.text.CHUNK_CELLS", 500)
-    monkeypatch.setattr("slopewise.data.files.chunks._FOOTER_BYTES", 100)
+    monkeypatch.setattr("slopewise.io.files.text.CHUNK_CELLS", 500)
+    monkeypatch.setattr("slopewise.io.files.chunks._FOOTER_BYTES", 100)

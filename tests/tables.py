@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slopewise.data.loading import load
+from slopewise.inputs.loading import load
 from slopewise.options import split_options
 
 PEOPLE = {
@@ -19,8 +19,8 @@ def read(data, y=None, sample_weight=None, **options):
 
 def features(dataset):
     values = dataset.source.in_memory().features.to_array()
-    return dict(zip(dataset.schema.feature_names, values.T.tolist(), strict=True))
+    return dict(zip(dataset.design.feature_names, values.T.tolist(), strict=True))
 
 
-def encoded(schema, data):
-    return np.vstack([part.features.to_array() for part in schema.encode(data)])
+def encoded(design, data):
+    return np.vstack([part.features.to_array() for part in design.encode(data)])

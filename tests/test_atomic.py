@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from slopewise.atomic import atomic_write, locked
+from slopewise.core.atomic import atomic_write, locked
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's permissions")
 

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import slopewise as sw
 from benchmarks.harness import added_memory
 from benchmarks.workloads import counts
-from slopewise import threads
+from slopewise.core import threads
 from tests.processes import run_python
 
 SGD = {"method": "sgd", "max_epochs": 2, "tol": None}

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import slopewise as sw
 from slopewise.cli import app
-from slopewise.methods import LOSSES
+from slopewise.options.methods import LOSSES
 from tests.hard_cases import CASES, MUST_REJECT
 from tests.test_lasso import signals
 
@@ -107,7 +107,7 @@ def test_one_pass_serves_every_fold_and_the_final_fit(l1_ratio):
 
 
 def test_a_streamed_file_sorted_by_its_target_gets_fair_folds(tmp_path, monkeypatch):
-    monkeypatch.setattr("slopewise.data.tables.table.MEMORY_CELLS", 0)
+    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
     X, y = signals(60_000, 12)
     table = pl.DataFrame(X).with_columns(y=y).sort("y")
     paths = [tmp_path / f"{part}.parquet" for part in range(3)]
@@ -284,7 +284,7 @@ def test_bad_path_options_are_refused(options, message):
 
 def test_the_plots_draw_the_numbers():
     X, y = unscaled()
-    table = pl.DataFrame(X, schema=["_$a_$", *"bcdefghijklmn"])
+    table = pl.DataFrame(X, design=["_$a_$", *"bcdefghijklmn"])
     result = sw.path(table, y, [1, 0.1, 0], alpha="cv", l1_ratio=1)
     figure = matplotlib.figure.Figure()
     left, right = figure.subplots(1, 2)

@@ -24,7 +24,7 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
-Partitions = pytest.importorskip("slopewise.data.remote.partitions").Partitions
+Partitions = pytest.importorskip("slopewise.sources.dask_partitions").Partitions
 
 pytestmark = pytest.mark.xdist_group("dask")
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.data.arrays import as_matrix
-from slopewise.data.device import matrix, rows, source
-from slopewise.data.device.memory import download
+from slopewise.io.arrays import as_matrix
+from slopewise.matrix.device import device_matrix as matrix
+from slopewise.matrix.device import row_values as rows
+from slopewise.matrix.device.transfer import download
+from slopewise.sources import device_source as source
 
 xp = pytest.importorskip("array_api_strict")
 pytest.importorskip("array_api_compat")
@@ -30,7 +32,7 @@ def put(request, monkeypatch):
         return cupy.asarray
     torch = pytest.importorskip("torch")
     if request.param == "torch":
-        monkeypatch.setattr("slopewise.data.arrays.host_view", lambda tensor: None)
+        monkeypatch.setattr("slopewise.io.arrays.host_view", lambda tensor: None)
         return torch.tensor
     if not torch.cuda.is_available():
         pytest.skip("there is no GPU")

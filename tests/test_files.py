@@ -11,8 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import slopewise as sw
-from slopewise.data.files import KindChanged, dates, open_files, text
-from slopewise.errors import InputError
+from slopewise.core.errors import InputError
+from slopewise.io.files import KindChanged, dates, open_files, text
 from tests.files import CLEAN, ROWS, column, whole
 
 SPELLINGS = {

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import slopewise as sw
-from slopewise.data.files import open_files, text
-from slopewise.data.tables import table
+from slopewise.io import table
+from slopewise.io.files import open_files, text
 
 pytestmark = pytest.mark.filterwarnings("ignore::slopewise.DataWarning")
 

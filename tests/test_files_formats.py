@@ -12,8 +12,8 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from slopewise.data.files import chunks, layout, open_files, parquet, text
-from slopewise.errors import DataWarning, InputError
+from slopewise.core.errors import DataWarning, InputError
+from slopewise.io.files import chunks, dialect, open_files, parquet, text
 from tests.files import CLEAN, ROWS, column, whole
 
 
@@ -44,7 +44,7 @@ def test_a_damaged_file_is_refused(read, content, message):
 
 def test_limits(read, monkeypatch, small_chunks):
     with pytest.raises(InputError, match="more columns than the limit"):
-        read("a," * layout.MAX_COLUMNS + "\n")
+        read("a," * dialect.MAX_COLUMNS + "\n")
     monkeypatch.setattr(chunks, "MAX_LINE_BYTES", 5000)
     monkeypatch.setattr(text, "_HEAD_BYTES", 1000)
     with pytest.raises(InputError, match=r"Line 3 .* longer than the limit"):

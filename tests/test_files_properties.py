@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slopewise.data.files import chunks, numbers, open_files, text
-from slopewise.errors import InputError
+from slopewise.core.errors import InputError
+from slopewise.io.files import chunks, numbers, open_files, text
 
 # Each starts and ends with a letter, as outer spaces are taken off.
 words = st.text('ab ,;|"\t\n', max_size=6).map("k{}é".format)

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 import slopewise as sw
 from slopewise.cli import app
-from slopewise.data.source import MemorySource, add
-from slopewise.model import distributions, estimation, sandwich
+from slopewise.inference import distributions, estimation, sandwich
+from slopewise.sources.source import MemorySource, add
 
 KINDS = ["classical", "robust", "clustered"]
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import slopewise as sw
-from slopewise.methods import METHODS
+from slopewise.options.methods import METHODS
 from tests.oracles import true_gap
 
 RULES = ["minibatch", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]

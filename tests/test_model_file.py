@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import slopewise as sw
-from slopewise.data.schema import Schema
+from slopewise.core.numeric import Floats, Integers
+from slopewise.design.base import Design
 from slopewise.model import encoding, storage
-from slopewise.numeric import Floats, Integers
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TERMS = ["flipper_length_mm^2", "log(bill_length_mm)", "bill_depth_mm:sex"]
@@ -25,7 +25,7 @@ def line(rows=40, width=3):
 
 def assert_identical(left, right):
     """Compare every field of two records, to the bit."""
-    if isinstance(left, Schema):
+    if isinstance(left, Design):
         assert left.to_dict() == right.to_dict()
     elif isinstance(left, np.ndarray):
         assert_array_equal(left, right, strict=True)

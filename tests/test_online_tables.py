@@ -52,7 +52,7 @@ def test_levels_may_appear_at_any_time(frame, options):
     for row in frame.to_dict("records"):
         online.update(row)
     assert_same_fit(online.model, batch)
-    assert online.model.schema.survey.gaps == batch.schema.survey.gaps
+    assert online.model.design.survey.gaps == batch.design.survey.gaps
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -141,7 +141,7 @@ def test_run_gives_a_new_level_the_average_of_the_others():
 
 @pytest.mark.usefixtures("small_chunks")
 def test_a_bad_row_or_file_changes_nothing(frame, save, monkeypatch):
-    monkeypatch.setattr("slopewise.data.tables.table.MEMORY_CELLS", 1000)
+    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 1000)
     online = sw.Online(target=TARGET).update(frame)
     row = frame.iloc[0].to_dict()
     before = pickle.dumps(online.update(row))
@@ -158,7 +158,7 @@ def test_a_bad_row_or_file_changes_nothing(frame, save, monkeypatch):
             online.update(data)
     online.update(frame[:0]).update(frame[:2].assign(island="Ross"), sample_weight=[0, 0])
     assert_array_equal(online.model.params, pickle.loads(before).model.params)
-    assert online.model.schema.to_dict() == pickle.loads(before).model.schema.to_dict()
+    assert online.model.design.to_dict() == pickle.loads(before).model.design.to_dict()
 
 
 def test_a_table_too_wide_for_exact_updates():

@@ -12,17 +12,17 @@ from scipy import sparse
 
 import slopewise as sw
 from benchmarks.harness import added_memory
-from slopewise import threads
-from slopewise.data.arrays import as_block
-from slopewise.data.sharing import SharedSource
-from slopewise.data.source import MemorySource
-from slopewise.fitting import pose
-from slopewise.formulas.losses import EpsilonInsensitive, Huber, Quantile
+from slopewise.api.fitting import pose
+from slopewise.certify.robust_gap import DualityGap, slope_range
+from slopewise.core import threads
+from slopewise.io.arrays import as_block
+from slopewise.objective.losses import EpsilonInsensitive, Huber, Quantile
 from slopewise.options import Options
-from slopewise.problem.duality import DualityGap, slope_range
-from slopewise.problem.objective import Problem
+from slopewise.problem.problem import Problem
 from slopewise.solvers import automatic
 from slopewise.solvers.robust import plans
+from slopewise.sources.shared_passes import SharedSource
+from slopewise.sources.source import MemorySource
 from tests.hard_cases import CASES, MUST_REJECT
 from tests.robust_oracles import best_known, objective
 

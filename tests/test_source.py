@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.data.arrays import as_block
-from slopewise.data.source import Source
+from slopewise.io.arrays import as_block
+from slopewise.sources.source import Source
 
 
 class Halves(Source):

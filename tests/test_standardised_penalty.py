@@ -6,13 +6,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import slopewise as sw
-from slopewise.data.arrays import as_block
-from slopewise.data.source import MemorySource
-from slopewise.formulas.losses import Huber, Squared
-from slopewise.problem.certificates import ridge_bound
-from slopewise.problem.duality import DualityGap
-from slopewise.problem.lasso_gap import duality_gap, support_gap
-from slopewise.problem.objective import Problem
+from slopewise.certify.bounds import ridge_bound
+from slopewise.certify.lasso_gap import duality_gap, support_gap
+from slopewise.certify.robust_gap import DualityGap
+from slopewise.io.arrays import as_block
+from slopewise.objective.losses import Huber, Squared
+from slopewise.problem.problem import Problem
+from slopewise.sources.source import MemorySource
 
 NO_INTERCEPT = {"fit_intercept": False, "standardize_penalty": True}
 
@@ -31,7 +31,7 @@ def test_indicators_and_booleans_are_not_scaled():
     options = {"target": "y", "terms": ["flag:shop", "x:flag"], "missing": "mean"}
     options["standardize_penalty"] = True
     model = sw.fit(frame, alpha=0.3, **options)
-    X = model.schema.source(frame).in_memory().features.to_array()
+    X = model.design.source(frame).in_memory().features.to_array()
     X = X - X.mean(0)
     units = np.where(np.isin(model.feature_names, ["x", "x:flag"]), X.var(0), 1)
     best = np.linalg.solve(X.T @ X / 300 + 0.3 * np.diag(units), X.T @ y / 300)

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from slopewise.data.matrix import ArrayMatrix
-from slopewise.errors import DataWarning, InputError
+from slopewise.core.errors import DataWarning, InputError
+from slopewise.matrix.base import ArrayMatrix
 from tests.tables import PEOPLE, encoded, features, read
 
-pytestmark = pytest.mark.filterwarnings("error::slopewise.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::slopewise.core.errors.DataWarning")
 
 LIBRARIES = {
     "pandas": pd.DataFrame,
@@ -55,7 +55,7 @@ def test_numbers_come_first_and_each_category_has_a_baseline(frame):
     ],
 )
 def test_baselines_go_only_where_they_would_be_redundant(options, levels):
-    assert read(PEOPLE, target="pay", **options).schema.feature_names == ["age", *levels]
+    assert read(PEOPLE, target="pay", **options).design.feature_names == ["age", *levels]
 
 
 def test_a_declared_order_sets_the_baseline_and_unused_levels_get_no_column():
@@ -68,10 +68,10 @@ def test_a_declared_order_sets_the_baseline_and_unused_levels_get_no_column():
 
 def test_numbers_as_a_category_sort_by_value_and_match_however_they_are_spelled(frame):
     table = frame({"hour": [10.0, 2.0, 9.0, 2.0], "y": [1.0, 2.0, 3.0, 4.0]})
-    schema = read(table, target="y", categorical="hour").schema
-    assert schema.feature_names == ["hour[9]", "hour[10]"]
+    design = read(table, target="y", categorical="hour").design
+    assert design.feature_names == ["hour[9]", "hour[10]"]
     for hours in ([9, 10], ["9.0", "10"]):
-        assert_array_equal(encoded(schema, frame({"hour": hours})), np.eye(2))
+        assert_array_equal(encoded(design, frame({"hour": hours})), np.eye(2))
 
 
 def test_a_level_called_missing_is_not_the_missing_level():
@@ -101,10 +101,10 @@ def test_dates_times_and_other_types_become_numbers(frame):
 
 
 def test_a_date_column_takes_iso_text_but_not_numbers():
-    schema = read({"day": [dt.date(2020, 1, 1), dt.date(2021, 1, 1)]}, [1, 2]).schema
-    assert encoded(schema, {"day": "1970-01-11"}) == [[10]]
+    design = read({"day": [dt.date(2020, 1, 1), dt.date(2021, 1, 1)]}, [1, 2]).design
+    assert encoded(design, {"day": "1970-01-11"}) == [[10]]
     with pytest.raises(InputError, match="holds numbers, but the model was fitted on dates"):
-        encoded(schema, {"day": 2020})
+        encoded(design, {"day": 2020})
 
 
 def test_columns_that_cannot_help_are_left_out_and_named(frame):
@@ -117,10 +117,10 @@ def test_columns_that_cannot_help_are_left_out_and_named(frame):
         "y": [1.0] * 30,
     }
     dataset = read(frame(columns), target="y")
-    assert dataset.schema.feature_names == ["x"]
+    assert dataset.design.feature_names == ["x"]
     assert set(dataset.omissions.columns) == {"Unnamed: 0", "blank", "name", "country"}
-    assert "person" not in json.dumps(dataset.schema.to_dict())
-    assert encoded(dataset.schema, {"x": 3}) == [[3]]
+    assert "person" not in json.dumps(dataset.design.to_dict())
+    assert encoded(dataset.design, {"x": 3}) == [[3]]
     assert read(frame(columns), target="y", categorical="name").source.width == 30
 
 
@@ -138,13 +138,13 @@ def test_numbers_that_a_stray_word_turned_to_text_get_a_warning():
 @pytest.mark.parametrize("library", [lambda x: pd.DataFrame(x, dtype="Int64"), pl.DataFrame])
 def test_long_whole_numbers_stay_distinct_as_levels(library):
     table = library({"id": [2**60, 2**60 + 1, None]})
-    names = read(table, [1, 2, 3], categorical="id").schema.feature_names
+    names = read(table, [1, 2, 3], categorical="id").design.feature_names
     assert names == [f"id[{2**60 + 1}]", "id[missing]"]
 
 
 def test_a_table_with_no_rows_has_no_predictions(frame):
-    schema = read(PEOPLE, target="pay").schema
-    assert encoded(schema, frame({name: [] for name in PEOPLE})).shape == (0, 4)
+    design = read(PEOPLE, target="pay").design
+    assert encoded(design, frame({name: [] for name in PEOPLE})).shape == (0, 4)
 
 
 def gappy(missing):
@@ -155,8 +155,8 @@ def gappy(missing):
 def test_rows_with_a_missing_number_are_dropped_with_their_levels(frame):
     dataset = read(frame(gappy(5)), target="y")
     assert (dataset.source.rows, *dataset.omissions[:2]) == (95, 5, {"x": 5})
-    assert dataset.schema.feature_names == ["x", "c[b]"]
-    (part,) = dataset.schema.encode(frame(gappy(5)))
+    assert dataset.design.feature_names == ["x", "c[b]"]
+    (part,) = dataset.design.encode(frame(gappy(5)))
     assert part.incomplete.tolist() == [True] * 5 + [False] * 95
     assert np.isfinite(part.features.to_array()).all()
 
@@ -174,7 +174,7 @@ def test_the_mean_is_weighted_and_fills_new_rows_too():
     table = {"x": [1.0, None, 4.0], "z": [3, 3, 7], "w": [2, 1, 1], "y": [1, 2, 3]}
     dataset = read(table, target="y", weights="w", missing="mean")
     assert features(dataset) == {"x": [1, 2, 4], "z": [3, 3, 7], "x[missing]": [0, 1, 0]}
-    assert encoded(dataset.schema, {"x": None, "z": None}).tolist() == [[2, 4, 1]]
+    assert encoded(dataset.design, {"x": None, "z": None}).tolist() == [[2, 4, 1]]
 
 
 def test_a_level_with_no_weight_is_as_if_absent():
@@ -183,20 +183,20 @@ def test_a_level_with_no_weight_is_as_if_absent():
 
 
 def test_an_unseen_level_is_the_training_average_with_one_warning():
-    schema = read(PEOPLE, target="pay", terms="age:town").schema
+    design = read(PEOPLE, target="pay", terms="age:town").design
     new = {"town": ["z", "a"], "sex": ["x", "m"], "age": [10, 20]}
     with pytest.warns(DataWarning, match="'x' in column 'sex'; 'z' in column 'town'") as caught:
-        values = encoded(schema, new)
+        values = encoded(design, new)
     assert len(caught) == 1
     assert_allclose(values, [[10, 5, 2 / 6, 1 / 6, 3 / 6], [20, 0, 1, 0, 0]])
 
 
 def test_rows_with_unseen_levels_multiply_like_their_dense_form():
     generator = np.random.default_rng(0)
-    schema = read(PEOPLE, target="pay").schema
+    design = read(PEOPLE, target="pay").design
     new = PEOPLE | {"town": ["z", "a", "z", "z", "z", "b"], "sex": ["m", "x"] * 3}
     with pytest.warns(DataWarning):
-        block = schema.source(new, sample_weight=generator.random(6)).in_memory()
+        block = design.source(new, sample_weight=generator.random(6)).in_memory()
     dense = block._replace(features=ArrayMatrix(block.features.to_array()))
     assert_allclose(block.moments().products, dense.moments().products, atol=1e-12)
     assert_allclose(block.marginals().products, dense.marginals().products, atol=1e-12)
@@ -216,12 +216,12 @@ def test_terms_are_computed_alike_in_fit_and_predict(frame):
     assert values["age:town[b]"] == [30, 0, 50, 0, 0, 10]
     assert values["sex[m]:town[b]"] == [1, 0, 0, 0, 0, 0]
     assert len(values) == 9
-    assert encoded(dataset.schema, frame(PEOPLE)).T.tolist() == list(values.values())
+    assert encoded(dataset.design, frame(PEOPLE)).T.tolist() == list(values.values())
 
 
 def test_a_term_may_use_a_dropped_column_and_then_keeps_every_level():
     dataset = read(PEOPLE, target="pay", drop=["age", "sex"], terms="age:town")
-    assert dataset.schema.feature_names == ["age:town[a]", "age:town[b]", "town[b]"]
+    assert dataset.design.feature_names == ["age:town[a]", "age:town[b]", "town[b]"]
 
 
 def test_a_term_may_name_a_column_with_odd_characters():
@@ -235,15 +235,15 @@ def test_separate_targets_weights_and_names():
     assert dataset.source.names == ["0", "y", "y.1", "price"]
     assert dataset.source.in_memory().weights.tolist() == [1, 3]
     assert features(read(X, [8, 9]))["y"] == [2, 5]
-    assert read(X, target=0).schema.target_names == ["0"]
-    assert read(X[0].rename("size"), [1, 2]).schema.feature_names == ["size"]
-    assert read(X.to_numpy(), pl.Series("price", [1, 2])).schema.target_names == ["price"]
+    assert read(X, target=0).design.target_names == ["0"]
+    assert read(X[0].rename("size"), [1, 2]).design.feature_names == ["size"]
+    assert read(X.to_numpy(), pl.Series("price", [1, 2])).design.target_names == ["price"]
     assert read(PEOPLE, target=["pay", "age"]).source.in_memory().targets[1].tolist() == [2, 40]
 
 
 def test_clusters_are_numbered_from_zero_and_are_no_feature():
     dataset = read(PEOPLE, target="pay", cluster="town")
-    assert "town[b]" not in dataset.schema.feature_names
+    assert "town[b]" not in dataset.design.feature_names
     labelled = read(np.arange(6), PEOPLE["pay"], cluster=PEOPLE["town"])
     beside = read(PEOPLE, target="pay", cluster=pd.Series([7, 9, 7, 9, 9, 7]))
     for source in (dataset.source, labelled.source, beside.source):
@@ -253,33 +253,33 @@ def test_clusters_are_numbered_from_zero_and_are_no_feature():
 def test_frames_and_arrays_stand_in_for_each_other():
     values = np.array([[1.0, 2.0], [3.0, 5.0]])
     table = pd.DataFrame(values, columns=["a", "b"])
-    of_table, of_array = read(table, [1, 2]).schema, read(values, [1, 2]).schema
-    for schema, data in [(of_table, values), (of_table, table[["b", "a"]]), (of_array, table)]:
-        assert_array_equal(encoded(schema, data), values)
-        assert_array_equal(schema.source(data, [1, 2]).in_memory().features.to_array(), values)
+    of_table, of_array = read(table, [1, 2]).design, read(values, [1, 2]).design
+    for design, data in [(of_table, values), (of_table, table[["b", "a"]]), (of_array, table)]:
+        assert_array_equal(encoded(design, data), values)
+        assert_array_equal(design.source(data, [1, 2]).in_memory().features.to_array(), values)
     assert_array_equal(encoded(of_table, table.iloc[1]), values[1:])
     assert of_array.source(table.assign(t=[1, 2]), target="t").width == 2
     with pytest.raises(InputError, match="fitted on 2 columns"):
         encoded(of_table, np.ones((2, 3)))
     with pytest.raises(InputError, match="Pass a dataframe"):
-        encoded(read(PEOPLE, target="pay").schema, np.ones((2, 3)))
+        encoded(read(PEOPLE, target="pay").design, np.ones((2, 3)))
 
 
 def test_rows_with_text_need_no_names():
-    schema = read(PEOPLE, target="pay").schema
+    design = read(PEOPLE, target="pay").design
     rows = pd.DataFrame(PEOPLE).drop(columns="pay").to_numpy()
-    assert_array_equal(encoded(schema, rows), encoded(schema, PEOPLE))
-    assert encoded(schema, ["m", 25, "a"]).tolist() == [[25, 1, 0, 0]]
+    assert_array_equal(encoded(design, rows), encoded(design, PEOPLE))
+    assert encoded(design, ["m", 25, "a"]).tolist() == [[25, 1, 0, 0]]
 
 
 def test_an_unnamed_series_of_dates_is_a_column():
     days = pd.date_range("1970-01-02", periods=2)
     for X in (days, pd.Series(days, name="day")):
-        assert encoded(read(X, [1, 2]).schema, days).tolist() == [[1], [2]]
+        assert encoded(read(X, [1, 2]).design, days).tolist() == [[1], [2]]
 
 
 def test_predictions_can_carry_columns_along():
-    (part,) = read(PEOPLE, target="pay").schema.encode(pl.DataFrame(PEOPLE), keep=["Pay", "sex"])
+    (part,) = read(PEOPLE, target="pay").design.encode(pl.DataFrame(PEOPLE), keep=["Pay", "sex"])
     assert {name: list(x) for name, x in part.kept.items()} == {
         name: PEOPLE[name] for name in ("pay", "sex")
     }

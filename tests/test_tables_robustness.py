@@ -11,11 +11,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from slopewise.data.loading import schema_from_dict
-from slopewise.errors import InputError
+from slopewise.core.errors import InputError
+from slopewise.inputs.loading import design_from_dict
 from tests.tables import PEOPLE, encoded, read
 
-pytestmark = pytest.mark.filterwarnings("error::slopewise.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::slopewise.core.errors.DataWarning")
 
 
 def changed(**columns):
@@ -75,13 +75,13 @@ def rich_schema():
     table = changed(age=[1.1, None, 3, 4, 5, 6], town=pd.Categorical(PEOPLE["town"], ["b", "a"]))
     terms = ["log(age)^2:town", "sex:town"]
     options = {"weights": "w", "missing": "mean", "categorical": "sex", "terms": terms}
-    return read(table.assign(w=np.arange(1, 7) / 7), target="pay", **options).schema
+    return read(table.assign(w=np.arange(1, 7) / 7), target="pay", **options).design
 
 
 def test_a_schema_survives_json_and_pickle_exactly(rich_schema):
     stored = rich_schema.to_dict()
     for copy in (
-        schema_from_dict(json.loads(json.dumps(stored, allow_nan=False))),
+        design_from_dict(json.loads(json.dumps(stored, allow_nan=False))),
         pickle.loads(pickle.dumps(rich_schema)),
     ):
         assert copy.to_dict() == stored
@@ -103,11 +103,11 @@ def test_a_damaged_schema_is_refused_or_still_encodes(rich_schema):
     refused = 0
     for stored in damaged(rich_schema.to_dict()):
         try:
-            schema = schema_from_dict(stored)
+            design = design_from_dict(stored)
         except (KeyError, TypeError, ValueError):
             refused += 1
         else:
-            assert len(schema.feature_names) == schema.layout.width
+            assert len(design.feature_names) == design.layout.width
     assert refused > 300
 
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from slopewise.data.block import Block
-from slopewise.data.files.table import Batch
-from slopewise.errors import DataWarning, InputError
+from slopewise.core.errors import DataWarning, InputError
+from slopewise.io.files.file_table import Batch
+from slopewise.sources.block import Block
 from tests.tables import read
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have a missing value")
@@ -38,8 +38,8 @@ class BatchedFile:
 
 def stream(patch, frame, cuts):
     file = BatchedFile(frame, cuts)
-    patch.setattr("slopewise.data.tables.table.open_files", lambda *args, **reading: file)
-    patch.setattr("slopewise.data.tables.table.MEMORY_CELLS", 0)
+    patch.setattr("slopewise.io.table.open_files", lambda *args, **reading: file)
+    patch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
     return file
 
 
@@ -86,7 +86,7 @@ def test_one_read_gives_the_moments_of_the_whole(cuts, **options):
         ours, theirs = actual.source.moments(), expected.source.moments()
         assert file.reads == 1
         assert_allclose(joined(actual.source.blocks()), joined(expected.source.blocks()))
-    assert actual.schema.feature_names == expected.schema.feature_names
+    assert actual.design.feature_names == expected.design.feature_names
     assert actual.omissions == expected.omissions
     assert (ours.rows, ours.weight) == (theirs.rows, theirs.weight)
     assert_allclose(ours.mean, theirs.mean, rtol=1e-12)
@@ -106,7 +106,7 @@ def test_a_mean_inside_a_term_costs_a_second_read_and_is_right(monkeypatch):
 
 @pytest.mark.parametrize(("categorical", "reads"), [(None, 1), ("id", 2)])
 def test_an_identifier_neither_costs_a_read_nor_fills_memory(monkeypatch, categorical, reads):
-    monkeypatch.setattr("slopewise.data.tables.survey.IDENTIFIER_LEVELS", 1_500)
+    monkeypatch.setattr("slopewise.design.survey.IDENTIFIER_LEVELS", 1_500)
     table, options = awkward_table(1_800), {"target": "y"}
     expected = read(table, categorical=categorical, **options).source.marginals()
     file = stream(monkeypatch, table, [300, 1_400, 1_600])
@@ -129,7 +129,7 @@ def test_later_passes_come_from_the_spool_with_the_same_clusters(monkeypatch):
 
 
 def test_each_block_of_an_epoch_is_a_fair_draw_from_a_sorted_file(monkeypatch):
-    monkeypatch.setattr("slopewise.data.tables.spool._BLOCK_BYTES", 2**16)
+    monkeypatch.setattr("slopewise.sources.spool._BLOCK_BYTES", 2**16)
     y = np.arange(50_001.0)
     stream(monkeypatch, pl.DataFrame({"x": 2 * y, "y": y}), [20_000])
     source, generator = read("file", target="y").source, np.random.default_rng(0)
@@ -144,16 +144,16 @@ def test_each_block_of_an_epoch_is_a_fair_draw_from_a_sorted_file(monkeypatch):
 
 def test_new_rows_stream_in_order_with_one_warning(monkeypatch):
     table = awkward_table()
-    schema = read(table[:170], target="y").schema
+    design = read(table[:170], target="y").design
     with pytest.warns(DataWarning, match="'a' in column 'shop'"):
-        (whole,), scored = schema.encode(table), schema.source(table)
+        (whole,), scored = design.encode(table), design.source(table)
     stream(monkeypatch, table, [30, 190, 220])
     with pytest.warns(DataWarning, match="'a' in column 'shop'") as caught:
-        parts = list(schema.encode("file"))
+        parts = list(design.encode("file"))
     assert len(caught) == 1
     assert_array_equal(np.vstack([x.features.to_array() for x in parts]), whole.features.to_array())
     with pytest.warns(DataWarning, match="'a' in column 'shop'"):
-        source = schema.source("file")
+        source = design.source("file")
     for _ in range(2):
         assert_array_equal(joined(source.blocks()), joined(scored.blocks()))
 
@@ -168,7 +168,7 @@ def test_a_separate_target_follows_the_batches(monkeypatch):
 @pytest.mark.parametrize("memory_cells", [0, 1_000])
 def test_an_infinity_is_named_by_its_line(monkeypatch, memory_cells):
     stream(monkeypatch, pl.DataFrame({"x": [1, 2, 3, np.inf], "y": np.ones(4)}, strict=False), [2])
-    monkeypatch.setattr("slopewise.data.tables.table.MEMORY_CELLS", memory_cells)
+    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", memory_cells)
     with pytest.raises(InputError, match="'x' is inf at line 5"):
         read("file", target="y")
 

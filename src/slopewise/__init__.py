@@ -7,43 +7,43 @@ import concurrent.futures.thread  # noqa: F401  It cannot be imported once the m
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from slopewise.data import forking  # noqa: F401  It must see every fork.
-from slopewise.errors import ConvergenceWarning, DataWarning, DivergenceError, InputError
+from slopewise.core.errors import ConvergenceWarning, DataWarning, DivergenceError, InputError
+from slopewise.io import forking
 
 if TYPE_CHECKING:
     from slopewise import plot
-    from slopewise.comparing import compare
-    from slopewise.conditioning import stability
-    from slopewise.descending import descend
+    from slopewise.api.comparing import compare
+    from slopewise.api.conditioning import stability
+    from slopewise.api.descending import descend
+    from slopewise.api.fitting import fit
+    from slopewise.api.regularisation import path
+    from slopewise.api.synthetic import make_data
+    from slopewise.core.history import History
     from slopewise.estimator import GDRegressor
-    from slopewise.fitting import fit
-    from slopewise.history import History
     from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
-    from slopewise.model.paths import RegularisationPath, ValidationCurve
+    from slopewise.model.penalty_paths import RegularisationPath, ValidationCurve
     from slopewise.model.storage import load
     from slopewise.online.stream import Online
-    from slopewise.regularisation import path
-    from slopewise.synthetic import make_data
     from slopewise.views.page import report
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "stability": "conditioning",
-    "descend": "descending",
+    "stability": "api.conditioning",
+    "descend": "api.descending",
     "Comparison": "model.comparison",
     "GDRegressor": "estimator",
-    "History": "history",
+    "History": "core.history",
     "Model": "model.model",
     "Online": "online.stream",
-    "RegularisationPath": "model.paths",
-    "ValidationCurve": "model.paths",
-    "path": "regularisation",
-    "compare": "comparing",
-    "fit": "fitting",
+    "RegularisationPath": "model.penalty_paths",
+    "ValidationCurve": "model.penalty_paths",
+    "path": "api.regularisation",
+    "compare": "api.comparing",
+    "fit": "api.fitting",
     "load": "model.storage",
-    "make_data": "synthetic",
+    "make_data": "api.synthetic",
     "report": "views.page",
 }
 

@@ -12,16 +12,16 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from slopewise.data.arrays import is_sparse
-from slopewise.data.device import is_tensor
-from slopewise.data.files import INPUT_OPTIONS, is_file_input
-from slopewise.data.remote import is_dask
-from slopewise.data.schema import ArraySchema
-from slopewise.data.tables import is_frame, is_table
-from slopewise.errors import InputError, did_you_mean
-from slopewise.fitting import fit
+from slopewise.api.fitting import fit
+from slopewise.core.errors import InputError, did_you_mean
+from slopewise.core.numeric import Floats
+from slopewise.design.base import ArrayDesign
+from slopewise.io.arrays import is_sparse
+from slopewise.io.dask_kinds import is_dask
+from slopewise.io.files import INPUT_OPTIONS, is_file_input
+from slopewise.io.frame_kinds import is_frame, is_table
+from slopewise.matrix.device import is_tensor
 from slopewise.model.model import Model
-from slopewise.numeric import Floats
 from slopewise.options import COLUMN_OPTIONS, FIELDS, OPTIONS, READING_OPTIONS
 from slopewise.options.signatures import FitOptions, lists_options
 
@@ -92,7 +92,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         try:
             X = self._checked(X, reset=True)
             self.model_ = model = fit(X, y, sample_weight, **options)
-            if not isinstance(model.schema, ArraySchema) and _is_frame_in_memory(X):
+            if not isinstance(model.design, ArrayDesign) and _is_frame_in_memory(X):
                 from slopewise.model.by_column import measure
 
                 self._means, self._slopes = measure(model, X)
@@ -167,7 +167,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the R² of `predict`, on the rows that have a target, wherever they are."""
         self._require_target(y)
-        if is_dask(X) or is_tensor(X) or not isinstance(self.model_.schema, ArraySchema):
+        if is_dask(X) or is_tensor(X) or not isinstance(self.model_.design, ArrayDesign):
             X = self._checked(X, reset=False)
             return self._filling_gaps().score(X, y, sample_weight, **self._reading(X))
         return super().score(X, y, sample_weight)
@@ -181,7 +181,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         level, or of one unit. `expanded_coef_` has their own coefficients.
         """
         model = self.model_
-        if isinstance(model.schema, ArraySchema):
+        if isinstance(model.design, ArrayDesign):
             return model.coef
 
         from slopewise.model.by_column import inputs_of, slopes
@@ -236,7 +236,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Hold a table's model as its file would, in the plain values that skops can save."""
         state = dict(super().__getstate__())
-        if "_learnt" in state and not isinstance(self.model_.schema, ArraySchema):
+        if "_learnt" in state and not isinstance(self.model_.design, ArrayDesign):
             from slopewise.model.storage import model_to_dict
 
             state["_learnt"] = model_to_dict(self.model_)
@@ -274,7 +274,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             raise InputError("GDRegressor requires y to be passed, but the target y is None.")
 
     def _filling_gaps(self) -> Model:
-        if isinstance(self.model_.schema, ArraySchema):
+        if isinstance(self.model_.design, ArrayDesign):
             return self.model_
 
         from slopewise.model.by_column import filling_gaps
@@ -294,7 +294,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             if X.shape[1] == self.n_features_in_:
                 return X
         if is_dask(X):
-            from slopewise.data.remote.arrays import sample_of
+            from slopewise.inputs.dask_arrays import sample_of
 
             sample = sample_of(X)
             if is_table(sample):
@@ -313,7 +313,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         # RFE and SHAP pass on a frame's values alone, so give the table options names to go by.
         X = self._validated(X, reset, ensure_all_finite=False, dtype=None)
         if reset:
-            self._columns = ArraySchema(X.shape[1], 1).feature_names
+            self._columns = ArrayDesign(X.shape[1], 1).feature_names
         return dict(zip(self._columns, X.T.tolist() if X.dtype == object else X.T, strict=True))
 
     def _check_table(self, X: Any, reset: bool) -> None:
@@ -338,7 +338,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             rows = [X] if isinstance(X, Mapping) else X
             labels = dict.fromkeys(str(name) for row in rows for name in row)
             self.n_features_in_, self.feature_names_in_ = len(labels), np.array([*labels], object)
-        from slopewise.data.tables.frames import distinct_names
+        from slopewise.io.frames import distinct_names
 
         self._columns = distinct_names([str(label) for label in labels])
 

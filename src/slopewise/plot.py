@@ -17,10 +17,10 @@ and a fit with `alpha="cv"`. `running_loss` takes an `Online`.
 
 from slopewise.views.animation import animate
 from slopewise.views.coefficients import coefficients
-from slopewise.views.loss import loss
-from slopewise.views.path import path
-from slopewise.views.penalties import regularisation_path, validation_curve
-from slopewise.views.rows import fit, residuals
+from slopewise.views.loss_plot import loss
+from slopewise.views.path_plot import path
+from slopewise.views.penalty_plots import regularisation_path, validation_curve
+from slopewise.views.row_plots import fit, residuals
 from slopewise.views.running_loss import running_loss
 
 __all__ = [

@@ -10,7 +10,7 @@ import slopewise as sw
 from slopewise.cli.options import AsJson, Files, fit_options, reading_options, table_options, taking
 from slopewise.cli.reporting import Report, read_once
 from slopewise.cli.terminal import check_output, say, say_json
-from slopewise.methods import METHOD_OPTIONS
+from slopewise.options.methods import METHOD_OPTIONS
 
 
 def _each(parse: Callable[[str], Any], text: str) -> list[Any]:

@@ -11,8 +11,8 @@ from slopewise.cli.options import AsJson, Files, fit_options, reading_options, t
 from slopewise.cli.reporting import Report, read_once
 from slopewise.cli.show import print_model
 from slopewise.cli.terminal import check_model_output, check_output
-from slopewise.data.remote.scheduler import on_cluster
-from slopewise.errors import InputError
+from slopewise.core.errors import InputError
+from slopewise.inputs.dask_scheduler import on_cluster
 
 
 @taking(table_options(), reading_options(), fit_options())

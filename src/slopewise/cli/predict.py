@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import slopewise as sw
-from slopewise import progress
 from slopewise.cli.options import Files, ModelFile, reading_options, taking
 from slopewise.cli.terminal import check_output, open_output
-from slopewise.errors import InputError
+from slopewise.core import progress
+from slopewise.core.errors import InputError
 
 if TYPE_CHECKING:
     from slopewise.model.model import Model

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from slopewise import progress, threads
-from slopewise.methods import METHOD_OPTIONS
+from slopewise.core import progress, threads
+from slopewise.options.methods import METHOD_OPTIONS
 
 if TYPE_CHECKING:
-    from slopewise.data.dataset import Dataset
+    from slopewise.inputs.dataset import Dataset
 
 
 def _a_file(path: str | None) -> str | None:
@@ -30,7 +30,7 @@ Report = Annotated[
 
 def read_once(files: Any, options: Mapping[str, Any]) -> Dataset:
     """Load the data for both the fit and its report. Standard input cannot be read twice."""
-    from slopewise.data.loading import load
+    from slopewise.inputs.loading import load
     from slopewise.options import split_options
 
     shared = {name: value for name, value in options.items() if name not in METHOD_OPTIONS}

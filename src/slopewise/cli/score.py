@@ -3,9 +3,9 @@
 from typing import Any
 
 import slopewise as sw
-from slopewise import progress
 from slopewise.cli.options import AsJson, Files, ModelFile, reading_options, table_options, taking
 from slopewise.cli.terminal import say, say_json
+from slopewise.core import progress
 
 
 @taking(table_options(only=("target", "weights")), reading_options())

@@ -17,9 +17,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import typer
 
-from slopewise.atomic import atomic_write
-from slopewise.data.files.paths import expand
-from slopewise.errors import ConvergenceWarning, DivergenceError, InputError
+from slopewise.core.atomic import atomic_write
+from slopewise.core.errors import ConvergenceWarning, DivergenceError, InputError
+from slopewise.io.files.origins import expand
 
 BAD_INPUT = 2
 NOT_CONVERGED = 3

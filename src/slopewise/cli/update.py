@@ -15,8 +15,8 @@ from slopewise.cli.options import (
 )
 from slopewise.cli.show import print_model
 from slopewise.cli.terminal import check_model_output, notice
-from slopewise.methods import METHOD_OPTIONS
 from slopewise.options import FIELDS
+from slopewise.options.methods import METHOD_OPTIONS
 
 _TAKEN = {*METHOD_OPTIONS, "progress", "n_threads"} - {"sampling"}
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels.compiler import kernel
-from slopewise.kernels.descent import soft_threshold  # Registered for kernels there.
 from slopewise.kernels.intrinsics import prefetch
 from slopewise.kernels.rows import Rows, entry, fetch, span, weight_of
-from slopewise.numeric import Floats, Integers
+from slopewise.objective.penalties import soft_threshold
 
 _AHEAD = 4
 
@@ -36,15 +36,17 @@ def ascend(
             fetch(rows, ahead)
             prefetch(targets, 0, ahead)
             prefetch(slopes, 0, ahead)
-        residual, give = targets[i] - columns[last, 0], columns[last, 2]
+        residual, curvature = targets[i] - columns[last, 0], columns[last, 2]
         start, stop = span(rows, i)
         for position in range(start, stop):
             j, value = entry(rows, i, position)
             residual -= value * columns[j, 0]
-            give += value * value * columns[j, 2]
+            curvature += value * value * columns[j, 2]
         weight = weight_of(weights, i)
-        give = max(give * weight, 1e-300)
-        best = min(max(soft_threshold(residual + give * slopes[i], flat) / give, low), high)
+        curvature = max(curvature * weight, 1e-300)
+        best = min(
+            max(soft_threshold(residual + curvature * slopes[i], flat) / curvature, low), high
+        )
         change = weight * (best - slopes[i])
         if change == 0:
             continue

@@ -15,9 +15,9 @@ from numba import config, njit
 from numba.core import event
 from numba.extending import overload, register_jitable
 
+from slopewise.core.progress import announce, has_audience
 from slopewise.kernels.cache import KernelCache
 from slopewise.kernels.intrinsics import VECTOR_BYTES
-from slopewise.progress import announce, has_audience
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,7 +35,7 @@ def _digest() -> str:
     even where `NUMBA_CPU_NAME` makes Numba's own key the same for all.
     """
     package = Path(__file__).parent.parent
-    files = sorted([*package.glob("kernels/*.py"), *package.glob("formulas/*.py")])
+    files = sorted([*package.glob("kernels/*.py"), *package.glob("objective/*.py")])
     source = b"".join(file.read_bytes() for file in files)
     return hashlib.sha256(source + b"%d" % VECTOR_BYTES).hexdigest()[:12]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from slopewise.formulas.losses import Loss
-from slopewise.formulas.penalties import soft_threshold
-from slopewise.formulas.rules import Rule
+from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels.compiler import bridge, inlined, kernel
 from slopewise.kernels.intrinsics import prefetch
 from slopewise.kernels.rows import Rows, add_row, dot, entry, fetch, locate, span, weight_of
-from slopewise.numeric import Floats, Integers
+from slopewise.objective.losses import Loss
+from slopewise.objective.penalties import soft_threshold
+from slopewise.objective.rules import Rule
 
 # Shuffled rows wait on memory, not on arithmetic, so each is requested this many rows early.
 _AHEAD = 8
@@ -56,8 +56,8 @@ class Position(NamedTuple):
         params: The coefficients, then the intercept.
         state: The rule's running values.
         total: The sum of the iterates, for their average.
-        pull: Multiplies a gradient on its way into the rule.
-        push: Multiplies the rule's direction on its way out.
+        gradient_scale: Multiplies a gradient on its way into the rule.
+        step_scale: Multiplies the rule's direction on its way out.
         l1: The L1 strength of each parameter.
         l2: The ridge strength of each parameter.
         anchor: SVRG's reference point.
@@ -68,8 +68,8 @@ class Position(NamedTuple):
     params: Floats
     state: Floats
     total: Floats
-    pull: Floats
-    push: Floats
+    gradient_scale: Floats
+    step_scale: Floats
     l1: Floats
     l2: Floats
     anchor: Floats
@@ -154,11 +154,15 @@ def apply_step(at: Position, rule: Rule, rate: float, step: int, share: float) -
         sums[j] -= at.anchor_gradient[j] / share
     for j in range(len(params)):
         gradient = 2 * at.l2[j] * params[j] - share * sums[j]
-        params[j] -= rate * at.push[j] * direction(rule, at.state, j, at.pull[j] * gradient, step)
+        params[j] -= (
+            rate
+            * at.step_scale[j]
+            * direction(rule, at.state, j, at.gradient_scale[j] * gradient, step)
+        )
         sums[j] = 0.0
     for j in range(len(at.l1)):
-        reach = rate * gain(rule, at.state, j, step) * at.pull[j] * at.push[j]
-        params[j] = soft_threshold(params[j], reach * at.l1[j])
+        rate_scale = rate * gain(rule, at.state, j, step) * at.gradient_scale[j] * at.step_scale[j]
+        params[j] = soft_threshold(params[j], rate_scale * at.l1[j])
     for j in range(len(at.total)):
         at.total[j] += params[j]
 
@@ -170,7 +174,7 @@ def take_lazy_steps(
     loss: Loss,
     rates: Floats,
     batch_size: int,
-    reach: Floats,
+    rate_scale: Floats,
     decay: float,
     factors: Floats,
 ) -> None:
@@ -178,7 +182,7 @@ def take_lazy_steps(
 
     The ridge term shrinks every coefficient by the same factor, `1 - rate * decay`, so the
     coefficients are kept as `size * params`. L1 thresholds add up, so each column pays what it
-    owes when it is next needed; `at.sums` holds what it has paid. `reach` is `pull * push`,
+    owes when it is next needed; `at.sums` holds what it has paid. `rate_scale` is `gradient_scale * step_scale`,
     empty if that is all ones, and `factors` is room for a batch.
     """
     params, rows, order = at.params, examples.rows, examples.order
@@ -191,50 +195,52 @@ def take_lazy_steps(
             if len(at.l1):
                 start, stop = span(rows, i)
                 for position in range(start, stop):
-                    _pay(at, reach, entry(rows, i, position)[0], owed)
+                    _pay(at, rate_scale, entry(rows, i, position)[0], owed)
             weight = weight_of(examples.weights, i)
             residual = (examples.targets[i] - params[-1]) - size * dot(rows, i, params)
             factors[k] = weight * slope(loss, residual) if weight else 0.0
         size *= 1 - rate * decay
         if not 1e-3 < size < 1e3:
-            _settle(at, reach, size, owed, summed_sizes)
+            _settle(at, rate_scale, size, owed, summed_sizes)
             size, owed, summed_sizes = 1.0, 0.0, 0.0
         pace = rate / (count * examples.mean_weight * size)
         for k in range(count):
             i, move = order[first + k], factors[k] * pace
-            params[-1] += move * (size * at.pull[-1] * at.push[-1])
-            _add_scaled_row(params, rows, i, move, reach)
+            params[-1] += move * (size * at.gradient_scale[-1] * at.step_scale[-1])
+            _add_scaled_row(params, rows, i, move, rate_scale)
             if len(at.total):
-                _add_scaled_row(at.total, rows, i, -summed_sizes * move, reach)
+                _add_scaled_row(at.total, rows, i, -summed_sizes * move, rate_scale)
         owed, summed_sizes = owed + rate / size, summed_sizes + size
         if len(at.total):
             at.total[-1] += params[-1]
-    _settle(at, reach, size, owed, summed_sizes)
+    _settle(at, rate_scale, size, owed, summed_sizes)
 
 
 @inlined
-def _add_scaled_row(total: Floats, rows: Rows, i: int, factor: float, reach: Floats) -> None:
-    if not len(reach):
+def _add_scaled_row(total: Floats, rows: Rows, i: int, factor: float, rate_scale: Floats) -> None:
+    if not len(rate_scale):
         add_row(total, rows, i, factor)
         return
     start, stop = span(rows, i)
     for position in range(start, stop):
         j, value = entry(rows, i, position)
-        total[j] += factor * value * reach[j]
+        total[j] += factor * value * rate_scale[j]
 
 
 @inlined
-def _pay(at: Position, reach: Floats, j: int, owed: float) -> None:
-    threshold = (owed - at.sums[j]) * at.l1[j] * weight_of(reach, j)
+def _pay(at: Position, rate_scale: Floats, j: int, owed: float) -> None:
+    threshold = (owed - at.sums[j]) * at.l1[j] * weight_of(rate_scale, j)
     at.params[j], at.sums[j] = soft_threshold(at.params[j], threshold), owed
 
 
 @inlined
-def _settle(at: Position, reach: Floats, size: float, owed: float, summed_sizes: float) -> None:
+def _settle(
+    at: Position, rate_scale: Floats, size: float, owed: float, summed_sizes: float
+) -> None:
     """Bring every coefficient up to date."""
     for j in range(len(at.params) - 1):
         if len(at.l1):
-            _pay(at, reach, j, owed)
+            _pay(at, rate_scale, j, owed)
             at.sums[j] = 0.0
         if len(at.total):
             at.total[j] += summed_sizes * at.params[j]

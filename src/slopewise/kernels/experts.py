@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import math
 
-from slopewise.formulas.losses import Loss
-from slopewise.formulas.penalties import soft_threshold
+from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import bridge, inlined, kernel
 from slopewise.kernels.rows import entry, span, weight_of
 from slopewise.kernels.running import (
@@ -27,7 +26,8 @@ from slopewise.kernels.running import (
     track_size,
     track_spread,
 )
-from slopewise.numeric import Floats
+from slopewise.objective.losses import Loss
+from slopewise.objective.penalties import soft_threshold
 
 # Five experts settle, at different speeds. The intercepts of the other three never do.
 RATES = (0.01, 0.05, 0.25, 1.25, 6.0, 0.1, 0.3, 3.0)
@@ -181,13 +181,13 @@ def experts(
         count = totals[ROWS]
         age, is_first = min(count + totals[EARLIER_ROWS], memory), count + totals[EARLIER_ROWS] == 1
 
-        reach = at_centre = 0.0
+        squared_norm = at_centre = 0.0
         start, stop = span(rows, i)
         for position in range(start, stop):
             j, x = entry(rows, i, position)
             if x:
                 centred = _measure(columns[j], x, count, age, has_intercept)
-                reach += columns[j, _GAIN] * centred * centred
+                squared_norm += columns[j, _GAIN] * centred * centred
                 at_centre += columns[j, _GAIN] * centred * columns[j, CENTRE]
 
         if not is_first:
@@ -201,11 +201,11 @@ def experts(
             error, rate = target - panel[_PREDICTION, k], RATES[k]
             level = 1e30 if is_first else 1 / (age - 1) + rate / math.sqrt(age) + _LEVEL_RATES[k]
             level *= has_intercept
-            pull = size * slope_in_units(loss, error, unit) / 2 if size else error
-            stiffness = importance * (rate * reach + level)
-            share = stiffness * pull / error if error else math.inf
+            half_slope = size * slope_in_units(loss, error, unit) / 2 if size else error
+            stiffness = importance * (rate * squared_norm + level)
+            share = stiffness * half_slope / error if error else math.inf
             # A smooth slope eases as the error shrinks, but a straight one holds to the corner.
-            step = importance * pull / (1 + share if is_smooth else max(share, 1.0))
+            step = importance * half_slope / (1 + share if is_smooth else max(share, 1.0))
             panel[INTERCEPT, k] += step * (level - rate * at_centre)
             panel[_STEP, k] = rate * step
             panel[_SHRINK, k] = rate * size / (1 + is_smooth * stiffness)

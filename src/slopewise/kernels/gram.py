@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from slopewise.core.numeric import Floats, Numbers
+from slopewise.core.threads import stop_if_cancelled
 from slopewise.kernels.compiler import inlined, kernel
 from slopewise.kernels.intrinsics import (
     PANEL_ROWS,
@@ -16,8 +18,6 @@ from slopewise.kernels.intrinsics import (
     add_wide_panel,
     element,
 )
-from slopewise.numeric import Floats, Numbers
-from slopewise.threads import stop_if_cancelled
 
 _TILE_ROWS = 64
 _PRODUCTS_PER_CALL = 2**33  # About a tenth of a second, so that Ctrl-C is heard.

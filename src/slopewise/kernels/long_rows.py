@@ -5,9 +5,9 @@ Memory serves four streams faster than one, and the sums are loaded and stored a
 
 from __future__ import annotations
 
+from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import inlined, kernel
 from slopewise.kernels.rows import DenseRows, entry, weight_of
-from slopewise.numeric import Floats
 
 Four = tuple[float, float, float, float]
 Places = tuple[int, int, int, int]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.rows import add_row, entry, span, weight_of
 from slopewise.kernels.running import ROWS, SPREAD, TYPICAL_LOSS, Chunk, count_row, is_usable
-from slopewise.numeric import Floats
 
 # A row with less than this share of the recent energy mostly carries noise, so it moves less.
 _QUIET = 1e-2

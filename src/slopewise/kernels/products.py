@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.intrinsics import element
 from slopewise.kernels.rows import Rows, SparseRows, add_row, dot, entry, span, weight_of
-from slopewise.numeric import Floats, Integers, Numbers
 
 
 @kernel
-def times(products: Floats, rows: Rows, coef: Floats) -> None:
+def matvec(products: Floats, rows: Rows, coef: Floats) -> None:
     """`X @ coef`."""
     for i in range(len(products)):
         products[i] = dot(rows, i, coef)
 
 
 @kernel
-def transpose_times(sums: Floats, rows: Rows, factors: Floats) -> None:
+def transpose_matvec(sums: Floats, rows: Rows, factors: Floats) -> None:
     """`X' @ factors`."""
     for i in range(len(factors)):
         add_row(sums, rows, i, factors[i])
@@ -105,7 +105,7 @@ def split_codes(groups: Integers, others: Integers, codes: Integers, start: int,
 
 
 @kernel
-def column_major_times(products: Floats, columns: Numbers, shift: Floats, coef: Floats) -> None:
+def column_major_matvec(products: Floats, columns: Numbers, shift: Floats, coef: Floats) -> None:
     """`(X - shift) @ coef`, where `columns` is `X'`."""
     for j in range(len(columns)):
         origin, factor = shift[j], coef[j]
@@ -114,7 +114,7 @@ def column_major_times(products: Floats, columns: Numbers, shift: Floats, coef: 
 
 
 @kernel
-def column_major_transpose_times(
+def column_major_transpose_matvec(
     sums: Floats, columns: Numbers, shift: Floats, factors: Floats
 ) -> None:
     """`(X - shift)' @ factors`, where `columns` is `X'`."""

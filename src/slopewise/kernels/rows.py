@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import bridge, inlined
 from slopewise.kernels.intrinsics import element, prefetch
-from slopewise.numeric import Floats, Integers, Numbers
 
 _CACHE_LINE_BYTES = 64
 _FETCHED_LINES = 16  # The processor's own prefetcher follows a longer row from here.

@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from slopewise.formulas.losses import Loss
+from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import in_order, inlined, kernel
 from slopewise.kernels.descent import slope
 from slopewise.kernels.rows import Rows, entry, span, weight_of
-from slopewise.numeric import Floats
+from slopewise.objective.losses import Loss
 
 # The places in `totals`: counts, typical sizes of the residuals and losses, and updates made.
 ROWS, WEIGHT, EARLIER_ROWS, SPREAD, TYPICAL_LOSS, STEPS = range(6)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.intrinsics import prefetch
-from slopewise.numeric import Floats, Integers
 
 _AHEAD = 32
 _DRAWS_PER_CALL = 2**15

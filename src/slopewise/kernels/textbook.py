@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 
-from slopewise.formulas.losses import Loss
-from slopewise.formulas.rules import Rule
+from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import inlined, kernel
 from slopewise.kernels.descent import Position, apply_step, offset_of, subtract_rest
 from slopewise.kernels.rows import add_row, dot, weight_of
@@ -26,7 +25,8 @@ from slopewise.kernels.running import (
     track_size,
     track_spread,
 )
-from slopewise.numeric import Floats
+from slopewise.objective.losses import Loss
+from slopewise.objective.rules import Rule
 
 # A step has diverged if it raises an error to this many times the targets and the first error.
 _BLOW_UP = 1e3
@@ -58,12 +58,12 @@ def _rescale(
         track_size(columns[j], centred)
         if columns[j, TYPICAL_SQUARE] > 1e-290:
             inverse = 1 / math.sqrt(columns[j, TYPICAL_SQUARE])
-            at.pull[j], at.push[j] = inverse / gradient_size, inverse * target_size
+            at.gradient_scale[j], at.step_scale[j] = inverse / gradient_size, inverse * target_size
             length += (centred * inverse) ** 2
             if columns[j, TYPICAL_SQUARE] > 2 * earlier and not totals[EARLIER_ROWS]:
-                most = _PLAUSIBLE * at.push[j]  # It was learnt on far smaller values.
+                most = _PLAUSIBLE * at.step_scale[j]  # It was learnt on far smaller values.
                 at.params[j] = min(max(at.params[j], -most), most)
-    at.pull[-1], at.push[-1] = 1 / gradient_size, has_intercept * target_size
+    at.gradient_scale[-1], at.step_scale[-1] = 1 / gradient_size, has_intercept * target_size
     return length
 
 

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import math
 
+from slopewise.core.numeric import EPSILON, Floats, Integers
 from slopewise.kernels.compiler import in_order, inlined, kernel
-from slopewise.numeric import EPSILON, Floats, Integers
 
 _SHIFT, _OFFSET, _SQUARES = 0, 1, 2
 _ROWS, _WEIGHT = 0, 1

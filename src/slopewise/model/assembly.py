@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.data.dataset import Dataset
-from slopewise.data.moments import Moments
-from slopewise.errors import DivergenceError
-from slopewise.formulas.losses import Squared
-from slopewise.methods import METHODS
-from slopewise.model import estimation
+from slopewise.core.errors import DivergenceError
+from slopewise.inference import estimation
+from slopewise.inputs.dataset import Dataset
 from slopewise.model.curvature import MAX_KEPT_WIDTH, Curvature
 from slopewise.model.model import Model
 from slopewise.model.quality import Quality
+from slopewise.objective.losses import Squared
 from slopewise.options import Options
-from slopewise.problem.objective import Problem
-from slopewise.problem.roots import root_if_ill_conditioned
-from slopewise.solvers.automatic import NARROW_WIDTH
+from slopewise.options.methods import METHODS
+from slopewise.problem.gram_root import root_if_ill_conditioned
+from slopewise.problem.problem import Problem
 from slopewise.solvers.loop import Solution
+from slopewise.sources.moments import Moments
+from slopewise.sources.source import NARROW_WIDTH
 
 OVERFLOW = "The coefficients have overflowed. Bring the units of X and y closer together."
 
@@ -51,7 +51,7 @@ def assemble(dataset: Dataset, problem: Problem, solution: Solution, options: Op
         standardize_penalty=problem.standardize_penalty,
         fit_intercept=problem.fit_intercept,
         options=options.storable,
-        schema=dataset.schema,
+        design=dataset.design,
         omissions=dataset.omissions,
         quality=Quality.of(problem, squares.data_loss),
         collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),

@@ -18,14 +18,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from slopewise.data.tables.columns import Column, Labels, Part, Values
-from slopewise.data.tables.rows import incomplete_rows, needed_inputs
-from slopewise.data.tables.schema import TableSchema
-from slopewise.data.tables.survey import Filling
-from slopewise.data.tables.table import open_table
-from slopewise.data.tables.terms import plain
+from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.design.survey import Filling
+from slopewise.design.table_design import TableDesign
+from slopewise.design.terms import plain
+from slopewise.design.usable_rows import incomplete_rows, needed_inputs
+from slopewise.io.columns import Column, Labels, Part, Values
+from slopewise.io.table import open_table
 from slopewise.model.model import Model
-from slopewise.numeric import Floats, Integers, ratio
 
 # The pairs of rows that measure a slope through terms, to within a few percent.
 _PAIRS = 4096
@@ -33,7 +33,7 @@ _PAIRS = 4096
 
 def inputs_of(model: Model) -> list[str]:
     """Return the columns that a prediction needs."""
-    return _schema(model).survey.recipe.inputs
+    return _design(model).survey.recipe.inputs
 
 
 def measure(model: Model, frame: Any) -> tuple[dict[str, float], dict[str, Floats]]:
@@ -43,8 +43,8 @@ def measure(model: Model, frame: Any) -> tuple[dict[str, float], dict[str, Float
         The numeric columns' means, unless the model's moments hold them, and the slopes, one for
         each target, of the columns that terms use.
     """
-    schema = _schema(model)
-    recipe, kinds = schema.survey.recipe, schema.survey.kinds
+    design = _design(model)
+    recipe, kinds = design.survey.recipe, design.survey.kinds
     if model.moments is not None and not recipe.in_terms:
         return {}, {}
     columns = {name: name for name in recipe.inputs}
@@ -58,11 +58,11 @@ def measure(model: Model, frame: Any) -> tuple[dict[str, float], dict[str, Float
 
 def filling_gaps(model: Model, means: Mapping[str, float]) -> Model:
     """Return the model that reads a missing number as its column's mean, if the means are known."""
-    schema = _schema(model)
-    survey, known = schema.survey, dict(means)
+    design = _design(model)
+    survey, known = design.survey, dict(means)
     if model.moments is not None:
         by_term = dict(
-            zip((term for term, _ in schema.layout.keys), model.moments.mean, strict=False)
+            zip((term for term, _ in design.layout.keys), model.moments.mean, strict=False)
         )
         known |= {name: by_term[plain(name)] for name in inputs_of(model) if plain(name) in by_term}
     needed = needed_inputs(survey.recipe, survey.kinds)
@@ -70,23 +70,23 @@ def filling_gaps(model: Model, means: Mapping[str, float]) -> Model:
         return model
     fillings = {name: Filling(float(known[name]), survey.weight) for name in needed}
     survey = replace(survey, recipe=replace(survey.recipe, missing="mean"), fillings=fillings)
-    return replace(model, schema=replace(schema, survey=survey))
+    return replace(model, design=replace(design, survey=survey))
 
 
 def slopes(model: Model, columns: Sequence[str], measured: Mapping[str, Floats]) -> Floats:
     """Return the slopes as targets x columns: 0 for an unused column, NaN for an unknown slope."""
-    schema = _schema(model)
-    survey = schema.survey
-    coef = dict(zip(schema.layout.keys, model.params.T, strict=False))
+    design = _design(model)
+    survey = design.survey
+    coef = dict(zip(design.layout.keys, model.params.T, strict=False))
     zero = np.zeros(len(model.params))
 
     def slope(name: str) -> Floats:
         term = plain(name)
         if name in survey.recipe.in_terms:
             return measured.get(name, zero + np.nan)
-        if name not in schema.levels:
+        if name not in design.levels:
             return coef.get((term, (None,)), zero)
-        levels, weights = [(level,) for level in schema.levels[name]], survey.weights_by_level(term)
+        levels, weights = [(level,) for level in design.levels[name]], survey.weights_by_level(term)
         effects = np.array([coef.get((term, level), zero) for level in levels])
         if len(levels) <= 2:
             return effects[-1] - effects[0]
@@ -98,8 +98,8 @@ def slopes(model: Model, columns: Sequence[str], measured: Mapping[str, Floats])
 
 
 def _slopes_through_terms(model: Model, part: Part, rows: Integers) -> dict[str, Floats]:
-    schema = _schema(model)
-    recipe, layout = schema.survey.recipe, schema.layout_for_new_rows
+    design = _design(model)
+    recipe, layout = design.survey.recipe, design.layout_for_new_rows
     first, second = np.random.default_rng(0).choice(rows, (2, _PAIRS))
     sample = {name: _taken(part[name], first) for name in recipe.inputs}
 
@@ -107,25 +107,25 @@ def _slopes_through_terms(model: Model, part: Part, rows: Integers) -> dict[str,
         features = layout.encode(
             Part(_PAIRS, columns.__getitem__, columns.__getitem__), slice(None)
         )
-        return features.times(model.params[:, :-1], np.zeros(layout.width))
+        return features.matvec(model.params[:, :-1], np.zeros(layout.width))
 
     before, found = predict(sample), {}
     for name in recipe.in_terms:
         other = _taken(part[name], second)
-        step = _positions(schema, name, other) - _positions(schema, name, sample[name])
+        step = _positions(design, name, other) - _positions(design, name, sample[name])
         change = predict(sample | {name: other}) - before
-        is_ordered = len(schema.levels.get(name, ())) <= 2
+        is_ordered = len(design.levels.get(name, ())) <= 2
         size = np.sum(step**2) if is_ordered else np.count_nonzero(step)
         slope = np.sqrt(ratio(np.sum(change**2, axis=1), np.full(len(change), float(size))))
         found[name] = np.copysign(slope, change @ step) if is_ordered else slope
     return found
 
 
-def _positions(schema: TableSchema, name: str, column: Column) -> Floats:
+def _positions(design: TableDesign, name: str, column: Column) -> Floats:
     """Return a column's numbers with any gaps filled, or its levels' ranks."""
     if isinstance(column, Values):
-        return np.nan_to_num(column.array.astype(float), nan=schema.survey.fills.get(name, 0))
-    ranks = {level: rank for rank, level in enumerate(schema.levels.get(name, ()))}
+        return np.nan_to_num(column.array.astype(float), nan=design.survey.fills.get(name, 0))
+    ranks = {level: rank for rank, level in enumerate(design.levels.get(name, ()))}
     return np.array([ranks.get(level, 0) for level in column.levels], float)[column.codes]
 
 
@@ -135,5 +135,5 @@ def _taken(column: Column, rows: Integers) -> Column:
     return column._replace(array=column.array[rows])
 
 
-def _schema(model: Model) -> TableSchema:
-    return cast(TableSchema, model.schema)
+def _design(model: Model) -> TableDesign:
+    return cast(TableDesign, model.design)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.errors import DivergenceError, InputError
-from slopewise.history import History
+from slopewise.core.errors import DivergenceError, InputError
+from slopewise.core.history import History
 from slopewise.model.display import as_html, as_text
 from slopewise.model.model import Model
 from slopewise.model.summary import Section, Summary, printable, summarise

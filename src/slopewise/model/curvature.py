@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.data.block import spread_rows
-from slopewise.data.moments import Moments
-from slopewise.numeric import Floats, ratio
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.core.numeric import Floats, ratio
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate
+from slopewise.sources.block import spread_rows
+from slopewise.sources.moments import Moments
 
 # The widest moments that a model keeps, and the widest curvature. Files take 22 and 6 MB for them.
 MAX_KEPT_WIDTH, MAX_DENSE_WIDTH = 2048, 1024

@@ -19,9 +19,9 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from slopewise.data.loading import schema_from_dict
-from slopewise.data.schema import Schema
-from slopewise.numeric import Floats, Integers, Numbers
+from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.design.base import Design
+from slopewise.inputs.loading import design_from_dict
 
 # Nobody reads a longer array, and its digits would take twenty times as long as its bytes.
 MAX_SPELLED_OUT = 2**12
@@ -70,7 +70,7 @@ def encode(value: Any, kind: Any) -> Any:
         if isinstance(value, np.ndarray) and Floats in choices:
             return encode(value, Floats)
         return encode(value, choices[0] if len(choices) == 1 else Any)
-    if kind is Schema:
+    if kind is Design:
         return value.to_dict()
     if _is_record(kind):
         return {name: encode(getattr(value, name), one) for name, one in field_types(kind).items()}
@@ -148,8 +148,8 @@ def _decode(stored: Any, kind: Any, place: str) -> Any:
         return stored
     if choices := _choices(kind):
         return _decode(stored, choices[0] if len(choices) == 1 else _chosen(stored, choices), place)
-    if kind is Schema:
-        return schema_from_dict(_expect(stored, dict))
+    if kind is Design:
+        return design_from_dict(_expect(stored, dict))
     if _is_record(kind):
         return kind(**decode_fields(_expect(stored, dict), kind, place))
     if kind in _ARRAY_TYPES:

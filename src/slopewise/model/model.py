@@ -10,27 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from slopewise import threads
-from slopewise.data.block import Block
-from slopewise.data.device import like
-from slopewise.data.forking import require_polars_threads
-from slopewise.data.loading import Omissions
-from slopewise.data.moments import Moments
-from slopewise.data.remote import is_dask
-from slopewise.data.schema import Encoded, Schema
-from slopewise.data.source import MemorySource
-from slopewise.errors import InputError
-from slopewise.formulas.losses import Loss, Squared
-from slopewise.history import History
+from slopewise.core import threads
+from slopewise.core.errors import InputError
+from slopewise.core.history import History
+from slopewise.core.numeric import Floats
+from slopewise.design.base import Design, Encoded
+from slopewise.inference.results import Inference, checked_level
+from slopewise.inputs.dataset import Omissions
+from slopewise.io.dask_kinds import is_dask
+from slopewise.io.forking import require_polars_threads
+from slopewise.matrix.device import like
 from slopewise.model import display
 from slopewise.model.curvature import Curvature
-from slopewise.model.inference import Inference, checked_level
-from slopewise.model.paths import ValidationCurve
+from slopewise.model.penalty_paths import ValidationCurve
 from slopewise.model.quality import Quality
-from slopewise.model.stream import Stream
+from slopewise.model.stream_record import Stream
 from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summarise
-from slopewise.numeric import Floats
-from slopewise.problem.objective import Problem
+from slopewise.objective.losses import Loss, Squared
+from slopewise.problem.problem import Problem
+from slopewise.sources.block import Block
+from slopewise.sources.moments import Moments
+from slopewise.sources.source import MemorySource
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,7 +54,7 @@ class Model:
         standardize_penalty: Whether the penalty is on standardised coefficients.
         fit_intercept: Whether an intercept was fitted.
         options: The options that were given, as far as a file can hold them.
-        schema: How data becomes the model's columns.
+        design: How data becomes the model's columns.
         omissions: The rows and columns that were left out.
         quality: The fit to the training rows.
         collinear: The positions of features that are combinations of each other.
@@ -82,7 +82,7 @@ class Model:
     standardize_penalty: bool
     fit_intercept: bool
     options: Mapping[str, Any]
-    schema: Schema
+    design: Design
     omissions: Omissions
     quality: Quality
     collinear: tuple[int, ...] = ()
@@ -122,12 +122,12 @@ class Model:
     @property
     def feature_names(self) -> list[str]:
         """The name of each coefficient."""
-        return self.schema.feature_names
+        return self.design.feature_names
 
     @property
     def target_names(self) -> list[str]:
         """The name of each target."""
-        return self.schema.target_names
+        return self.design.target_names
 
     @property
     def rows_used(self) -> int:
@@ -164,7 +164,7 @@ class Model:
             **reading: How to read a file, as in `fit`.
         """
         if is_dask(data):
-            from slopewise.data.remote.predictions import lazily
+            from slopewise.inputs.dask_predictions import lazily
 
             return lazily(partial(self.predict, **reading), data, self.target_names)
         parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
@@ -176,7 +176,7 @@ class Model:
 
     def predict_parts(self, data: Any, **reading: Any) -> Iterator[tuple[Encoded, Floats]]:
         """Yield the rows a part at a time, each with a row of predictions for each target."""
-        parts = iter(self.schema.encode(data, **reading))
+        parts = iter(self.design.encode(data, **reading))
         while True:
             with threads.limit(self.options.get("n_threads")):  # Not held while the caller runs.
                 if (part := next(parts, None)) is None:
@@ -200,7 +200,7 @@ class Model:
             InputError: The model has no standard errors.
         """
         if is_dask(data):
-            from slopewise.data.remote.predictions import lazily
+            from slopewise.inputs.dask_predictions import lazily
 
             interval = partial(self.predict_interval, level=level, weight=weight, **reading)
             ends = (partial(_end, interval, side) for side in (0, 1))
@@ -239,7 +239,7 @@ class Model:
     ) -> Quality:
         """Return the number of usable rows of `data`, and the MSE and R² on them."""
         with threads.limit(self.options.get("n_threads")):
-            problem = Problem(self.schema.source(data, y, sample_weight, **table), Squared())
+            problem = Problem(self.design.source(data, y, sample_weight, **table), Squared())
             return Quality.of(problem, problem.measure(self.params).data_loss)
 
     def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:
@@ -276,7 +276,7 @@ def _end(interval: Callable[[Any], tuple[Floats, Floats]], side: int, data: Any)
 
 def _predict(params: Floats, part: Encoded) -> Floats:
     if not part.features.is_compilable:
-        from slopewise.data.device.source import predict_on_device
+        from slopewise.sources.device_source import predict_on_device
 
         return predict_on_device(params, part.features)
     rows = part.features.shape[0]
@@ -293,6 +293,6 @@ def _predict(params: Floats, part: Encoded) -> Floats:
 def _fill_predictions(predictions: Floats, params: Floats, block: Block) -> float:
     """Fill in a block's share of `predictions`. Returns a sum that shows any NaN or infinity."""
     share = predictions[:, block.start : block.start + block.rows]
-    products = block.features.times(params[:, :-1], np.zeros(block.features.shape[1]))
+    products = block.features.matvec(params[:, :-1], np.zeros(block.features.shape[1]))
     np.add(products, params[:, -1:], out=share)
     return abs(float(share.sum()))

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.numeric import Floats
-from slopewise.problem.objective import Problem
+from slopewise.core.numeric import Floats
+from slopewise.problem.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 import slopewise
-from slopewise.atomic import atomic_write
-from slopewise.data.schema import ArraySchema
-from slopewise.errors import InputError
+from slopewise.core.atomic import atomic_write
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats
+from slopewise.design.base import ArrayDesign
+from slopewise.inference.results import Inference
 from slopewise.model.encoding import Damaged, decode, decode_fields, encode, field_types, spell_out
-from slopewise.model.inference import Inference
 from slopewise.model.model import Model
-from slopewise.numeric import Floats
 
 FORMAT = "slopewise-model"
 VERSION = 2
@@ -78,14 +78,14 @@ def model_from_dict(stored: dict[str, Any]) -> Model:
     """Rebuild a model from `model_to_dict`, or raise `Damaged`."""
     coef, intercept = (decode(stored.get(name), Floats, name) for name in ("coef", "intercept"))
     fields = decode_fields(stored | {"params": []}, Model, "")
-    schema = fields["schema"]
+    design = fields["schema"]
     features = decode(stored.get("feature_names"), list, "feature_names")
     targets = decode(stored.get("target_names"), list, "target_names")
     if coef.shape != (len(targets), len(features)) or intercept.shape != (len(targets),):
         raise Damaged("coef and intercept do not have one value for each feature and target")
     # An array schema's sizes are checked first, as it would make up that many names.
-    is_sized = not isinstance(schema, ArraySchema) or (schema.n_targets, schema.width) == coef.shape
-    if not (is_sized and (schema.feature_names, schema.target_names) == (features, targets)):
+    is_sized = not isinstance(design, ArrayDesign) or (design.n_targets, design.width) == coef.shape
+    if not (is_sized and (design.feature_names, design.target_names) == (features, targets)):
         raise Damaged("the schema does not agree with feature_names and target_names")
     fields["params"] = np.column_stack([coef, intercept])
     model = Model(**fields)

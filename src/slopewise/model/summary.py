@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from slopewise.formulas.losses import NAMED_LOSSES, name_of
-from slopewise.numeric import Integers
+from slopewise.core.numeric import Integers
+from slopewise.objective.losses import NAMED_LOSSES, name_of
 
 if TYPE_CHECKING:
     from slopewise.model.model import Model

@@ -20,10 +20,10 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
-from slopewise.data.matrix import Matrix
-from slopewise.formulas.losses import Loss, Squared
-from slopewise.formulas.penalties import Penalty, soft_threshold
-from slopewise.numeric import Floats, ratio
+from slopewise.core.numeric import Floats, ratio
+from slopewise.matrix.base import Matrix
+from slopewise.objective.losses import Loss, Squared
+from slopewise.objective.penalties import Penalty, soft_threshold
 
 # Added to the unit diagonal, so that a step leaves alone what no row determines.
 _DAMPING = 1e-11
@@ -112,7 +112,7 @@ class ChunkProblem:
         return self.total.mean * self.fit_intercept
 
     def predictions(self, step: Floats) -> Floats:
-        return self.features.times(step[None, :-1], self.centre)[0] + step[-1]
+        return self.features.matvec(step[None, :-1], self.centre)[0] + step[-1]
 
     def sums(self, values: Floats) -> Floats:
         return self.features.weighted_sums((self.weights * values)[None], self.centre)[0]

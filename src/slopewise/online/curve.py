@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.numeric import Floats, Integers, ratio
+from slopewise.core.numeric import Floats, Integers, ratio
 
 MAX_POINTS = 2**12
 NO_RUNS: Floats = np.empty((0, 3))

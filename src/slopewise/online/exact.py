@@ -12,23 +12,24 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from slopewise import threads
-from slopewise.data.block import Block
-from slopewise.data.dataset import Dataset, Omissions
-from slopewise.data.matrix import ArrayMatrix
-from slopewise.data.moments import Moments
-from slopewise.data.schema import ArraySchema, Schema
-from slopewise.data.source import BLOCK_CELLS, MemorySource
-from slopewise.errors import ConvergenceWarning, warn
-from slopewise.fitting import fit_dataset
+from slopewise.api.fitting import fit_dataset
+from slopewise.core import threads
+from slopewise.core.errors import ConvergenceWarning, warn
+from slopewise.core.numeric import EPSILON, Floats, Integers
+from slopewise.design.base import ArrayDesign, Design
+from slopewise.inputs.dataset import Dataset, Omissions
 from slopewise.kernels import triangle
+from slopewise.matrix.base import ArrayMatrix
 from slopewise.model.model import Model
-from slopewise.numeric import EPSILON, Floats, Integers
+from slopewise.model.stream_record import EXACT
 from slopewise.online.learner import VALUE_LIMIT, Learner, Levels, Port, UnusableRow
-from slopewise.online.root_source import RootSource
-from slopewise.online.settings import EXACT, START_OPTIONS
+from slopewise.online.settings import START_OPTIONS
 from slopewise.options import Options
-from slopewise.problem.roots import measured_root
+from slopewise.problem.gram_root import measured_root
+from slopewise.sources.block import Block
+from slopewise.sources.moments import Moments
+from slopewise.sources.root_source import RootSource
+from slopewise.sources.source import BLOCK_CELLS, MemorySource
 
 # The root takes 8 MB at this width, and a row half a millisecond.
 MAX_EXACT_WIDTH = 1024
@@ -142,10 +143,10 @@ class Exact(Learner):
 
     def _run_by_solving(self, block: Block, levels: Levels, predictions: Floats) -> None:
         """No rotation can follow a lasso, so solve it again before each row."""
-        schema, predictions[:] = ArraySchema(self.width, self.n_targets), 0
+        design, predictions[:] = ArrayDesign(self.width, self.n_targets), 0
         for row in range(block.rows):
             one = block.take(slice(row, row + 1))
-            params = self._fit(schema, Omissions(0, {}, {}), levels).params if self.rows else None
+            params = self._fit(design, Omissions(0, {}, {}), levels).params if self.rows else None
             self._take_by_rotations(one, Levels(), None)
             if params is not None:
                 predictions[:, row] = params[:, :-1] @ one.features.to_array()[0] + params[:, -1]
@@ -199,10 +200,10 @@ class Exact(Learner):
         other.arrays["totals"][:] = totals
         return other
 
-    def model(self, schema: Schema, omissions: Omissions) -> Model:
-        return self._fit(schema, omissions, Levels())
+    def model(self, design: Design, omissions: Omissions) -> Model:
+        return self._fit(design, omissions, Levels())
 
-    def _fit(self, schema: Schema, omissions: Omissions, levels: Levels) -> Model:
+    def _fit(self, design: Design, omissions: Omissions, levels: Levels) -> Model:
         began, settings, totals = time.perf_counter(), self.settings, self.arrays["totals"]
         root, (shift, offset, _) = self.arrays["root"], self.arrays["columns"].copy()
         weight = float(totals[_WEIGHT])
@@ -216,7 +217,7 @@ class Exact(Learner):
         source.binary = levels.binary
         options = Options(given | ({"errors": None} if settings.why_no_errors else {}))
         with threads.limit(options.n_threads):
-            model = fit_dataset(Dataset(source, schema, omissions), options, began)
+            model = fit_dataset(Dataset(source, design, omissions), options, began)
         if model.status != "converged":
             warn(
                 "The columns are so nearly collinear that rounding leaves a gap of "

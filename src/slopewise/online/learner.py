@@ -9,16 +9,16 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.data.dataset import Omissions
-from slopewise.data.schema import Schema
-from slopewise.data.source import LARGEST_VALUE
-from slopewise.formulas.losses import Loss, Squared
-from slopewise.history import History, Recorder, Snapshot
+from slopewise.core.history import History, Recorder, Snapshot
+from slopewise.core.numeric import Floats, Integers, Numbers, ratio
+from slopewise.design.base import Design
+from slopewise.inputs.dataset import Omissions
 from slopewise.model.model import Model
 from slopewise.model.quality import Quality
-from slopewise.numeric import Floats, Integers, Numbers, ratio
+from slopewise.objective.losses import Loss, Squared
 from slopewise.online.settings import Settings
+from slopewise.sources.block import Block
+from slopewise.sources.source import LARGEST_VALUE
 
 VALUE_LIMIT = LARGEST_VALUE / 4
 # Huber's delta, in standard deviations of the noise, unless it is given.
@@ -94,7 +94,7 @@ class Learner(ABC):
         """Return a learner whose features are those at `sources`; -1 is one that was all zero."""
 
     @abstractmethod
-    def model(self, schema: Schema, omissions: Omissions) -> Model:
+    def model(self, design: Design, omissions: Omissions) -> Model:
         """Return the model of the rows so far, which has the same features."""
 
     def loss(self) -> Loss:
@@ -107,7 +107,7 @@ class Learner(ABC):
     def _unproved_model(
         self,
         params: Floats,
-        schema: Schema,
+        design: Design,
         omissions: Omissions,
         *,
         rows: int,
@@ -134,7 +134,7 @@ class Learner(ABC):
             standardize_penalty=options.standardize_penalty is True,
             fit_intercept=options.fit_intercept,
             options=options.storable,
-            schema=schema,
+            design=design,
             omissions=omissions,
             quality=Quality(
                 rows, mse, 1 - np.where(squares > 0, ratio(errors, squares), errors > 0)

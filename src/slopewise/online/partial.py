@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from slopewise.methods import LOSS_PARAMETERS
 from slopewise.model.model import Model
 from slopewise.online.resuming import FEATURE_OPTIONS
 from slopewise.online.settings import BATCH_OPTIONS, START_OPTIONS
 from slopewise.online.stream import Online
 from slopewise.options import TABLE_OPTIONS
+from slopewise.options.methods import LOSS_PARAMETERS
 
 
 def stream_for(model: Model | None, options: Mapping[str, Any]) -> Online:

@@ -14,23 +14,23 @@ from typing import Self
 import numpy as np
 from scipy import sparse, special
 
-from slopewise import threads
-from slopewise.data.block import Block
-from slopewise.data.dataset import Omissions
-from slopewise.data.matrix import ArrayMatrix
-from slopewise.data.schema import Schema
-from slopewise.data.source import BLOCK_CELLS, MemorySource, first_bad_value
-from slopewise.errors import InputError
-from slopewise.fitting import loss_of
-from slopewise.formulas.losses import Huber, Loss, Squared, for_target
-from slopewise.formulas.penalties import Penalty
+from slopewise.api.fitting import loss_of
+from slopewise.core import threads
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.design.base import Design
+from slopewise.inputs.dataset import Omissions
+from slopewise.matrix.base import ArrayMatrix
 from slopewise.model.assembly import OVERFLOW
 from slopewise.model.curvature import MAX_DENSE_WIDTH, NORMAL_MEDIAN, Curvature
 from slopewise.model.model import Model
-from slopewise.model.stream import RENEWABLE
-from slopewise.numeric import Floats, Integers, Numbers
+from slopewise.model.stream_record import RENEWABLE
+from slopewise.objective.losses import Huber, Loss, Squared, for_target
+from slopewise.objective.penalties import Penalty
 from slopewise.online.chunk_problem import ChunkProblem, Gram, Iterate
 from slopewise.online.learner import HUBER_SPREADS, VALUE_LIMIT, Learner, Levels, Port, UnusableRow
+from slopewise.sources.block import Block
+from slopewise.sources.source import BLOCK_CELLS, MemorySource, first_bad_value
 
 # The places in `totals`, and the rows of `targets`.
 _ROWS, _WEIGHT = range(2)
@@ -163,7 +163,7 @@ class Renewable(Learner):
                 rows = slice(start, None if predictions is None else start + self._batch_size)
                 part = block.take(rows)
                 if predictions is not None:
-                    products = part.features.times(params[:, :-1], np.zeros(self.width))
+                    products = part.features.matvec(params[:, :-1], np.zeros(self.width))
                     predictions[:, rows] = products + params[:, -1:]
                 if part.weighted_rows < part.rows:
                     start += part.rows - part.weighted_rows
@@ -287,15 +287,15 @@ class Renewable(Learner):
         other._set_products(np.maximum(squares, 0))
         return other
 
-    def model(self, schema: Schema, omissions: Omissions) -> Model:
-        return self.model_with(self.params, schema, omissions)
+    def model(self, design: Design, omissions: Omissions) -> Model:
+        return self.model_with(self.params, design, omissions)
 
-    def model_with(self, params: Floats, schema: Schema, omissions: Omissions) -> Model:
-        """Return the model, given its parameters for the features of `schema`."""
+    def model_with(self, params: Floats, design: Design, omissions: Omissions) -> Model:
+        """Return the model, given its parameters for the features of `design`."""
         targets, (rows, weight) = self.arrays["targets"], self.arrays["totals"]
         return self._unproved_model(
             params,
-            schema,
+            design,
             omissions,
             rows=int(rows),
             steps=int(rows),

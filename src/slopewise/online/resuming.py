@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.schema import ArraySchema
-from slopewise.data.tables.growing import GrowingTable
-from slopewise.data.tables.schema import TableSchema
-from slopewise.errors import InputError
-from slopewise.formulas.losses import Huber
-from slopewise.formulas.penalties import Penalty
-from slopewise.methods import LOSS_PARAMETERS, METHOD_OPTIONS
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import EPSILON, Floats, ratio
+from slopewise.design.base import ArrayDesign
+from slopewise.design.growing import GrowingTable
+from slopewise.design.table_design import TableDesign
 from slopewise.model.curvature import Curvature
 from slopewise.model.model import Model
-from slopewise.model.stream import RENEWABLE, Stream
-from slopewise.numeric import EPSILON, Floats, ratio
+from slopewise.model.stream_record import EXACT, RENEWABLE, Stream
+from slopewise.objective.losses import Huber
+from slopewise.objective.penalties import Penalty
 from slopewise.online import curve
 from slopewise.online.exact import Exact
 from slopewise.online.learner import VALUE_LIMIT
-from slopewise.online.reading import Columns
+from slopewise.online.portions import Columns
 from slopewise.online.renewable import Renewable, penalty_units
-from slopewise.online.settings import EXACT, EXPERTS, NLMS, SANDWICH_LOST, START_OPTIONS, Settings
-from slopewise.online.state import LEARNERS, State, max_width
+from slopewise.online.settings import EXPERTS, NLMS, SANDWICH_LOST, START_OPTIONS, Settings
+from slopewise.online.state import LEARNERS, StreamState, max_width
 from slopewise.online.stochastic import Stochastic
-from slopewise.problem.roots import plain_root
+from slopewise.options.methods import LOSS_PARAMETERS, METHOD_OPTIONS
+from slopewise.problem.gram_root import plain_root
 
 FEATURE_OPTIONS = ("features", "drop", "terms", "categorical")
 _OBJECTIVE_OPTIONS = ("loss", *LOSS_PARAMETERS, "l1_ratio", "fit_intercept")
@@ -82,7 +82,7 @@ def _next_learner(model: Model, settings: Settings) -> str:
     return RENEWABLE if own == RENEWABLE or model.moments or model.curvature else EXPERTS
 
 
-def resumed_state(model: Model, settings: Settings, name: str | None = None) -> State:
+def resumed_state(model: Model, settings: Settings, name: str | None = None) -> StreamState:
     """Return the state to go on from: the model's own if the learner is the same."""
     stream, name = model.stream, name or _next_learner(model, settings)
     same_rule = name in (EXACT, RENEWABLE, EXPERTS, NLMS) or settings.method == model.method
@@ -92,7 +92,7 @@ def resumed_state(model: Model, settings: Settings, name: str | None = None) -> 
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The model's stream is damaged: {error}.") from error
     columns, runs = _columns(model, name), stream.curve if stream else curve.NO_RUNS
-    keys = model.schema.layout.keys if isinstance(model.schema, TableSchema) else []
+    keys = model.design.layout.keys if isinstance(model.design, TableDesign) else []
     n_targets, width = model.params[:, :-1].shape
     learner = LEARNERS[name](settings, width, n_targets)
     if isinstance(learner, Stochastic):
@@ -101,7 +101,7 @@ def resumed_state(model: Model, settings: Settings, name: str | None = None) -> 
             places = {key: k for k, key in enumerate(keys)}
             sources = np.array([places.get(key, -1) for key in columns.layout.keys])
             learner = learner.rearranged(sources)
-        return State(columns, learner, 1.0, runs)
+        return StreamState(columns, learner, 1.0, runs)
     if isinstance(learner, Renewable):
         old = _curvature(model)
         learner.start_at(model.params, model.rows_used, model.quality.mse, old)
@@ -113,7 +113,7 @@ def resumed_state(model: Model, settings: Settings, name: str | None = None) -> 
         if isinstance(columns, GrowingTable):
             learner = learner.combined(columns.in_terms_of(keys))
     unit = stream.weight_unit if stream else float(isinstance(columns, GrowingTable))
-    return State(columns, learner, unit, runs)
+    return StreamState(columns, learner, unit, runs)
 
 
 def _variance(model: Model) -> Floats:
@@ -135,7 +135,7 @@ def _curvature(model: Model) -> Curvature:
         old = Curvature.of_moments(model.moments, model.params, model.quality.mse)
     coef = model.params[:, :-1]
     variance = old.variance[: coef.shape[1]]
-    units = penalty_units(variance, model.standardize_penalty, model.schema.binary)
+    units = penalty_units(variance, model.standardize_penalty, model.design.binary)
     penalty = Penalty.elastic_net(model.alpha, model.l1_ratio, units)
     l1, measured = penalty.l1[:-1], 0 if old.gradient is None else old.gradient
     gradient: Floats = np.where(coef, -l1 * np.sign(coef), np.clip(measured, -l1, l1))
@@ -145,13 +145,13 @@ def _curvature(model: Model) -> Curvature:
 
 
 def _columns(model: Model, learner: str) -> Columns:
-    schema = model.schema
-    if not isinstance(schema, TableSchema):
-        assert isinstance(schema, ArraySchema)
-        return schema
-    inputs = schema.survey.recipe.inputs
+    design = model.design
+    if not isinstance(design, TableDesign):
+        assert isinstance(design, ArrayDesign)
+        return design
+    inputs = design.survey.recipe.inputs
     left_out = {name: why for name, why in model.omissions.columns.items() if name not in inputs}
-    return GrowingTable(schema.survey, schema.formats, left_out, max_width(learner))
+    return GrowingTable(design.survey, design.formats, left_out, max_width(learner))
 
 
 def _take_moments(learner: Exact, model: Model) -> None:
@@ -170,7 +170,7 @@ def _take_moments(learner: Exact, model: Model) -> None:
     learner.distrust(16 * EPSILON / curvatures.min(initial=1) ** 0.5, not is_proved)
 
 
-def _restored(model: Model, stream: Stream, settings: Settings) -> State:
+def _restored(model: Model, stream: Stream, settings: Settings) -> StreamState:
     columns = _columns(model, stream.learner)
     n_targets, width = model.params[:, :-1].shape
     if isinstance(columns, GrowingTable):
@@ -184,4 +184,4 @@ def _restored(model: Model, stream: Stream, settings: Settings) -> State:
     if not 0 <= stream.weight_unit < np.inf:
         raise ValueError("its unit of weight is impossible")
     learner.restore(stream.arrays)
-    return State(columns, learner, stream.weight_unit, stream.curve.reshape(-1, 3))
+    return StreamState(columns, learner, stream.weight_unit, stream.curve.reshape(-1, 3))

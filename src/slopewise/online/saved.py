@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from slopewise.atomic import locked
-from slopewise.data.files import INPUT_OPTIONS
+from slopewise.core.atomic import locked
+from slopewise.io.files import INPUT_OPTIONS
 from slopewise.model.model import Model
 from slopewise.model.storage import load
 from slopewise.online.stream import Online

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from slopewise.errors import InputError, did_you_mean
-from slopewise.methods import METHOD_OPTIONS, METHODS
-from slopewise.model.stream import EXACT, RENEWABLE
+from slopewise.core.errors import InputError, did_you_mean
+from slopewise.model.stream_record import EXACT, RENEWABLE
 from slopewise.options import Options, split_options
+from slopewise.options.methods import METHOD_OPTIONS, METHODS
 
 EXPERTS, NLMS, TEXTBOOK = "experts", "nlms", "textbook"
 

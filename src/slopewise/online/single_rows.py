@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.tables.columns import CATEGORY, DATE, EMPTY
-from slopewise.data.tables.growing import GrowingTable
-from slopewise.data.tables.survey import PLACEHOLDER
-from slopewise.data.tables.terms import plain
+from slopewise.design.growing import GrowingTable
+from slopewise.design.survey import PLACEHOLDER
+from slopewise.design.terms import plain
+from slopewise.io.columns import CATEGORY, DATE, EMPTY
 from slopewise.online.learner import Port
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -9,27 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.arrays import weight_unit
-from slopewise.data.block import Block
-from slopewise.data.dataset import Omissions
-from slopewise.data.schema import ArraySchema
-from slopewise.data.source import LARGEST_VALUE, MemorySource
-from slopewise.data.tables.growing import GrowingTable
-from slopewise.errors import DivergenceError, InputError
+from slopewise.core.errors import DivergenceError, InputError
+from slopewise.core.numeric import Floats
+from slopewise.design.base import ArrayDesign
+from slopewise.design.growing import GrowingTable
+from slopewise.inputs.dataset import Omissions
+from slopewise.io.arrays import weight_unit
 from slopewise.model.assembly import OVERFLOW
 from slopewise.model.curvature import MAX_KEPT_WIDTH
 from slopewise.model.model import Model
-from slopewise.model.stream import Stream
-from slopewise.numeric import Floats
+from slopewise.model.stream_record import EXACT, Stream
 from slopewise.online import curve
 from slopewise.online.exact import MAX_EXACT_WIDTH, Exact
 from slopewise.online.learner import Learner, Levels, UnusableRow
-from slopewise.online.reading import Columns, Portion, array_portions
+from slopewise.online.portions import Columns, Portion, array_portions
 from slopewise.online.renewable import Renewable
-from slopewise.online.settings import EXACT, Settings
-from slopewise.online.steppers import Experts, Filter, Textbook
+from slopewise.online.settings import Settings
 from slopewise.online.stochastic import Stochastic
+from slopewise.online.stochastic_learners import Experts, Filter, Textbook
 from slopewise.solvers.start import given_start
+from slopewise.sources.block import Block
+from slopewise.sources.source import LARGEST_VALUE, MemorySource
 
 LEARNERS: dict[str, type[Learner]] = {
     one.name: one for one in (Exact, Renewable, Experts, Filter, Textbook)
@@ -50,7 +50,7 @@ def max_width(learner: str) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class StreamState:
     """A stream that has begun. Only the learner's arrays ever change in place.
 
     Attributes:
@@ -66,7 +66,7 @@ class State:
     runs: Floats
 
     @classmethod
-    def begin(cls, portion: Portion, block: Block, settings: Settings, name: str) -> State:
+    def begin(cls, portion: Portion, block: Block, settings: Settings, name: str) -> StreamState:
         width, n_targets = block.features.shape[1], block.targets.shape[1]
         _check_width(name, width, MAX_EXACT_WIDTH)
         learner = LEARNERS[name](settings, width, n_targets)
@@ -83,7 +83,7 @@ class State:
         layout = self.columns.layout
         return Levels(layout.indicators, self.columns.settled_features, layout.binary)
 
-    def with_columns(self, columns: Columns) -> State:
+    def with_columns(self, columns: Columns) -> StreamState:
         """Return the state for a table that has grown. Its learner is new if anything moved."""
         old, learner = self.columns, self.learner
         if columns is old or not (isinstance(old, GrowingTable) and type(columns) is GrowingTable):
@@ -99,7 +99,7 @@ class State:
             learner = learner.refilled(moves) if moves else learner
         return replace(self, columns=columns, learner=learner)
 
-    def learn(self, block: Block, predictions: Floats | None) -> State:
+    def learn(self, block: Block, predictions: Floats | None) -> StreamState:
         """Learn a block in place. With `predictions` to fill, the running loss goes on too."""
         block = self._in_own_unit(block)
         try:
@@ -120,7 +120,7 @@ class State:
     def predict_sparse(self, X: Any) -> Floats | None:
         """Predict without making a model, which takes long if it is wide. None if it cannot."""
         columns, learner = self.columns, self.learner
-        if isinstance(columns, ArraySchema) and isinstance(learner, Stochastic) and X.ndim == 2:
+        if isinstance(columns, ArrayDesign) and isinstance(learner, Stochastic) and X.ndim == 2:
             no_targets = np.zeros((X.shape[0], columns.n_targets))
             for portion in array_portions(columns, X, no_targets, None):
                 with suppress(UnusableRow):
@@ -164,19 +164,19 @@ def _table_model(learner: Learner, table: GrowingTable) -> Model:
     # While every category has one level, only its own column can stand for the mean.
     with suppress(InputError):
         if isinstance(learner, Renewable) and options.fit_intercept and not options.is_penalised:
-            schema, omissions = table.features(True, True)
+            design, omissions = table.features(True, True)
             full = learner.params
-            params = full[:, :-1] @ table.in_terms_of(schema.layout.keys).T
+            params = full[:, :-1] @ table.in_terms_of(design.layout.keys).T
             params[:, -1] += full[:, -1]
-            return learner.model_with(params, schema, omissions)
+            return learner.model_with(params, design, omissions)
     has_baselines = isinstance(learner, Exact) and not options.is_penalised
     try:
-        schema, omissions = table.features(has_baselines, options.fit_intercept)
+        design, omissions = table.features(has_baselines, options.fit_intercept)
     except InputError:
-        schema, omissions = table.features(False, options.fit_intercept)
-    if (keys := schema.layout.keys) != table.layout.keys:
+        design, omissions = table.features(False, options.fit_intercept)
+    if (keys := design.layout.keys) != table.layout.keys:
         learner = learner.rearranged(table.positions(keys))
-    return learner.model(schema, omissions)
+    return learner.model(design, omissions)
 
 
 def _check_width(learner: str, width: int, limit: int) -> None:

@@ -10,20 +10,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.data.compiled import SparseMatrix, vector
-from slopewise.data.dataset import Omissions
-from slopewise.data.matrix import ArrayMatrix
-from slopewise.data.schema import Schema
-from slopewise.data.source import BLOCK_CELLS
-from slopewise.errors import DivergenceError, InputError
-from slopewise.fitting import loss_of
-from slopewise.formulas.losses import Huber, Loss, for_target
+from slopewise.api.fitting import loss_of
+from slopewise.core.errors import DivergenceError, InputError
+from slopewise.core.numeric import Floats, Integers
+from slopewise.design.base import Design
+from slopewise.inputs.dataset import Omissions
 from slopewise.kernels import running
 from slopewise.kernels.running import Chunk
-from slopewise.methods import SMOOTH_LOSSES
+from slopewise.matrix.base import ArrayMatrix
+from slopewise.matrix.compiled import SparseMatrix, vector
 from slopewise.model.model import Model
-from slopewise.numeric import Floats, Integers
+from slopewise.objective.losses import Huber, Loss, for_target
 from slopewise.online.learner import (
     HUBER_SPREADS,
     VALUE_LIMIT,
@@ -33,6 +30,9 @@ from slopewise.online.learner import (
     UnusableRow,
     last_step,
 )
+from slopewise.options.methods import SMOOTH_LOSSES
+from slopewise.sources.block import Block
+from slopewise.sources.source import BLOCK_CELLS
 
 MAX_WIDTH = 2**24
 _ANCHOR = "anchor"
@@ -184,7 +184,7 @@ class Stochastic(Learner):
         if predictions is not None and (anchor := self.arrays.get(_ANCHOR)) is not None:
             counted = np.ones(block.rows) if block.weights is None else block.weights > 0
             shares = self._anchor_share(-np.cumsum(counted[::-1], dtype=np.float64)[::-1])
-            fitted = block.features.times(anchor[:, :-1], np.zeros(self.width)) + anchor[:, -1:]
+            fitted = block.features.matvec(anchor[:, :-1], np.zeros(self.width)) + anchor[:, -1:]
             predictions += shares * (fitted - predictions)
 
     def _chunks(self, block: Block, predictions: Floats | None) -> Iterator[tuple[int, Chunk]]:
@@ -224,14 +224,14 @@ class Stochastic(Learner):
             array[:, kept < 0] = 0
         return other
 
-    def model(self, schema: Schema, omissions: Omissions) -> Model:
+    def model(self, design: Design, omissions: Omissions) -> Model:
         totals, params = self.arrays["totals"], self.params
         if _ANCHOR in self.arrays:
             params += self._anchor_share() * (self.arrays[_ANCHOR] - params)
         weight, errors = totals[:, running.WEIGHT], totals[:, running.ERROR_SQUARES]
         return self._unproved_model(
             params,
-            schema,
+            design,
             omissions,
             rows=int(totals[0, running.ROWS] + totals[0, running.EARLIER_ROWS]),
             steps=self._steps,

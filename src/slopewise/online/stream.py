@@ -12,21 +12,21 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
-from slopewise import progress
-from slopewise.data.arrays import is_sparse
-from slopewise.data.files import INPUT_OPTIONS, KindChanged, is_file_input
-from slopewise.data.tables.growing import GrowingTable
-from slopewise.errors import DataWarning, InputError, did_you_mean, warn
+from slopewise.core import progress
+from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
+from slopewise.core.numeric import Floats
+from slopewise.design.growing import GrowingTable
+from slopewise.io.arrays import is_sparse
+from slopewise.io.files import INPUT_OPTIONS, KindChanged, is_file_input
 from slopewise.model.model import Model
 from slopewise.model.storage import load
-from slopewise.model.stream import RENEWABLE
-from slopewise.numeric import Floats
+from slopewise.model.stream_record import RENEWABLE
 from slopewise.online import curve
-from slopewise.online.reading import Portion, open_rows, rows_in
+from slopewise.online.portions import Portion, open_rows, rows_in
 from slopewise.online.resuming import has_sandwich, resumed_settings, resumed_state
 from slopewise.online.settings import BATCH_OPTIONS, EXPERTS, Settings
 from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
-from slopewise.online.state import NotExact, State, max_width
+from slopewise.online.state import NotExact, StreamState, max_width
 from slopewise.options import READING_OPTIONS
 from slopewise.options.signatures import StreamOptions, lists_options
 
@@ -63,7 +63,7 @@ class Online:
         self, method: str = "auto", forget: float = 1.0, **options: Unpack[StreamOptions]
     ) -> None:
         self._settings = Settings.of(method, forget, options)
-        self._begun: State | None = None
+        self._begun: StreamState | None = None
         self._model: Model | None = None
         self._single_rows: SingleRows | None = None
 
@@ -163,7 +163,7 @@ class Online:
         return copy.deepcopy(self)  # Two streams must never share a learner.
 
     @property
-    def _state(self) -> State | None:
+    def _state(self) -> StreamState | None:
         """The state, with the single dicts counted into its table."""
         if self._begun is not None and isinstance(self._single_rows, DictRows):
             return replace(self._begun, columns=self._single_rows.table())
@@ -218,11 +218,11 @@ class Online:
 
     def _take(
         self,
-        state: State | None,
+        state: StreamState | None,
         portions: Iterable[Portion],
         name: str,
         parts: list[Floats] | None,
-    ) -> State | None:
+    ) -> StreamState | None:
         """Return the state after the portions, or None if they change nothing."""
         has_changed = False
         if parts is not None:
@@ -235,7 +235,7 @@ class Online:
             if state is not None and (has_weight or not isinstance(portion.used, slice)):
                 state, has_changed = state.with_columns(portion.columns), True
             elif block is not None and has_weight:
-                state, has_changed = State.begin(portion, block, self._settings, name), True
+                state, has_changed = StreamState.begin(portion, block, self._settings, name), True
             predictions = (
                 None if parts is None or block is None else np.zeros(block.targets.T.shape)
             )

@@ -7,13 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.errors import InputError
-from slopewise.methods import (
-    LOSS_PARAMETERS,
-    METHOD_OPTIONS,
-    METHODS,
-    default_tolerance,
-)
+from slopewise.core.errors import InputError
+from slopewise.options.methods import LOSS_PARAMETERS, METHOD_OPTIONS, METHODS, default_tolerance
 from slopewise.options.registry import DEFAULTS, FIELDS, check_value
 
 # The methods that stand in for "auto" when the user chooses the preconditioner, the best first.
@@ -179,8 +174,8 @@ class Options(_Defaults):
             self.patience = 10
         if "tol" not in given:
             is_noisy = self.batch_size is not None or self.average
-            reachable = default_tolerance(self.method, self.loss, is_noisy)
-            self.tol = None if self.has_numeric_rate and self.has_budget else reachable
+            loose_tol = default_tolerance(self.method, self.loss, is_noisy)
+            self.tol = None if self.has_numeric_rate and self.has_budget else loose_tol
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Generic, TypedDict, TypeVar
 
 import numpy as np
 
-from slopewise.methods import LOSSES, METHODS
 from slopewise.options import kinds
 from slopewise.options.kinds import Option
+from slopewise.options.methods import LOSSES, METHODS
 
 # `compare` takes a list for an option that is marked with this. Other functions put `Never` here.
 Several = TypeVar("Several")

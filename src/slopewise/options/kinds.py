@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.errors import InputError, did_you_mean
+from slopewise.core.errors import InputError, did_you_mean
 
 
 class Kind(NamedTuple):

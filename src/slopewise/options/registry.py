@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from slopewise.errors import InputError, did_you_mean
+from slopewise.core.errors import InputError, did_you_mean
 from slopewise.options import declarations as declared
 from slopewise.options.kinds import Option
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.numeric import EPSILON, Floats, row_dots
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.core.numeric import EPSILON, Floats, row_dots
+from slopewise.problem.problem import Evaluation, Problem
+from slopewise.sources.block import Block
 
 
 def _two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
@@ -58,5 +58,5 @@ def measure_precisely(problem: Problem, block: Block, params: Floats) -> Evaluat
         sums[k] = _dot(centred, high, axis=1)[0] + (centred @ low + centring_error @ high)
     loss = total / problem.weight
     problem.source.passes += 1
-    reach = np.sqrt(loss) * (1.0 if problem.alpha else block.rows * EPSILON)
-    return problem.evaluation(params, loss, sums * (-2 / problem.weight), reach)
+    error_scale = np.sqrt(loss) * (1.0 if problem.alpha else block.rows * EPSILON)
+    return problem.evaluation(params, loss, sums * (-2 / problem.weight), error_scale)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.numeric import Floats, on_host
+from slopewise.core.numeric import Floats, on_host
 
 # Up to this many rows, every size is kept. Beyond, they are counted in bins.
 _MOST_EXACT = 2**14
 _BINS_PER_OCTAVE, _OCTAVES = 16, 256
 
 
-class Sizes:
+class MedianSketch:
     """Sizes with their weights. Two of these add up to one for the rows of both.
 
     Args:
@@ -32,7 +32,7 @@ class Sizes:
         self._count_if_many()
         self._exact = [(on_host(sizes), on_host(weights)) for sizes, weights in self._exact]
 
-    def __add__(self, other: Sizes) -> Sizes:
+    def __add__(self, other: MedianSketch) -> MedianSketch:
         self._exact += other._exact
         self._rows += other._rows
         self._bins = self._bins + other._bins

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from slopewise.data.source import NARROW_WIDTH, Source
-from slopewise.numeric import Floats
-from slopewise.problem.absorbing import absorbable, absorbed_gram
-from slopewise.problem.certificates import cautious_estimate, curvature_bound, ridge_bound
-from slopewise.problem.objective import Evaluation, Problem
-from slopewise.problem.preconditioners import (
+from slopewise.certify.bounds import cautious_estimate, curvature_bound, ridge_bound
+from slopewise.core.numeric import Floats
+from slopewise.problem.absorbed_factor import absorbable, absorbed_gram
+from slopewise.problem.gram_factor import (
     MAX_FACTOR_WIDTH,
-    Preconditioner,
+    GramFactor,
     partial_scaling,
     sampled_gram,
     scaling,
     whole_gram,
 )
-from slopewise.solvers.conjugate import conjugate_gradients
+from slopewise.problem.problem import Evaluation, Problem
+from slopewise.solvers.conjugate_gradients import conjugate_gradients
 from slopewise.solvers.loop import Iterate, Iterates
 from slopewise.solvers.newton import newton
 from slopewise.solvers.row_space import row_space_newton
+from slopewise.sources.source import NARROW_WIDTH, Source
 
 # Multiplications that take a few hundredths of a second.
 _LITTLE_WORK = 4e9
@@ -137,15 +137,15 @@ def _sampled(problem: Problem, point: Evaluation) -> Iterates:
     preconditioner, to_best_fit = found
     certify = partial(curvature_bound, problem, preconditioner)
     yield Iterate(point, certify(point), 1.0, 0, preconditioner)
-    leap = problem.measure(problem.move(problem.constant_model(), to_best_fit))
-    if (leap.loss < point.loss).all():
-        point = leap
+    at_guess = problem.measure(problem.move(problem.constant_model(), to_best_fit))
+    if (at_guess.loss < point.loss).all():
+        point = at_guess
         yield Iterate(point, certify(point), 1.0, 1, preconditioner)
     iterates = conjugate_gradients(problem, preconditioner.solve, certify, point)
     yield from _limited(iterates, preconditioner, _MAX_SAMPLED_STEPS)
 
 
-def _limited(iterates: Iterates, preconditioner: Preconditioner, max_steps: int | None) -> Iterates:
+def _limited(iterates: Iterates, preconditioner: GramFactor, max_steps: int | None) -> Iterates:
     for step, iterate in enumerate(iterates):
         yield iterate._replace(preconditioner=preconditioner)
         if step == max_steps:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from slopewise.numeric import Floats
+from slopewise.core.numeric import Floats
 from slopewise.options import Options
-from slopewise.problem.objective import Problem
+from slopewise.problem.problem import Problem
 from slopewise.solvers.automatic import automatic, direct
 from slopewise.solvers.loop import Solver, budget
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from slopewise.numeric import Floats
+from slopewise.core.numeric import Floats
 from slopewise.options import Options
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.choice import choose_solver
 from slopewise.solvers.loop import Iterates, Solver
 
@@ -60,7 +60,7 @@ def _restored(problem: Problem, solved: Problem, iterates: Iterates) -> Iterates
     def restore(point: Evaluation) -> Evaluation:
         params = out_of_intercept(problem, point.params)
         gradient = solved.raw_gradient(point.data_gradient)
-        return problem.evaluation(params, point.data_loss, gradient, point.reach)
+        return problem.evaluation(params, point.data_loss, gradient, point.error_scale)
 
     with suppress(StopIteration):
         iterate = next(iterates)

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.data.selection import Selection
-from slopewise.numeric import Floats, Integers, ratio
-from slopewise.problem.certificates import no_bound
-from slopewise.problem.lasso_gap import duality_gap, support_gap
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.certify.bounds import no_bound
+from slopewise.certify.lasso_gap import duality_gap, support_gap
+from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
 from slopewise.solvers.proximal import accelerated_proximal, with_best_intercept
-from slopewise.solvers.quadratic_l1 import minimise_quadratic_l1
+from slopewise.sources.selection import Selection
 
 # Its Gram matrix takes 134 MB, and solving holds about five.
 MAX_WORKING_SET = 4096
@@ -99,7 +99,7 @@ class Lasso:
         """Tell whether the working set has every column that is non-zero or wants to be."""
         if _has_moments(problem):
             return True
-        wanted = np.flatnonzero(_eagerness(problem, point) > 0)
+        wanted = np.flatnonzero(_violation(problem, point) > 0)
         return self._selection is not None and self._selection.covers(wanted)
 
     def _solve_on_working_set(
@@ -141,18 +141,18 @@ def _support_size(point: Evaluation) -> int:
     return int(np.count_nonzero(point.params[:, :-1].any(axis=0)))
 
 
-def _eagerness(problem: Problem, point: Evaluation) -> Floats:
+def _violation(problem: Problem, point: Evaluation) -> Floats:
     """Return how far each standardised slope exceeds its penalty, and infinity where non-zero."""
     excess = np.abs(point.gradient[:, :-1]).max(axis=0) - problem.penalty.l1[:-1]
     scale = problem.scale[:-1]
-    eagerness = np.where(scale > 0, ratio(excess, scale), -np.inf)
-    return np.where(point.params[:, :-1].any(axis=0), np.inf, eagerness)
+    violation = np.where(scale > 0, ratio(excess, scale), -np.inf)
+    return np.where(point.params[:, :-1].any(axis=0), np.inf, violation)
 
 
 def _working_set(problem: Problem, point: Evaluation) -> Integers:
     """Return the non-zero columns, and enough of the most eager others to make quick progress."""
-    eagerness, support = _eagerness(problem, point), _support_size(point)
-    eager = int(np.count_nonzero(eagerness > 0)) - support
-    spare = max(min(support, 2 * eager, problem.source.rows // 2), _SPARE_COLUMNS)
+    violation, support = _violation(problem, point), _support_size(point)
+    violating = int(np.count_nonzero(violation > 0)) - support
+    spare = max(min(support, 2 * violating, problem.source.rows // 2), _SPARE_COLUMNS)
     size = min(support + spare, MAX_WORKING_SET)
-    return np.sort(np.argsort(-eagerness, kind="stable")[:size])
+    return np.sort(np.argsort(-violation, kind="stable")[:size])

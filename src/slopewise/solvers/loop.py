@@ -11,14 +11,14 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from slopewise import progress
-from slopewise.errors import DivergenceError
-from slopewise.history import History, Recorder, Snapshot
-from slopewise.numeric import Floats
+from slopewise.certify.bounds import Bound
+from slopewise.core import progress
+from slopewise.core.errors import DivergenceError
+from slopewise.core.history import History, Recorder, Snapshot
+from slopewise.core.numeric import Floats
 from slopewise.options import Options
-from slopewise.problem.certificates import Bound
-from slopewise.problem.objective import Evaluation, Problem
-from slopewise.problem.preconditioners import Preconditioner
+from slopewise.problem.gram_factor import GramFactor
+from slopewise.problem.problem import Evaluation, Problem
 
 # With this patience the validation loss is only recorded: the fit neither stops nor goes back.
 ENDLESS_PATIENCE = 2**62
@@ -34,16 +34,16 @@ class Iterate(NamedTuple):
         steps: The number of updates since the last iterate. The first has none.
         preconditioner: The one in use, if any.
         title: What the method is doing, where that says more than its name.
-        reachable: A looser gap that will do, unless the user has set `tol`.
+        loose_tol: A looser gap that will do, unless the user has set `tol`.
     """
 
     point: Evaluation
     bound: Bound
     rate: float = 1.0
     steps: int = 1
-    preconditioner: Preconditioner | None = None
+    preconditioner: GramFactor | None = None
     title: str | None = None
-    reachable: float = 0.0
+    loose_tol: float = 0.0
 
 
 # A method yields its start and then its iterates, until it can get no further. It is sent the
@@ -65,7 +65,7 @@ class Solver(NamedTuple):
     iterates: Iterates
     max_steps: int
     steps_per_epoch: int = 1
-    preconditioner: Preconditioner | None = None
+    preconditioner: GramFactor | None = None
     check: Callable[[Iterate, bool], None] | None = None
 
 
@@ -187,7 +187,7 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
 
 
 def _will_do(iterate: Iterate, options: Options) -> bool:
-    is_near_enough = "tol" not in options.given and iterate.bound.open_gap < iterate.reachable
+    is_near_enough = "tol" not in options.given and iterate.bound.open_gap < iterate.loose_tol
     return is_near_enough or is_converged(iterate.bound, options.tol)
 
 

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from slopewise.data.matrix import SMALL_CELLS
-from slopewise.numeric import EPSILON, Floats
-from slopewise.problem.certificates import curvature_bound, no_bound
+from slopewise.certify.bounds import curvature_bound, no_bound
+from slopewise.core.numeric import EPSILON, Floats
+from slopewise.matrix.base import SMALL_CELLS
 from slopewise.problem.compensated import measure_precisely
-from slopewise.problem.objective import Evaluation, Problem
-from slopewise.problem.preconditioners import Preconditioner
+from slopewise.problem.gram_factor import GramFactor
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
 
 _MAX_STEPS = 4
@@ -22,7 +22,7 @@ _MAX_REFINEMENTS = 5
 _WORTH_REFINING = ((2**10, 5e-14), (SMALL_CELLS, 1e-9))
 
 
-def newton(problem: Problem, exact: Preconditioner, point: Evaluation) -> Iterates:
+def newton(problem: Problem, exact: GramFactor, point: Evaluation) -> Iterates:
     """Land on the optimum of a squared loss in one step. Any more correct its rounding."""
     if np.count_nonzero(point.params[:, :-1]):
         known = curvature_bound(problem, exact, point)
@@ -36,7 +36,7 @@ def newton(problem: Problem, exact: Preconditioner, point: Evaluation) -> Iterat
         yield Iterate(point, curvature_bound(problem, exact, point), 1.0, 1, exact)
 
 
-def _refined(problem: Problem, exact: Preconditioner, point: Evaluation) -> Evaluation:
+def _refined(problem: Problem, exact: GramFactor, point: Evaluation) -> Evaluation:
     """Win back digits of the coefficients that rounding took, though the loss does not show it."""
     source = problem.source
     wanted = next((error for cells, error in _WORTH_REFINING if source.cells <= cells), 0.0)
@@ -57,19 +57,19 @@ def _refined(problem: Problem, exact: Preconditioner, point: Evaluation) -> Eval
         if (change <= wanted * np.abs(params)).all():
             break
         point = measure(params)
-        if ((change @ problem.magnitude) <= EPSILON * problem.blur(params)).all():
+        if ((change @ problem.magnitude) <= EPSILON * problem.roundoff(params)).all():
             break
     return point
 
 
-def _has_error_above(
-    wanted: float, problem: Problem, exact: Preconditioner, point: Evaluation
-) -> bool:
+def _has_error_above(wanted: float, problem: Problem, exact: GramFactor, point: Evaluation) -> bool:
     """Estimate whether rounding has left any parameter with a relative error above `wanted`."""
     sensitivity = np.empty(len(problem.scale))
     sensitivity[:-1] = np.sqrt(exact.inverse_diagonal)
     sensitivity[-1] = sensitivity[:-1] @ np.abs(problem.centre) + problem.fit_intercept
-    noise = EPSILON * exact.amplification * point.reach
-    if np.count_nonzero(point.reach**2 <= 2 * point.data_loss):  # It was measured on the data.
-        noise += problem.blur(point.params)
+    noise = EPSILON * exact.amplification * point.error_scale
+    if np.count_nonzero(
+        point.error_scale**2 <= 2 * point.data_loss
+    ):  # It was measured on the data.
+        noise += problem.roundoff(point.params)
     return bool(np.count_nonzero(noise[:, None] * sensitivity > wanted * np.abs(point.params)))

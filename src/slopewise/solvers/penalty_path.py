@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.data.source import NARROW_WIDTH, Source
-from slopewise.methods import SMOOTH_LOSSES
-from slopewise.numeric import Floats, ratio
+from slopewise.certify.bounds import ridge_bound
+from slopewise.core.numeric import Floats, ratio
 from slopewise.options import Options
-from slopewise.problem.certificates import ridge_bound
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.options.methods import SMOOTH_LOSSES
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.automatic import has_few_rows, is_dense, is_narrow
 from slopewise.solvers.choice import AUTOMATIC_STEPS, choose_solver
 from slopewise.solvers.lasso import Lasso
 from slopewise.solvers.loop import Iterate, Observer, Solver, budget, is_converged, run
 from slopewise.solvers.proximal import with_best_intercept
 from slopewise.solvers.ridge_path import MAX_SPECTRUM, ridge_solutions
-from slopewise.solvers.robust.delta import with_default_delta
+from slopewise.solvers.robust.huber_delta import with_default_delta
+from slopewise.sources.source import NARROW_WIDTH, Source
 
 # A column matters if it explains this share of what the best one does. Then the grid reaches
 # below the strength that holds it back, however small its units.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.formulas.penalties import soft_threshold
-from slopewise.numeric import EPSILON, Floats, ratio, row_dots
-from slopewise.problem.lasso_gap import duality_gap
-from slopewise.problem.objective import Evaluation, Problem
-from slopewise.problem.preconditioners import curvature_scale
+from slopewise.certify.lasso_gap import duality_gap
+from slopewise.core.numeric import EPSILON, Floats, ratio, row_dots
+from slopewise.objective.penalties import soft_threshold
+from slopewise.problem.gram_factor import curvature_scale
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
 
 _TITLE = "accelerated proximal descent on standardised columns"
@@ -38,8 +38,8 @@ def accelerated_proximal(problem: Problem, point: Evaluation) -> Iterates:
         coef = soft_threshold(ahead - rates * slopes, rates * l1)
         trial = problem.measure(with_best_intercept(problem, coef))
         step, new_slopes = coef - ahead, trial.gradient[:, :-1]
-        push = step * squares
-        length = row_dots(step, push)
+        weighted_step = step * squares
+        length = row_dots(step, weighted_step)
         is_moving = length > (4 * EPSILON) ** 2 * row_dots(coef * squares, coef)
         found = ratio(row_dots(step, new_slopes - slopes), 2 * length * is_moving)[:, None]
         if (found > _STABLE * assumed).any():
@@ -50,7 +50,9 @@ def accelerated_proximal(problem: Problem, point: Evaluation) -> Iterates:
             return
         assumed = np.maximum(np.where(is_moving[:, None], _EASING, 1) * assumed, found)
         moved = coef - point.params[:, :-1]
-        run = np.where(row_dots(push, moved)[:, None] < 0, 0, run + 1)  # Restart if it went uphill.
+        run = np.where(
+            row_dots(weighted_step, moved)[:, None] < 0, 0, run + 1
+        )  # Restart if it went uphill.
         momentum = run / (run + 3)
         ahead = coef + momentum * moved
         slopes = new_slopes + momentum * (new_slopes - point.gradient[:, :-1])

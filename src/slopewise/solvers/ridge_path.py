@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.numeric import EPSILON, Floats
-from slopewise.problem.objective import Problem
+from slopewise.core.numeric import EPSILON, Floats
+from slopewise.problem.problem import Problem
 from slopewise.solvers.automatic import has_few_rows
+from slopewise.sources.block import Block
 
 # An eigendecomposition of this size takes some seconds.
 MAX_SPECTRUM = 4096
@@ -24,8 +24,8 @@ def ridge_solutions(problem: Problem) -> Callable[[float], Floats] | None:
     units = np.sqrt(problem.with_alpha(1).penalty.l2[:-1])
     unit = np.where(problem.scale[:-1] > 0, 1 / units, 0)
     if source.known_moments is not None and source.width <= MAX_SPECTRUM:
-        pull = problem.evaluate(problem.constant_model()).data_gradient[:, :-1] / -2
-        solve = _shifted_solver(problem.covariance * unit * unit[:, None], pull * unit)
+        correlation = problem.evaluate(problem.constant_model()).data_gradient[:, :-1] / -2
+        solve = _shifted_solver(problem.covariance * unit * unit[:, None], correlation * unit)
         return lambda alpha: solve(alpha) * unit
     whole = source.in_memory() if has_few_rows(source) and source.rows <= MAX_SPECTRUM else None
     return None if whole is None else _from_the_rows(problem, whole.take(slice(None)), unit**2)
@@ -37,7 +37,7 @@ def _from_the_rows(problem: Problem, block: Block, units: Floats) -> Callable[[f
     gram = block.features.row_gram(units, problem.centre) * roots * roots[:, None]
     solve = _shifted_solver(gram, (block.targets.T - problem.constant_model()[:, -1:]) * roots)
     return lambda alpha: (
-        block.features.transpose_times(solve(alpha) * roots, problem.centre) * units
+        block.features.transpose_matvec(solve(alpha) * roots, problem.centre) * units
     )
 
 

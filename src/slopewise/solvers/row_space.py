@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.numeric import Floats, ratio, row_dots
-from slopewise.problem.certificates import ROUNDING, bound, distance_bound
-from slopewise.problem.factoring import factor_gram
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.certify.bounds import ROUNDING, bound, distance_bound
+from slopewise.core.numeric import Floats, ratio, row_dots
+from slopewise.linalg.rank_revealing import factor_gram
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
+from slopewise.sources.block import Block
 
 _MAX_STEPS = 8
 _TITLE = "Newton's method on the Gram matrix of the rows"
@@ -44,14 +44,14 @@ class _Rows:
         return gram
 
     def coefficients(self, multipliers: Floats) -> Floats:
-        return self.features.transpose_times(multipliers * self.roots, self.centre) * self.units
+        return self.features.transpose_matvec(multipliers * self.roots, self.centre) * self.units
 
     def remeasure(self, directions: Floats) -> tuple[Floats, Floats]:
         coef = self.coefficients(directions)
         others = self.ridge * directions
         others += np.outer(directions @ self.constant, self.constant_curvature * self.constant)
         curvature = ratio(coef, self.units) @ coef.T + others @ directions.T
-        return curvature, self.features.times(coef, self.centre) * self.roots + others
+        return curvature, self.features.matvec(coef, self.centre) * self.roots + others
 
 
 def row_space_newton(problem: Problem, block: Block, start: Evaluation) -> Iterates:
@@ -84,5 +84,5 @@ def row_space_newton(problem: Problem, block: Block, start: Evaluation) -> Itera
         point = problem.measure(params)
         mean, errors = shortfall(params, multipliers)
         distance = np.sqrt(row_dots(errors, errors) + mean**2)  # The root of the duality gap.
-        noise = ROUNDING * point.reach * np.sqrt(1 + rows.ridge * rows.total)
+        noise = ROUNDING * point.error_scale * np.sqrt(1 + rows.ridge * rows.total)
         yield Iterate(point, distance_bound(problem, point, distance, noise), title=_TITLE)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.arrays import as_numbers
-from slopewise.errors import InputError
-from slopewise.numeric import Floats
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats
+from slopewise.io.arrays import as_numbers
 from slopewise.options import Options
-from slopewise.problem.objective import Problem
+from slopewise.problem.problem import Problem
 
 
 def starting_point(problem: Problem, options: Options) -> Floats:

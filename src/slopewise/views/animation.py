@@ -17,9 +17,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from slopewise.atomic import atomic_write
-from slopewise.errors import InputError
-from slopewise.numeric import Floats
+from slopewise.core.atomic import atomic_write
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats
 from slopewise.views import style
 from slopewise.views.film import Film, make_film
 from slopewise.views.motion import Trail

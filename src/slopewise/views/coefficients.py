@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.errors import InputError
-from slopewise.numeric import Floats
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats
 from slopewise.views import style
 from slopewise.views.scene import Scene
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from slopewise.numeric import Floats, Integers
+from slopewise.core.numeric import Floats, Integers
 from slopewise.views import style
 from slopewise.views.landscape import choose_plane
-from slopewise.views.loss import CLOCKS, choose_clock, default_measure, draw_loss, measure_runs
+from slopewise.views.loss_plot import CLOCKS, choose_clock, default_measure, draw_loss, measure_runs
 from slopewise.views.motion import Shape, Trail
-from slopewise.views.path import draw_path
-from slopewise.views.rows import draw_fit
+from slopewise.views.path_plot import draw_path
+from slopewise.views.row_plots import draw_fit
 from slopewise.views.scene import Scene
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class Film(NamedTuple):
         rows, frames = np.unique(self.rows[shape.run], return_inverse=True)
         assert shape.line.axes is not None
         low, high = shape.line.axes.get_ylim()
-        reach = 1e3 * (high - low)
-        return np.clip(np.nan_to_num(shape.heights(rows)), low - reach, high + reach)[frames]
+        extent = 1e3 * (high - low)
+        return np.clip(np.nan_to_num(shape.heights(rows)), low - extent, high + extent)[frames]
 
 
 def make_film(

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.errors import InputError
-from slopewise.formulas.losses import Loss, for_target
-from slopewise.formulas.penalties import Penalty
-from slopewise.numeric import Floats, ratio
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats, ratio
+from slopewise.objective.losses import Loss, for_target
+from slopewise.objective.penalties import Penalty
+from slopewise.sources.block import Block
 from slopewise.views import style
 from slopewise.views.scene import Scene, position
 
@@ -158,7 +158,7 @@ def _in_parts(points: Floats, numbers_each: int) -> list[Floats]:
 
 def _plane_columns(centre: Floats, stack: Floats, output: int, block: Block) -> Floats:
     """Return the residuals at the optimum, then the change in the predictions along each axis."""
-    columns = block.features.times(stack[:, :-1], centre) + stack[:, -1:]
+    columns = block.features.matvec(stack[:, :-1], centre) + stack[:, -1:]
     columns[0] = block.targets[:, output] - columns[0]
     return columns
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from slopewise.numeric import Floats, Integers
+from slopewise.core.numeric import Floats, Integers
 
 if TYPE_CHECKING:
     from matplotlib.lines import Line2D

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 import slopewise
-from slopewise.atomic import atomic_write
-from slopewise.errors import DivergenceError, InputError
+from slopewise.core.atomic import atomic_write
+from slopewise.core.errors import DivergenceError, InputError
 from slopewise.model.comparison import Comparison
 from slopewise.model.summary import Summary, summarise
 from slopewise.views import pictures
 from slopewise.views.coefficients import draw_coefficients, figure_size
 from slopewise.views.film import make_film
-from slopewise.views.loss import draw_loss, measure_runs
-from slopewise.views.penalties import draw_validation_curve
-from slopewise.views.rows import draw_residuals
+from slopewise.views.loss_plot import draw_loss, measure_runs
+from slopewise.views.penalty_plots import draw_validation_curve
+from slopewise.views.row_plots import draw_residuals
 from slopewise.views.scene import Scene
 from slopewise.views.slider import slider_data
 

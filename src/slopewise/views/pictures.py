@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
-from slopewise.numeric import Floats
+from slopewise.core.numeric import Floats
 from slopewise.views import style
 from slopewise.views.film import Film, Panel
 from slopewise.views.motion import Shape, Trail

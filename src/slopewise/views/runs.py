@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.errors import DivergenceError, InputError
-from slopewise.history import History
+from slopewise.core.errors import DivergenceError, InputError
+from slopewise.core.history import History
+from slopewise.core.numeric import Floats
 from slopewise.model.comparison import EXACT, Comparison
 from slopewise.model.model import Model
-from slopewise.numeric import Floats
 from slopewise.views.style import entry
 
 # A run whose loss grows by this factor is leaving, and the view does not follow it further.

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.data.matrix import dense_matrix
-from slopewise.data.moments import Moments
-from slopewise.data.source import MemorySource, Source
-from slopewise.numeric import EPSILON, Floats, Integers, ratio
+from slopewise.core.numeric import EPSILON, Floats, Integers, ratio
+from slopewise.matrix.base import dense_matrix
+from slopewise.sources.block import Block
+from slopewise.sources.moments import Moments
+from slopewise.sources.source import MemorySource, Source
 
 # The most feature values that a sample copies: 80 MB.
 _MAX_CELLS = 10**7
@@ -50,7 +50,7 @@ class Sample(NamedTuple):
         """Return a row of predictions for each row of `params`."""
         coef, no_shift = params[:, :-1], np.zeros(params.shape[1] - 1)
         with np.errstate(all="ignore"):  # A diverged run may overflow.
-            parts = [block.features.times(coef, no_shift) for block in self.blocks]
+            parts = [block.features.matvec(coef, no_shift) for block in self.blocks]
             return np.hstack([coef[:, :0], *parts]) + params[:, -1:]
 
 

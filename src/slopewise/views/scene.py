@@ -10,19 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from slopewise import validation
-from slopewise.data.arrays import as_numbers
-from slopewise.data.files import INPUT_OPTIONS
-from slopewise.data.loading import Dataset, load
-from slopewise.data.source import Source
-from slopewise.errors import DataWarning, InputError, did_you_mean, warn
-from slopewise.fitting import fit_dataset, pose
-from slopewise.formulas.losses import NAMED_LOSSES, Squared, name_of
-from slopewise.methods import LOSS_PARAMETERS
+from slopewise.api import validation
+from slopewise.api.fitting import fit_dataset, pose
+from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
+from slopewise.core.numeric import Floats
+from slopewise.inputs.dataset import Dataset
+from slopewise.inputs.loading import load
+from slopewise.io.arrays import as_numbers
+from slopewise.io.files import INPUT_OPTIONS
 from slopewise.model.model import Model
-from slopewise.numeric import Floats
+from slopewise.objective.losses import NAMED_LOSSES, Squared, name_of
 from slopewise.options import Options, split_options
-from slopewise.problem.objective import Problem
+from slopewise.options.methods import LOSS_PARAMETERS
+from slopewise.problem.problem import Problem
+from slopewise.sources.source import Source
 from slopewise.views.runs import Run, as_subject
 from slopewise.views.sample import Sample, stand_in
 
@@ -81,18 +82,18 @@ class Scene:
             return X
         # The model already knows which columns to use, and how.
         table = {name: value for name, value in self._table.items() if name in INPUT_OPTIONS}
-        return Dataset(model.schema.source(*self._data, **table), model.schema)
+        return Dataset(model.design.source(*self._data, **table), model.design)
 
     @cached_property
     def feature_names(self) -> list[str]:
         if self.model is not None or self.has_data:
-            return (self.model or self.dataset).schema.feature_names
+            return (self.model or self.dataset).design.feature_names
         return [f"x{column}" for column in range(self.runs[0].params().shape[2] - 1)]
 
     @cached_property
     def target_names(self) -> list[str]:
         if self.model is not None or self.has_data:
-            return (self.model or self.dataset).schema.target_names
+            return (self.model or self.dataset).design.target_names
         return [f"y{k}" for k in range(self.runs[0].params().shape[1])]
 
     @cached_property
@@ -115,7 +116,7 @@ class Scene:
         moments = None if self.model is None else self.model.moments
         if self.model and moments is not None and (not self.has_data or self._mismatch):
             source = stand_in(moments)
-            source.binary = self.model.schema.binary
+            source.binary = self.model.design.binary
             return pose(source, self.options)
         return self._problem_on_data
 
@@ -157,7 +158,7 @@ class Scene:
             return model.params
         if not self.has_objective:
             return None
-        dataset = Dataset(self.problem.source, (model or self.dataset).schema)
+        dataset = Dataset(self.problem.source, (model or self.dataset).design)
         return fit_dataset(dataset, self.options.changed(errors=None), time.perf_counter()).params
 
     @cached_property

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.loading import Dataset
-from slopewise.data.schema import ArraySchema
-from slopewise.data.source import NARROW_WIDTH
-from slopewise.fitting import fit_dataset, pose
-from slopewise.methods import LOSS_PARAMETERS
-from slopewise.numeric import Floats
-from slopewise.problem.objective import Problem
+from slopewise.api.fitting import fit_dataset, pose
+from slopewise.core.numeric import Floats
+from slopewise.design.base import ArrayDesign
+from slopewise.inputs.dataset import Dataset
+from slopewise.options.methods import LOSS_PARAMETERS
+from slopewise.problem.problem import Problem
 from slopewise.solvers.classic.coordinates import coordinates
-from slopewise.solvers.classic.curvature import Curvature
+from slopewise.solvers.classic.spectrum import Spectrum
+from slopewise.sources.source import NARROW_WIDTH
 from slopewise.views.scene import Scene
 
 # Each is a pass over wide data, and gives one more exact step.
@@ -34,7 +34,7 @@ def slider_data(scene: Scene) -> dict[str, Any] | None:
         ridge = {"alpha": problem.alpha * (1 - problem.l1_ratio), "l1_ratio": 0.0}
         unset = dict.fromkeys([*LOSS_PARAMETERS, "errors"])
         options = scene.options.changed(loss="squared", **ridge, **unset)
-        dataset = Dataset(source, ArraySchema(source.width, source.n_targets))
+        dataset = Dataset(source, ArrayDesign(source.width, source.n_targets))
         problem, best = (
             pose(source, options),
             fit_dataset(dataset, options, time.perf_counter()).params,
@@ -63,22 +63,22 @@ def _parabolas(problem: Problem, precondition: str, gradient: Floats) -> tuple[F
     """Return the curvature of each parabola, in rising order, and its slope at the start."""
     system = coordinates(problem, precondition)
     curvature, slope = (
-        Curvature(problem, system),
-        system.pull(system.gradient(problem, gradient))[0],
+        Spectrum(problem, system),
+        system.scale_gradient(system.gradient(problem, gradient))[0],
     )
     if problem.source.width <= NARROW_WIDTH:
         problem.source.moments()
         basis: Floats = np.eye(len(slope))
-        bent = curvature.times(basis)
+        products = curvature.matvec(basis)
     else:
-        basis, bent = _krylov_basis(curvature, slope)
-    values, vectors = np.linalg.eigh(bent @ basis.T)
+        basis, products = _krylov_basis(curvature, slope)
+    values, vectors = np.linalg.eigh(products @ basis.T)
     return np.maximum(values, 0), vectors.T @ (basis @ slope)
 
 
-def _krylov_basis(curvature: Curvature, slope: Floats) -> tuple[Floats, Floats]:
+def _krylov_basis(curvature: Spectrum, slope: Floats) -> tuple[Floats, Floats]:
     """Lanczos's method: an orthonormal basis of all the places that the first steps can reach."""
-    basis, bent, vector = np.empty((0, len(slope))), np.empty((0, len(slope))), slope
+    basis, products, vector = np.empty((0, len(slope))), np.empty((0, len(slope))), slope
     for _ in range(LANCZOS_STEPS):
         size = np.linalg.norm(vector)
         for _ in range(2):  # Once leaves rounding errors that grow.
@@ -86,6 +86,6 @@ def _krylov_basis(curvature: Curvature, slope: Floats) -> tuple[Floats, Floats]:
         if not np.linalg.norm(vector) > 1e-14 * size:
             break
         basis = np.vstack([basis, vector / np.linalg.norm(vector)])
-        bent = np.vstack([bent, curvature.times(basis[-1:])])
-        vector = bent[-1]
-    return basis, bent
+        products = np.vstack([products, curvature.matvec(basis[-1:])])
+        vector = products[-1]
+    return basis, products

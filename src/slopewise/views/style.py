@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from matplotlib.ticker import AutoLocator
 
-from slopewise.numeric import Floats, Integers
+from slopewise.core.numeric import Floats, Integers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,9 +8,9 @@ from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from slopewise import threads
-from slopewise.errors import InputError
-from slopewise.numeric import Integers
+from slopewise.core import threads
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Integers
 from slopewise.options import Options
 
 Part = TypeVar("Part")

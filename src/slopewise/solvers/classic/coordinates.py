@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slopewise.numeric import Floats, ratio
-from slopewise.problem.objective import Problem
-from slopewise.problem.preconditioners import curvature_scale, whole_gram
+from slopewise.core.numeric import Floats, ratio
+from slopewise.problem.gram_factor import curvature_scale, whole_gram
+from slopewise.problem.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,18 +16,18 @@ class Coordinates:
     """A change of variables that leaves the objective as it is.
 
     A position is the coefficients followed by the prediction at `origin`. A rule sees
-    `pull(gradient)`, and its direction moves the position by `push(direction)`.
+    `scale_gradient(gradient)`, and its direction moves the position by `scale_step(direction)`.
 
     Attributes:
         origin: What is subtracted from each column.
-        pulls: The factor on each entry of a gradient; zero where a parameter must stay put.
-        pushes: The factor on each entry of a direction.
+        gradient_scale: The factor on each entry of a gradient; zero where a parameter must stay put.
+        step_scale: The factor on each entry of a direction.
         mixing: A matrix that also whitens the coefficients, if any.
     """
 
     origin: Floats
-    pulls: Floats
-    pushes: Floats
+    gradient_scale: Floats
+    step_scale: Floats
     mixing: Floats | None = None
 
     @classmethod
@@ -53,27 +53,29 @@ class Coordinates:
         gradient[:, :-1] += centred[:, -1:] * (problem.centre - self.origin)
         return gradient
 
-    def pull(self, gradient: Floats) -> Floats:
-        return (gradient if self.mixing is None else gradient @ self.mixing.T) * self.pulls
+    def scale_gradient(self, gradient: Floats) -> Floats:
+        return (gradient if self.mixing is None else gradient @ self.mixing.T) * self.gradient_scale
 
-    def push(self, direction: Floats) -> Floats:
-        step = direction * self.pushes
+    def scale_step(self, direction: Floats) -> Floats:
+        step = direction * self.step_scale
         return step if self.mixing is None else step @ self.mixing
 
     def solve(self, problem: Problem, gradient: Floats) -> Floats:
         """Precondition one of the problem's gradients, giving a step for `Problem.move`."""
-        return self.step(problem, self.pull(self.gradient(problem, gradient)))
+        return self.step(problem, self.scale_gradient(self.gradient(problem, gradient)))
 
     def step(self, problem: Problem, direction: Floats) -> Floats:
         """Turn a direction into a step for `Problem.move`."""
-        step = self.push(direction)
+        step = self.scale_step(direction)
         step[:, -1] += step[:, :-1] @ (problem.centre - self.origin)
         return step
 
     def sized(self, gradients: Floats, steps: Floats) -> Coordinates:
         """Measure each target's gradients and steps in units of their typical sizes."""
         return replace(
-            self, pulls=self.pulls / gradients[:, None], pushes=self.pushes * steps[:, None]
+            self,
+            gradient_scale=self.gradient_scale / gradients[:, None],
+            step_scale=self.step_scale * steps[:, None],
         )
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.methods import METHODS, SMOOTH_LOSSES
 from slopewise.options import Options
-from slopewise.problem.objective import Evaluation, Problem
-from slopewise.solvers.classic.curvature import Curvature
-from slopewise.solvers.classic.walker import update_rule
+from slopewise.options.methods import METHODS, SMOOTH_LOSSES
+from slopewise.problem.problem import Evaluation, Problem
+from slopewise.solvers.classic.optimizer import update_rule
+from slopewise.solvers.classic.spectrum import Spectrum
 from slopewise.solvers.loop import Diverged, Iterate
 
 # Multiples of the worse of the start's loss and a constant's. A descent may overshoot and come
@@ -22,14 +22,16 @@ class DivergenceCheck:
     def __init__(
         self,
         problem: Problem,
-        curvature: Curvature,
+        curvature: Spectrum,
         start: Evaluation,
         batch_size: int | None,
         options: Options,
     ) -> None:
         self._curvature, self._batch_size, self._options = curvature, batch_size, options
         # With a constant target, one step from the start is the only scale there is.
-        self._reference = np.maximum(start.loss, problem.baseline) + problem.blur(start.params) ** 2
+        self._reference = (
+            np.maximum(start.loss, problem.baseline) + problem.roundoff(start.params) ** 2
+        )
         self._lowest = start.loss
         self._has_limit = options.loss in SMOOTH_LOSSES and not METHODS[options.method].adaptive
 

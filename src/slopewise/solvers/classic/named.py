@@ -7,31 +7,34 @@ from itertools import islice
 
 import numpy as np
 
-from slopewise.data.block import Block, spread_rows
-from slopewise.data.source import Source
-from slopewise.formulas.rules import RULES
-from slopewise.formulas.schedules import Schedule
-from slopewise.history import MAX_ROWS
-from slopewise.methods import METHODS, SMOOTH_LOSSES
-from slopewise.numeric import Floats
-from slopewise.options import Options
-from slopewise.problem.certificates import (
+from slopewise.certify.bounds import (
     Certificate,
     cautious_estimate,
     curvature_bound,
     optimum_bound,
     ridge_bound,
 )
-from slopewise.problem.objective import Evaluation, Problem
-from slopewise.problem.preconditioners import Preconditioner, whole_gram
+from slopewise.core.history import MAX_ROWS
+from slopewise.core.numeric import Floats
+from slopewise.objective.rules import RULES
+from slopewise.objective.schedules import Schedule
+from slopewise.options import Options
+from slopewise.options.methods import METHODS, SMOOTH_LOSSES
+from slopewise.problem.gram_factor import GramFactor, whole_gram
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.automatic import automatic, can_factor, is_narrow
 from slopewise.solvers.classic.batches import Batches, Epoch
 from slopewise.solvers.classic.coordinates import Coordinates, coordinates, sparse_coordinates
-from slopewise.solvers.classic.curvature import Curvature
-from slopewise.solvers.classic.descent import descent
 from slopewise.solvers.classic.divergence import DivergenceCheck
-from slopewise.solvers.classic.lbfgs import lbfgs
-from slopewise.solvers.classic.pace import AutomaticPace, Pace, automatic_rate, epoch_memory
+from slopewise.solvers.classic.gradient_descent import descent
+from slopewise.solvers.classic.learning_rates import (
+    AutomaticRate,
+    LearningRate,
+    automatic_rate,
+    epoch_memory,
+)
+from slopewise.solvers.classic.optimizer import Optimizer, update_rule
+from slopewise.solvers.classic.spectrum import Spectrum
 from slopewise.solvers.classic.steppers import (
     ArrayBatches,
     CompiledBatches,
@@ -39,9 +42,11 @@ from slopewise.solvers.classic.steppers import (
     LazyBatches,
     Stepper,
 )
-from slopewise.solvers.classic.walker import Walker, update_rule
-from slopewise.solvers.conjugate import conjugate_gradients
+from slopewise.solvers.conjugate_gradients import conjugate_gradients
+from slopewise.solvers.lbfgs import lbfgs
 from slopewise.solvers.loop import Solver, budget, is_converged
+from slopewise.sources.block import Block, spread_rows
+from slopewise.sources.source import Source
 
 # A default budget is this many values read, which takes seconds, within these numbers of epochs.
 _DEFAULT_WORK = 4e9
@@ -75,7 +80,7 @@ def _epochs(source: Source) -> Epoch[Block]:
     return lambda generator: ((block, block.rows) for block in source.epoch(generator))
 
 
-def _certificate(problem: Problem, options: Options) -> tuple[Certificate, Preconditioner | None]:
+def _certificate(problem: Problem, options: Options) -> tuple[Certificate, GramFactor | None]:
     """A named method cannot tell how close it is, so that is measured on the side."""
     if problem.is_squared and not problem.has_l1:
         if is_narrow(problem.source):
@@ -99,8 +104,8 @@ def _stepping_solver(
     point = problem.evaluate(start)
     kind, plain = _stepper_and_coordinates(problem, batches, options)
     sized = plain if options.has_numeric_rate else _for_targets(plain, problem, point, options)
-    walker = Walker(start, sized, options, problem.penalty.l1 if problem.has_l1 else None)
-    stepper = kind(problem, walker, batches)
+    optimizer = Optimizer(start, sized, options, problem.penalty.l1 if problem.has_l1 else None)
+    stepper = kind(problem, optimizer, batches)
 
     step_work = 0 if kind is FullBatch else 30 + stepper.work
     step_work += _ARRAY_STEP_OVERHEAD * (kind is ArrayBatches)
@@ -110,9 +115,9 @@ def _stepping_solver(
     max_steps = budget(options, epochs, batches.per_epoch)
     schedule = Schedule(options.schedule, options.decay, batches.per_epoch, max_steps)
 
-    curvature, size = Curvature(problem, plain), None if batches.is_whole else batches.size
+    curvature, size = Spectrum(problem, plain), None if batches.is_whole else batches.size
     if options.has_numeric_rate:
-        pace = Pace(float(options.learning_rate), schedule)
+        learning_rate = LearningRate(float(options.learning_rate), schedule)
         check = DivergenceCheck(problem, curvature, point, size, options)
     else:
         rule, check = update_rule(options), None
@@ -120,8 +125,8 @@ def _stepping_solver(
         halves = options.schedule == "auto" and not _settles(options, batches)
         memory = epoch_memory(curvature, rule, batches.per_epoch) if halves else None
         is_adaptive = METHODS[options.method].adaptive and size is not None
-        pace = AutomaticPace(rate, schedule, (point, certify(point)), memory, is_adaptive)
-    iterates = descent(stepper, pace, certify, point, max_steps, options.method == "svrg")
+        learning_rate = AutomaticRate(rate, schedule, (point, certify(point)), memory, is_adaptive)
+    iterates = descent(stepper, learning_rate, certify, point, max_steps, options.method == "svrg")
     return Solver(iterates, max_steps, batches.per_epoch, exact, check)
 
 
@@ -157,7 +162,7 @@ def _stepper_and_coordinates(
             lazy = sparse_coordinates(problem, typical * problem.fit_intercept)
     elif batches.size > 1 or problem.has_l1 or not whole.features.compiled().has_contiguous_rows:
         return CompiledBatches, usual
-    shrinkage = problem.penalty.l2[:-1] * lazy.pulls[0, :-1] ** 2
+    shrinkage = problem.penalty.l2[:-1] * lazy.gradient_scale[0, :-1] ** 2
     is_even = np.ptp(shrinkage) <= 1e-12 * shrinkage.max()
     if is_even and not np.any(whole.features.compiled().rows(lazy.origin)[1]):
         return LazyBatches, lazy

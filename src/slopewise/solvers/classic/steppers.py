@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.data.source import BLOCK_CELLS
-from slopewise.formulas.losses import for_target
-from slopewise.numeric import Floats, Integers
-from slopewise.problem.objective import Evaluation, Problem, loss_sums
+from slopewise.core.numeric import Floats, Integers
+from slopewise.objective.losses import for_target
+from slopewise.problem.problem import Evaluation, Problem, loss_sums
 from slopewise.solvers.classic.batches import Batches
-from slopewise.solvers.classic.walker import Walker
+from slopewise.solvers.classic.optimizer import Optimizer
+from slopewise.sources.block import Block
+from slopewise.sources.source import BLOCK_CELLS
 
 if TYPE_CHECKING:
     from slopewise.kernels.descent import Examples, Position
@@ -27,8 +27,8 @@ class Stepper(ABC):
         work: Roughly how many values one step touches.
     """
 
-    def __init__(self, problem: Problem, walker: Walker, batches: Batches[Block]) -> None:
-        self.problem, self.walker, self.batches = problem, walker, batches
+    def __init__(self, problem: Problem, optimizer: Optimizer, batches: Batches[Block]) -> None:
+        self.problem, self.optimizer, self.batches = problem, optimizer, batches
         source = problem.source
         self.work = source.n_targets * (batches.size * source.cells / source.rows + source.width)
         self._mean_weight = problem.weight / source.rows
@@ -37,7 +37,7 @@ class Stepper(ABC):
 
     def anchor_at(self, point: Evaluation) -> None:
         """From now on, correct each batch's gradient by its error at `point`. This is SVRG."""
-        coordinates = self.walker.coordinates
+        coordinates = self.optimizer.coordinates
         self._anchor = coordinates.position(point.params)
         self._anchor_gradient = coordinates.gradient(self.problem, point.data_gradient)
 
@@ -50,26 +50,26 @@ class FullBatch(Stepper):
     """Steps on all the rows. On narrow data the problem answers from its moments."""
 
     def advance(self, rates: Floats, rows: int, last: Evaluation) -> None:
-        walker, coordinates = self.walker, self.walker.coordinates
-        if walker.averages:
-            last = self.problem.evaluate(coordinates.params(walker.position))
-        walker.step(coordinates.gradient(self.problem, last.gradient), rates[0])
+        optimizer, coordinates = self.optimizer, self.optimizer.coordinates
+        if optimizer.averages:
+            last = self.problem.evaluate(coordinates.params(optimizer.position))
+        optimizer.step(coordinates.gradient(self.problem, last.gradient), rates[0])
 
 
 class ArrayBatches(Stepper):
     """Steps by array operations, which need no compiling and run on any device."""
 
     def advance(self, rates: Floats, rows: int, last: Evaluation) -> None:
-        walker, size = self.walker, self.batches.size
+        optimizer, size = self.optimizer, self.batches.size
         for rate, first in zip(rates, range(0, rows, size), strict=True):
             batch = [part.take(order) for part, order in self.batches.draw(min(size, rows - first))]
-            gradient = self._mean_gradient(batch, walker.position)
+            gradient = self._mean_gradient(batch, optimizer.position)
             if self._anchor.size:
                 gradient += self._anchor_gradient - self._mean_gradient(batch, self._anchor)
-            walker.step(gradient + self.problem.penalty.ridge_gradient(walker.position), rate)
+            optimizer.step(gradient + self.problem.penalty.ridge_gradient(optimizer.position), rate)
 
     def _mean_gradient(self, batch: list[Block], position: Floats) -> Floats:
-        origin = self.walker.coordinates.origin
+        origin = self.optimizer.coordinates.origin
         sums = np.sum(
             [loss_sums(self.problem.loss, position, origin, part)[1] for part in batch], 0
         )
@@ -79,40 +79,40 @@ class ArrayBatches(Stepper):
 class CompiledBatches(Stepper):
     """The same steps in a kernel, one target at a time."""
 
-    def __init__(self, problem: Problem, walker: Walker, batches: Batches[Block]) -> None:
-        super().__init__(problem, walker, batches)
-        shape, coordinates = walker.position.shape, walker.coordinates
+    def __init__(self, problem: Problem, optimizer: Optimizer, batches: Batches[Block]) -> None:
+        super().__init__(problem, optimizer, batches)
+        shape, coordinates = optimizer.position.shape, optimizer.coordinates
         self._sums = np.zeros(shape)
-        self._pulls, self._pushes = (
+        self._gradient_scale, self._step_scale = (
             np.broadcast_to(factors, shape).copy()
-            for factors in (coordinates.pulls, coordinates.pushes)
+            for factors in (coordinates.gradient_scale, coordinates.step_scale)
         )
         self._prepared: tuple[Block, list[Examples]] | None = None
 
     def advance(self, rates: Floats, rows: int, last: Evaluation) -> None:
         from slopewise.kernels.descent import take_steps
 
-        walker, size, seen = self.walker, self.batches.size, 0
+        optimizer, size, seen = self.optimizer, self.batches.size, 0
         for each_target in self._runs(rows):
             steps, filled = divmod(seen, size)
             seen += len(each_target[0].order)
-            batching = walker.age + steps, size, filled, seen == rows
+            batching = optimizer.age + steps, size, filled, seen == rows
             for k, examples in enumerate(each_target):
                 at, loss = self._position(k), for_target(self.problem.loss, k)
-                take_steps(at, examples, loss, walker.rule, rates[steps:], *batching)
-        walker.age += len(rates)
+                take_steps(at, examples, loss, optimizer.rule, rates[steps:], *batching)
+        optimizer.age += len(rates)
 
     def _position(self, k: int) -> Position:
         from slopewise.kernels.descent import Position
 
-        walker = self.walker
+        optimizer = self.optimizer
         return Position(
-            walker.position[k],
-            walker.state[k],
-            walker.total[k],
-            self._pulls[k],
-            self._pushes[k],
-            np.empty(0) if walker.l1 is None else walker.l1,
+            optimizer.position[k],
+            optimizer.state[k],
+            optimizer.total[k],
+            self._gradient_scale[k],
+            self._step_scale[k],
+            np.empty(0) if optimizer.l1 is None else optimizer.l1,
             self.problem.penalty.l2,
             self._anchor[k],
             self._anchor_gradient[k],
@@ -138,10 +138,10 @@ class CompiledBatches(Stepper):
                 yield self._examples(copied, np.arange(copied.rows, dtype=order.dtype))
 
     def _examples(self, block: Block, order: Integers) -> list[Examples]:
-        from slopewise.data.compiled import vector
         from slopewise.kernels.descent import Examples
+        from slopewise.matrix.compiled import vector
 
-        rows, rest = block.features.compiled().rows(self.walker.coordinates.origin)
+        rows, rest = block.features.compiled().rows(self.optimizer.coordinates.origin)
         rest, weights = vector(rest if np.any(rest) else None), vector(block.weights)
         return [
             Examples(rows, rest, vector(targets), weights, self._mean_weight, order)
@@ -152,13 +152,13 @@ class CompiledBatches(Stepper):
 class LazyBatches(CompiledBatches):
     """Plain steps that cost only as much as the values stored in their batch."""
 
-    def __init__(self, problem: Problem, walker: Walker, batches: Batches[Block]) -> None:
-        super().__init__(problem, walker, batches)
+    def __init__(self, problem: Problem, optimizer: Optimizer, batches: Batches[Block]) -> None:
+        super().__init__(problem, optimizer, batches)
         self.work -= problem.source.n_targets * problem.source.width
-        self._reach = self._pulls * self._pushes
-        self._decay = 2 * problem.penalty.l2[0] * self._reach[:, 0]
-        if (self._reach[:, :-1] == 1).all():
-            self._reach = self._reach[:, :0]
+        self._rate_scale = self._gradient_scale * self._step_scale
+        self._decay = 2 * problem.penalty.l2[0] * self._rate_scale[:, 0]
+        if (self._rate_scale[:, :-1] == 1).all():
+            self._rate_scale = self._rate_scale[:, :0]
 
     def advance(self, rates: Floats, rows: int, last: Evaluation) -> None:
         from slopewise.kernels.descent import take_lazy_steps
@@ -167,8 +167,13 @@ class LazyBatches(CompiledBatches):
         for each_target in self._runs(rows):
             steps = -(-len(each_target[0].order) // size)
             for k, examples in enumerate(each_target):
-                pace = rates[done : done + steps], size, self._reach[k], self._decay[k]
+                learning_rate = (
+                    rates[done : done + steps],
+                    size,
+                    self._rate_scale[k],
+                    self._decay[k],
+                )
                 loss = for_target(self.problem.loss, k)
-                take_lazy_steps(self._position(k), examples, loss, *pace, room)
+                take_lazy_steps(self._position(k), examples, loss, *learning_rate, room)
             done += steps
-        self.walker.age += len(rates)
+        self.optimizer.age += len(rates)

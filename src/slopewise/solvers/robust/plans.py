@@ -7,20 +7,20 @@ from itertools import islice
 
 import numpy as np
 
-from slopewise.data.source import NARROW_WIDTH
-from slopewise.formulas.losses import Squared
-from slopewise.numeric import Floats
-from slopewise.problem.certificates import bound
-from slopewise.problem.duality import DualityGap
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.certify.bounds import bound
+from slopewise.certify.robust_gap import DualityGap
+from slopewise.core.numeric import Floats
+from slopewise.objective.losses import Squared
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.automatic import can_factor, direct, factoring_work, has_few_rows, is_dense
 from slopewise.solvers.loop import Iterate
-from slopewise.solvers.robust.ascent import can_ascend, coordinate_ascent
-from slopewise.solvers.robust.factored import FIRST_FIT, interior, with_gram
+from slopewise.solvers.robust.column_generation import MAX_WORKING_SET, on_working_sets
+from slopewise.solvers.robust.continuation import FIRST_FIT, interior, with_gram
+from slopewise.solvers.robust.dual_ascent import can_ascend, coordinate_ascent
 from slopewise.solvers.robust.quasi_newton import quasi_newton
-from slopewise.solvers.robust.rounded import FINAL_GAP, Progress, Rounded, Steps
+from slopewise.solvers.robust.smoothing import FINAL_GAP, Candidate, Candidates, SmoothedLoss
 from slopewise.solvers.robust.whitened import Whitened, needs_whitening
-from slopewise.solvers.robust.working_set import MAX_WORKING_SET, on_working_sets
+from slopewise.sources.source import NARROW_WIDTH
 
 # What a solver with no matrix settles for by default, once it has tried for better.
 _SLOW_GAP = 1e-2
@@ -57,7 +57,7 @@ def one_target(problem: Problem, start: Floats) -> Iterator[Iterate]:
         yield iterate._replace(preconditioner=gap.gram)  # It names any collinear columns.
 
 
-def _wide(gap: DualityGap, point: Evaluation) -> Steps:
+def _wide(gap: DualityGap, point: Evaluation) -> Candidates:
     """Do without a matrix for as long as an exact method would take, then use one if any fits."""
     problem, source, params = gap.problem, gap.problem.source, point.params
     if problem.pilot is not None and problem.measure(problem.pilot).loss < point.loss:
@@ -65,20 +65,21 @@ def _wide(gap: DualityGap, point: Evaluation) -> Steps:
     has_rows_side = has_few_rows(source) and can_factor(source)
     if has_rows_side and not problem.alpha:
         for params in _interpolate(problem):
-            yield Progress(params, "least squares on the Gram matrix of the rows")
+            yield Candidate(params, "least squares on the Gram matrix of the rows")
     cheap = coordinate_ascent(problem, params) if can_ascend(problem) else quasi_newton(gap, params)
     patience = int(factoring_work(source) / (_READ * (source.cells + 8 * source.width)))
-    if Rounded.of(problem.loss).reach:
+    if SmoothedLoss.of(problem.loss).bandwidth:
         patience *= 5
     if problem.has_l1:
         patience = min(
-            patience, _STEPS_TO_FIND_SUPPORT * (1 + 4 * bool(Rounded.of(problem.loss).reach))
+            patience,
+            _STEPS_TO_FIND_SUPPORT * (1 + 4 * bool(SmoothedLoss.of(problem.loss).bandwidth)),
         )
     elif not can_factor(source):
         patience = 0
-    for progress in islice(cheap, patience):
-        params = progress.params
-        yield progress._replace(has_tried=False)
+    for candidate in islice(cheap, patience):
+        params = candidate.params
+        yield candidate._replace(accepts_loose_gap=False)
     if problem.has_l1 and np.count_nonzero(params) <= 0.8 * MAX_WORKING_SET:
         yield from on_working_sets(problem, params if patience else 0 * params)
     if has_rows_side:
@@ -111,14 +112,14 @@ def _on_whitened_columns(problem: Problem, white: Whitened) -> Iterator[Iterate]
 
 
 def _is_exact(problem: Problem, point: Evaluation) -> bool:
-    blur = problem.blur(point.params)
-    return bool(point.loss <= problem.loss.value(blur) + problem.loss.value(-blur))
+    roundoff = problem.roundoff(point.params)
+    return bool(point.loss <= problem.loss.value(roundoff) + problem.loss.value(-roundoff))
 
 
-def _certified(gap: DualityGap, steps: Steps) -> Iterator[Iterate]:
+def _certified(gap: DualityGap, steps: Candidates) -> Iterator[Iterate]:
     problem, lowest, certified = gap.problem, np.zeros(1), True
     best = last = None
-    for params, title, point, slopes, has_tried in steps:
+    for params, title, point, slopes, accepts_loose_gap in steps:
         settled = False
         if slopes is not None:
             point, proof = gap.certify(params, slopes)
@@ -127,7 +128,7 @@ def _certified(gap: DualityGap, steps: Steps) -> Iterator[Iterate]:
         point = point or problem.measure(params)
         settled = settled or _is_exact(problem, point)
         known = bound(problem, point.loss, np.maximum(point.loss - lowest, 0), certified, settled)
-        yield (last := Iterate(point, known, title=title, reachable=_SLOW_GAP * has_tried))
+        yield (last := Iterate(point, known, title=title, loose_tol=_SLOW_GAP * accepts_loose_gap))
         if settled or known.gap <= FINAL_GAP:
             return
         if slopes is not None and (best is None or known.gap < best.bound.gap):

@@ -12,14 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.formulas.penalties import soft_threshold
-from slopewise.numeric import Floats, ratio
-from slopewise.problem.duality import DualityGap
-from slopewise.problem.objective import Evaluation, Problem
-from slopewise.solvers.classic.lbfgs import inverse_hessian_times
-from slopewise.solvers.robust.newton import first_reach
-from slopewise.solvers.robust.rounded import Progress, Residuals, Rounded, RoundedSlopes, Steps
+from slopewise.certify.robust_gap import DualityGap
+from slopewise.core.numeric import Floats, ratio
+from slopewise.objective.penalties import soft_threshold
+from slopewise.problem.problem import Evaluation, Problem
+from slopewise.solvers.lbfgs import inverse_hessian_times
+from slopewise.solvers.robust.damped_newton import first_bandwidth
+from slopewise.solvers.robust.smoothing import (
+    Candidate,
+    Candidates,
+    Residuals,
+    SmoothedLoss,
+    SmoothedSlopes,
+)
+from slopewise.sources.block import Block
 
 _TITLE = "L-BFGS on standardised columns"
 _MEMORY = 5
@@ -27,7 +33,7 @@ _MAX_TRIALS = 20
 _STEPS_FOR_PRECISION, _MAX_STEPS = 500, 5000
 # A proof is a pass, so it waits until it promises this much more than the last, or enough.
 _WORTH_PROVING, _ENOUGH = 1e-2, 3e-11
-_STEPS_PER_REACH, _SHRINKING = 40, 3
+_STEPS_PER_BANDWIDTH, _SHRINKING = 40, 3
 
 
 class QuasiNewton:
@@ -43,23 +49,23 @@ class QuasiNewton:
         self._problem = problem
         self._pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
 
-    def begin(self, params: Floats, rounded: Rounded) -> None:
+    def begin(self, params: Floats, smoothed: SmoothedLoss) -> None:
         """Go on from this point with this loss."""
-        self._rounded = rounded
+        self._smoothed = smoothed
         self.point, self._curvature = self._measure(params)
 
     def _measure(self, params: Floats) -> tuple[Evaluation, float]:
         problem = self._problem
-        sums = problem.source.sum(partial(_sums, self._rounded, Residuals.at(problem, params)))
-        loss, curvature, pull = (part / problem.weight for part in sums)
-        return problem.evaluation(params, loss, -pull, np.sqrt(loss)), float(curvature)
+        sums = problem.source.sum(partial(_sums, self._smoothed, Residuals.at(problem, params)))
+        loss, curvature, correlation = (part / problem.weight for part in sums)
+        return problem.evaluation(params, loss, -correlation, np.sqrt(loss)), float(curvature)
 
     @property
-    def slopes(self) -> RoundedSlopes:
+    def slopes(self) -> SmoothedSlopes:
         """The rows' slopes, after a Newton step of the intercept that all but balances them."""
         step = np.zeros(self.point.params.shape)
         step[0, -1] = -self.point.gradient[0, -1] / self._curvature
-        return RoundedSlopes(self._rounded, Residuals.at(self._problem, self.point.params, step))
+        return SmoothedSlopes(self._smoothed, Residuals.at(self._problem, self.point.params, step))
 
     def advance(self) -> bool:
         """Take one step, and tell whether that was possible."""
@@ -79,62 +85,69 @@ class QuasiNewton:
         length = 1.0
         for _ in range(_MAX_TRIALS):
             step = np.where((coef + length * direction) * side < 0, -coef, length * direction)
-            promise, params = -float(np.vdot(steepest, step)), problem.move(coef, step)
+            predicted_decrease, params = -float(np.vdot(steepest, step)), problem.move(coef, step)
             if np.array_equal(params, coef):
                 break
-            if promise <= 0:
+            if predicted_decrease <= 0:
                 length /= 2
                 continue
             after, curvature = self._measure(params)
             change = after.gradient - point.gradient
-            bend = float(np.vdot(change, step))
-            if bend <= 1.7 * promise:
-                if bend > 0:
+            slope_change = float(np.vdot(change, step))
+            if slope_change <= 1.7 * predicted_decrease:
+                if slope_change > 0:
                     self._pairs.append((step, change))
                 self.point, self._curvature = after, curvature
                 return True
-            length *= max(promise / bend, 0.1)
+            length *= max(predicted_decrease / slope_change, 0.1)
         had_memory = bool(self._pairs)
         self._pairs.clear()
         return had_memory and self.advance()
 
 
-def _sums(rounded: Rounded, residuals: Residuals, block: Block) -> tuple[Any, ...]:
+def _sums(smoothed: SmoothedLoss, residuals: Residuals, block: Block) -> tuple[Any, ...]:
     r = residuals(block)
-    loss = block.weigh(rounded.loss.value(r)).sum(keepdims=True)
-    pull = block.features.weighted_sums(block.weigh(rounded.slope(r))[None], residuals.centre)
-    return loss, block.weigh(rounded.curvature(r, 1e-3)).sum(), pull
+    loss = block.weigh(smoothed.loss.value(r)).sum(keepdims=True)
+    correlation = block.features.weighted_sums(
+        block.weigh(smoothed.slope(r))[None], residuals.centre
+    )
+    return loss, block.weigh(smoothed.curvature(r, 1e-3)).sum(), correlation
 
 
-def quasi_newton(gap: DualityGap, start: Floats) -> Steps:
+def quasi_newton(gap: DualityGap, start: Floats) -> Candidates:
     """Descend, rounding the kinks less whenever the rounding is what keeps the gap open."""
     problem = gap.problem
     loss, solver = problem.loss, QuasiNewton(problem)
-    least = 1e-9 * problem.target_variance[0] ** 0.5 + 16 * problem.blur(start)[0]
-    rounded = Rounded.of(loss, first_reach(problem, start))
-    solver.begin(start, rounded)
+    least = 1e-9 * problem.target_variance[0] ** 0.5 + 16 * problem.roundoff(start)[0]
+    smoothed = SmoothedLoss.of(loss, first_bandwidth(problem, start))
+    solver.begin(start, smoothed)
     proved, spent = 1.0, 0
     for done in range(1, _MAX_STEPS + 1):
         has_moved, point = solver.advance(), solver.point
-        hope, spent = gap.imbalance(point) / (float(point.loss[0]) or 1), spent + 1
-        if rounded.is_exact:
-            is_due = hope < _WORTH_PROVING * proved or (hope < _ENOUGH and spent > 2)
+        expected_gap, spent = gap.imbalance(point) / (float(point.loss[0]) or 1), spent + 1
+        if smoothed.is_exact:
+            is_due = expected_gap < _WORTH_PROVING * proved or (
+                expected_gap < _ENOUGH and spent > 2
+            )
         else:
             # The rounding's own cost is about its reach times the share of the rows within it.
             share = ratio(
-                rounded.reach * (rounded.hinges[0].high - rounded.hinges[0].low), point.loss
+                smoothed.bandwidth * (smoothed.hinges[0].high - smoothed.hinges[0].low), point.loss
             )
             is_due = (
-                hope < 0.01 * min(share[0], share[0] ** 2) or spent >= _STEPS_PER_REACH + done // 4
+                expected_gap < 0.01 * min(share[0], share[0] ** 2)
+                or spent >= _STEPS_PER_BANDWIDTH + done // 4
             )
         if not is_due and has_moved:
-            yield Progress(point.params, _TITLE, point)
+            yield Candidate(point.params, _TITLE, point)
             continue
-        has_tried = done >= _STEPS_FOR_PRECISION
-        yield Progress(point.params, _TITLE, slopes=solver.slopes, has_tried=has_tried)
-        proved, spent = hope, 0
-        if not rounded.is_exact and rounded.reach > least:
-            rounded = Rounded.of(loss, rounded.reach / _SHRINKING)
-            solver.begin(point.params, rounded)
+        accepts_loose_gap = done >= _STEPS_FOR_PRECISION
+        yield Candidate(
+            point.params, _TITLE, slopes=solver.slopes, accepts_loose_gap=accepts_loose_gap
+        )
+        proved, spent = expected_gap, 0
+        if not smoothed.is_exact and smoothed.bandwidth > least:
+            smoothed = SmoothedLoss.of(loss, smoothed.bandwidth / _SHRINKING)
+            solver.begin(point.params, smoothed)
         elif not has_moved:
             return

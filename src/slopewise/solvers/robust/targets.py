@@ -9,16 +9,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.data.moments import Marginals, Moments
-from slopewise.data.sharing import SharedSource
-from slopewise.data.source import MappedSource, Source
-from slopewise.formulas.losses import for_target
-from slopewise.numeric import Floats
-from slopewise.problem.certificates import Bound
-from slopewise.problem.objective import Evaluation, Problem
+from slopewise.certify.bounds import Bound
+from slopewise.core.numeric import Floats
+from slopewise.objective.losses import for_target
+from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
 from slopewise.solvers.robust.plans import one_target
+from slopewise.sources.block import Block
+from slopewise.sources.moments import Marginals, Moments
+from slopewise.sources.shared_passes import SharedSource
+from slopewise.sources.source import MappedSource, Source
 
 Together: TypeAlias = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 
@@ -80,5 +80,5 @@ def _joined(problem: Problem, iterates: Sequence[Iterate], steps: int) -> Iterat
     excess, gaps, certified, settled, _ = zip(*(one.bound for one in iterates), strict=True)
     unsettled = np.where(settled, 0, gaps).max()
     bound = Bound(np.concatenate(excess), max(gaps), all(certified), all(settled), unsettled)
-    reachable = max(one.reachable for one in iterates)
-    return iterates[-1]._replace(point=point, bound=bound, steps=steps, reachable=reachable)
+    loose_tol = max(one.loose_tol for one in iterates)
+    return iterates[-1]._replace(point=point, bound=bound, steps=steps, loose_tol=loose_tol)

@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from slopewise.data.block import Block
-from slopewise.data.matrix import dense_matrix
-from slopewise.data.source import MappedSource
-from slopewise.numeric import Floats
-from slopewise.problem.objective import Problem
-from slopewise.problem.preconditioners import Preconditioner
+from slopewise.core.numeric import Floats
+from slopewise.matrix.base import dense_matrix
+from slopewise.problem.gram_factor import GramFactor
+from slopewise.problem.problem import Problem
 from slopewise.solvers.automatic import is_dense
+from slopewise.sources.block import Block
+from slopewise.sources.source import MappedSource
 
 # Weights that differ by many orders of magnitude multiply the Gram matrix's own condition.
 _MOST_AMPLIFICATION = 1e3
 _MOST_AMPLIFICATION_IF_SPARSE = 1e5
 
 
-def needs_whitening(problem: Problem, gram: Preconditioner) -> bool:
+def needs_whitening(problem: Problem, gram: GramFactor) -> bool:
     """Tell whether to whiten. That fills sparse rows in, and a penalty would not survive it."""
     most = _MOST_AMPLIFICATION if is_dense(problem.source) else _MOST_AMPLIFICATION_IF_SPARSE
     return not problem.alpha and gram.amplification > most
@@ -28,7 +28,7 @@ def needs_whitening(problem: Problem, gram: Preconditioner) -> bool:
 class Whitened:
     """An unpenalised problem on uncorrelated combinations of its columns."""
 
-    def __init__(self, problem: Problem, gram: Preconditioner) -> None:
+    def __init__(self, problem: Problem, gram: GramFactor) -> None:
         assert gram.whitening is not None
         self._original, self._basis = problem, gram.least_norm(gram.whitening)
         self._change = partial(_whiten, self._basis, problem.centre)
@@ -45,4 +45,4 @@ class Whitened:
 
 
 def _whiten(basis: Floats, centre: Floats, block: Block) -> Block:
-    return block._replace(features=dense_matrix(block.features.times(basis, centre).T))
+    return block._replace(features=dense_matrix(block.features.matvec(basis, centre).T))

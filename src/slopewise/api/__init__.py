@@ -1,0 +1,1 @@
+"""The public functions. Each is a short recipe inside `session.opened`."""

@@ -1,0 +1,143 @@
+"""`path`: the fit at many strengths of penalty."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from slopewise.api.cross_validation import CrossValidation, pose_for_path, with_some_alpha
+from slopewise.api.fitting import pose
+from slopewise.core import progress, threads
+from slopewise.core.errors import ConvergenceWarning, InputError, warn
+from slopewise.core.numeric import Floats
+from slopewise.inputs.dataset import Dataset
+from slopewise.inputs.loading import load
+from slopewise.io.arrays import as_numbers
+from slopewise.model.penalty_paths import RegularisationPath
+from slopewise.options import Options, split_options
+from slopewise.options.signatures import FitOptions, lists_options
+from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
+from slopewise.solvers.loop import is_converged
+from slopewise.solvers.penalty_path import PathSolver, plan_grid, repays_moments
+from slopewise.solvers.start import starting_point
+
+# These shape one model's history or errors, of which a path keeps neither.
+_FOR_ONE_FIT = ("validation", "patience", "errors", "cluster", "record", "callback")
+
+
+@lists_options(FitOptions, without=_FOR_ONE_FIT)
+def path(
+    X: Any,
+    y: Any = None,
+    alphas: Any = None,
+    *,
+    sample_weight: Any = None,
+    **options: Unpack[FitOptions],
+) -> RegularisationPath:
+    """Fit at many strengths of penalty, from the strongest down, each starting at the last.
+
+    Args:
+        X: Anything that `fit` takes: an array, a sparse matrix, a dataframe or files.
+        y: The target. A table can name its own with `target`.
+        alphas: The strengths, in the order that the result should have. By default about a
+            hundred, falling from one that leaves nothing of the fit; the penalty is then on the
+            standardised coefficients, except for a sparse matrix.
+        sample_weight: A relative weight for each row.
+        **options: The options of `fit`. `l1_ratio=1` gives the lasso's path, and the default
+            ridge's. `alpha="cv"` also scores each strength by cross-validation.
+
+    Examples:
+        >>> result = path([[0, 1], [1, 0], [2, 2], [3, 1]], [0, 2, 4, 6], [3, 1, 0.1], l1_ratio=1)
+        >>> result.coef.round(2)
+        array([[0.  , 0.  ],
+               [1.2 , 0.  ],
+               [1.92, 0.  ]])
+    """
+    validates = _check_options(options)
+    table, checked = split_options({**options, "alpha": "cv"})
+    alphas = None if alphas is None else _as_alphas(alphas)
+    with threads.limit(checked.n_threads), progress.display(checked.progress):
+        dataset = load(X, y, sample_weight, table, checked)
+        with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
+            return _follow_dataset(dataset, alphas, checked, validates)
+
+
+def _check_options(options: Mapping[str, Any]) -> bool:
+    """Refuse what a path would ignore, and tell whether cross-validation was asked for."""
+    for name in _FOR_ONE_FIT:
+        if options.get(name) is not None:
+            raise InputError(f"{name} applies to one fit, and has no meaning for a path.")
+    alpha = options.get("alpha")
+    validates = isinstance(alpha, str) and alpha == "cv"
+    if alpha is not None and not validates:
+        raise InputError("A path takes its strengths from alphas. Its alpha can only be 'cv'.")
+    for name in ("cv", "groups"):
+        if options.get(name) is not None and not validates:
+            raise InputError(f"{name} has no meaning without alpha='cv'.")
+    return validates
+
+
+def _as_alphas(given: Any) -> Floats:
+    alphas = as_numbers(given, "alphas").astype(np.float64)
+    if alphas.ndim != 1 or not len(alphas):
+        raise InputError(f"alphas must be a list of one or more strengths, not {given!r:.60}.")
+    is_sound = (alphas >= 0) & (alphas < np.inf)
+    if not is_sound.all():
+        place = int(is_sound.argmin())
+        raise InputError(
+            f"alphas must be finite numbers from 0, but item {place} is {alphas[place]}."
+        )
+    return alphas
+
+
+def _follow_dataset(
+    dataset: Dataset, alphas: Floats | None, options: Options, validates: bool
+) -> RegularisationPath:
+    source = dataset.source
+    if alphas is not None and options.standardize_penalty == "auto":
+        options = options.changed(standardize_penalty=False)
+    single, curve = with_some_alpha(dataset, options), None
+    if validates:
+        scoring = CrossValidation(dataset, source, options, pose)
+        if alphas is None:
+            curve = scoring.search()
+            alphas = curve.alphas
+        else:
+            curve = scoring.extend(np.unique(alphas)[::-1])
+            scoring.warn_if_rough(curve)
+    elif options.loss == "squared" and repays_moments(source):
+        source.moments()
+    problem = pose_for_path(source, single, pose)
+    solved = with_intercept(problem)
+    if alphas is None:
+        grid = plan_grid(solved, single)
+        alphas = grid.alphas(0, grid.length)
+
+    order, start = np.argsort(-alphas, kind="stable"), starting_point(problem, single)
+    params, gaps, short = np.empty((len(alphas), *start.shape)), np.empty(len(alphas)), []
+    solver = PathSolver(solved, into_intercept(problem, start), single)
+    for place in order:
+        fit = solver.solve(alphas[place])
+        params[place], gaps[place] = fit.point.params, fit.bound.gap
+        if single.tol is not None and not is_converged(fit.bound, single.tol):
+            short.append(place)
+    if short:
+        warn(
+            f"{len(short):,} of the {len(alphas):,} fits on the path stopped short of "
+            f"tol={single.tol:g}, from alpha={alphas[short[0]]:.3g} down, with gaps of up to "
+            f"{gaps[short].max():.2g}. To get closer, set a larger max_epochs.",
+            ConvergenceWarning,
+        )
+    return RegularisationPath(
+        alphas=alphas,
+        params=out_of_intercept(problem, params),
+        gaps=gaps,
+        feature_names=dataset.design.feature_names,
+        target_names=dataset.design.target_names,
+        spread=np.where(problem.variance > 0, problem.units, 0),
+        l1_ratio=problem.l1_ratio,
+        standardize_penalty=problem.standardize_penalty,
+        validation_curve=curve,
+    )

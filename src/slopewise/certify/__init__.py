@@ -1,0 +1,1 @@
+"""Certificates: bounds on how far a point's objective is above the optimum."""

@@ -1,0 +1,205 @@
+"""The duality gap of a robust loss, for one target.
+
+Give each row a slope `u` that the loss allows, and let `v` be the mean of `u * x`. If the slopes
+add up to zero, the objective is above its optimum by at most
+
+    mean(loss(r) - u * r + conjugate(u))  +  penalty(w) - v @ w + penalty's conjugate(v)
+
+Every term is small near the optimum, so nothing cancels. A solver's slopes meet the conditions
+on `v` only nearly. They are corrected, and what the correction can cost is added to the gap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from slopewise.certify.bounds import ROUNDING, Bound, Certificate, bound, cautious_estimate
+from slopewise.core.numeric import Floats, ratio
+from slopewise.core.threads import cached_property
+from slopewise.objective.penalties import Penalty
+from slopewise.problem.gram_factor import GramFactor, whole_gram
+from slopewise.problem.problem import Evaluation, Problem
+from slopewise.sources.block import Block
+
+# Gives a slope for each row of a block, within the range that the loss allows.
+Slopes: TypeAlias = Callable[[Block], Floats]
+
+# A share of the objective that is not worth another pass to prove away.
+_NEGLIGIBLE = 1e-11
+_FAINTEST = 1e-9
+# With no proof to be had, the optimum is assumed to be within this many times the model's size.
+_ASSUMED_DISTANCE = 1
+
+
+def slope_range(loss: Any) -> tuple[float, float]:
+    """Return the lowest and the highest slope of a robust loss."""
+    hinges = loss.hinges()
+    return sum(hinge.low for hinge in hinges), sum(hinge.high for hinge in hinges)
+
+
+class DualityGap:
+    """Certifies points of one problem. Without `may_factor` it does without a Gram matrix."""
+
+    def __init__(self, problem: Problem, may_factor: bool) -> None:
+        self.problem, self.may_factor = problem, may_factor
+        self._loss: Any = problem.loss
+        low, high = slope_range(problem.loss)
+        self._room = min(-low, high)
+
+    @cached_property
+    def _penalty_share(self) -> Floats:
+        """How readily the penalty absorbs an error in each entry of `v`, against the rows."""
+        l1, l2 = self.problem.penalty
+        # A penalised direction must never be mistaken for a missing one.
+        faintest = _FAINTEST * self.problem.scale + 100 * ROUNDING * self.problem.magnitude
+        return (l1 / self._room) ** 2 + l2 + faintest**2 * (l1 + l2 > 0)
+
+    @cached_property
+    def gram(self) -> GramFactor:
+        """The Gram matrix plus `_penalty_share`, which shares a correction between rows and penalty."""
+        ridge = copy(self.problem)
+        ridge.penalty = Penalty(0 * self._penalty_share, self._penalty_share)
+        return whole_gram(ridge)
+
+    @cached_property
+    def _cautious(self) -> Certificate:
+        return cautious_estimate(self.problem)  # Making it takes a pass.
+
+    def certify(self, params: Floats, slopes: Slopes) -> tuple[Evaluation, Bound]:
+        """Evaluate a point and bound its excess, in one pass or two."""
+        problem = self.problem
+        roundoff = float(problem.roundoff(params)[0])
+        sums, lightest = problem.source.sum(
+            partial(
+                _gap_sums, self._loss, problem.centred(params), problem.centre, roundoff, slopes
+            )
+        )
+        (loss, gap, widened_gap, square), correlation = np.split(sums / problem.weight, [4])
+        correlation *= problem.scale > 0
+        point = problem.evaluation(params, loss[None], -correlation[None], np.sqrt(loss[None]))
+        # What is within the rounding of its own sum is no evidence of an imbalance.
+        noise = ROUNDING * np.sqrt(square) * problem.scale
+        correlation = correlation - (correlation - self._wanted(params[0], correlation)).clip(
+            -noise, noise
+        )
+        enough = max(_NEGLIGIBLE * point.loss[0], widened_gap)
+
+        # Only a penalty can absorb a feature's pull. Without one the slopes must be corrected.
+        is_absorbed = bool(problem.alpha) and not problem.unpenalised.any()
+        certified = is_absorbed or self.may_factor
+        rest = self._cost(point, correlation, abs(correlation[-1])) if is_absorbed else np.inf
+        if self.may_factor and rest > enough:
+            share = min(lightest) / problem.weight
+            rest = min(rest, self._cost_of_correcting(point, correlation, share, enough))
+        elif not certified:
+            rest = self._estimate(point, correlation)
+        excess = widened_gap + rest + ROUNDING * point.loss
+        rounding = 4 * (widened_gap - gap)
+        if not self._loss.hinges()[0].bandwidth:
+            rounding += self._room * roundoff
+        elif problem.has_l1:  # This gap is linear in the error of the parameters, not quadratic.
+            rounding += 16 * min(self._room, 2 * np.sqrt(loss)) * roundoff
+        settled = min(gap + rest, point.loss[0]) <= rounding
+        return point, bound(problem, point.loss, excess, certified, bool(settled))
+
+    def imbalance(self, point: Evaluation) -> float:
+        """Return, with no pass, the gap left by slopes that have this gradient, intercept aside."""
+        correlation = np.append(-point.data_gradient[0, :-1], 0) * (self.problem.scale > 0)
+        return (
+            self._cost(point, correlation, 0.0)
+            if self.problem.alpha
+            else self._estimate(point, correlation)
+        )
+
+    def _wanted(self, coef: Floats, correlation: Floats) -> Floats:
+        """Return the penalty's slope at `coef`. At a zero, that is the nearest one to `correlation`."""
+        l1, l2 = self.problem.penalty
+        return np.where(coef == 0, correlation.clip(-l1, l1), l1 * np.sign(coef) + 2 * l2 * coef)
+
+    def _cost(self, point: Evaluation, correlation: Floats, correction: float) -> float:
+        """Bound the gap beyond the rows' own, if changing no slope by more than `correction`
+        makes them add up to zero and give `v = correlation`.
+
+        The slopes are then shrunk back into range. That mixes them with zero and with a multiple
+        of the correction, and the gap is convex.
+        """
+        loss, room = float(point.data_loss[0]), self._room
+        if self._loss.conjugate(room) > loss > 0:
+            room *= np.sqrt(loss / self._loss.conjugate(room))
+        overshoot = correction / room
+        shrink = 1 / (1 + overshoot)
+        rows = overshoot * (loss + 2 * self._loss.conjugate(room))
+        if not self.problem.alpha:
+            return rows + (1 - shrink) * loss
+        (l1, l2), coef, correlation = (
+            self.problem.penalty,
+            point.params[0],
+            np.append(correlation[:-1], 0),
+        )
+        if not l2.any():
+            shrink = min(shrink, 1 / ratio(np.abs(correlation), l1).max(initial=1))
+        correlation = shrink * correlation
+        best = ratio(correlation - correlation.clip(-l1, l1), 2 * l2)
+        penalty = (
+            l2 @ (coef - best) ** 2 + (l1 * np.abs(coef) - correlation.clip(-l1, l1) * coef).sum()
+        )
+        return rows + (1 - shrink) * loss + float(penalty)
+
+    def _cost_of_correcting(
+        self, point: Evaluation, correlation: Floats, lightest: float, enough: float
+    ) -> float:
+        """Take from the slopes the linear function of the rows that leaves `v` as it should be."""
+        (l1, l2), wanted = self.problem.penalty, self._wanted(point.params[0], correlation)
+        step = self.gram.solve((correlation - wanted)[None])
+        beyond = (
+            0 if l2.any() else ratio(np.abs(wanted + self._penalty_share * step[0]), l1).max() - 1
+        )
+        if beyond > 0:
+            # Aiming inside the limits costs a share of the penalty, and shrinking one of the loss.
+            wanted = wanted * max(1 - 2 * beyond, 0)
+            step = self.gram.solve((correlation - wanted)[None])
+        error, left = (correlation - wanted)[None], wanted + self._penalty_share * step[0]
+        # No row's share of a mean square can be more than all of it.
+        largest = np.sqrt((self.gram.squared_norm(error)[0] + correlation[-1] ** 2) / lightest)
+        cost = self._cost(point, left, largest)
+        if cost <= enough:
+            return cost
+        largest = max(self.problem.source.sum(partial(_largest, step, self.problem.centre)))
+        return self._cost(point, left, largest)
+
+    def _estimate(self, point: Evaluation, correlation: Floats) -> float:
+        """Guess what slopes that do not balance can hide: their pull times a distance."""
+        problem = self.problem
+        if self._loss.hinges()[0].bandwidth:
+            return float(self._cautious(point._replace(gradient=-correlation[None])).excess[0])
+        size = np.linalg.norm(point.params[0, :-1] * problem.scale[:-1])
+        distance = _ASSUMED_DISTANCE * (size + point.data_loss[0] / self._room)
+        return float(np.linalg.norm(ratio(correlation, problem.scale)) * distance)
+
+
+def _gap_sums(
+    loss: Any, params: Floats, shift: Floats, roundoff: float, slopes: Slopes, block: Block
+) -> tuple[Floats, list[float]]:
+    """Sum the loss, the rows' gap, that if residuals are out by `roundoff`, `u**2` and `u * [x, 1]`."""
+    r, u = block.features.residuals(params, shift, block.targets)[0], slopes(block)
+    conjugate, value = loss.conjugate(u), loss.value(r)
+    gap = value - u * r + conjugate
+    widened = gap + roundoff * np.maximum(
+        loss.slope(r + roundoff) - u, u - loss.slope(r - roundoff)
+    )
+    totals = [block.weigh(terms).sum() for terms in (value, gap, widened, u * u)]
+    correlation = block.features.weighted_sums(block.weigh(u)[None], shift)[0]
+    weights = np.ones(1) if block.weights is None else block.weights
+    return np.concatenate([totals, correlation]), [
+        float(weights.min(where=weights > 0, initial=np.inf))
+    ]
+
+
+def _largest(params: Floats, shift: Floats, block: Block) -> list[float]:
+    sizes = np.abs(block.features.matvec(params[:, :-1], shift)[0] + params[0, -1])
+    return [float(sizes.max(where=block.weights is None or block.weights > 0, initial=0))]

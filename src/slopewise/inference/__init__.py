@@ -1,0 +1,1 @@
+"""Standard errors, and the tests and intervals that follow from them."""

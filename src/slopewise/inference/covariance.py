@@ -1,0 +1,115 @@
+"""The covariance of a least-squares fit, in coordinates where it keeps its digits.
+
+With H for the curvature, c for the centre and `inverse(H) = L'L + D`, a row x has the coordinates
+
+    z = [L (x - c), c'D (x - c), 1]
+
+D is zero unless a large category was absorbed, and then it has an entry for each level. What a row
+`u` adds to the prediction at `x` is its weighted residual times
+
+    (x - c)' inverse(H) (u - c) + 1  =  z(x)' J z(u) + x'D u
+
+where J is the identity but for its last two rows. So all that is needed of the rows is a few sums
+of products of their coordinates, however ill-conditioned the columns or many the levels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.core.numeric import Floats
+from slopewise.matrix.base import Matrix
+
+# The coordinates of this many cells stay in cache.
+_CHUNK_CELLS = 2**16
+_LEAST_CHUNK_ROWS = 2048
+
+
+class Whitening(NamedTuple):
+    """The inverse of the curvature: c, L and D of this module's formulas."""
+
+    centre: Floats
+    root: Floats
+    diagonal: Floats | None
+    has_intercept: bool
+
+    @property
+    def size(self) -> int:
+        """The number of coordinates."""
+        return len(self.root) + 2
+
+    def basis(self) -> Floats:
+        """Return how the coordinates change with each feature."""
+        basis = np.pad(self.root, ((0, 2), (0, 0)))
+        if self.diagonal is not None:
+            basis[-2] = self.centre * self.diagonal
+        return basis
+
+    def chunks(self, rows: int) -> Iterator[slice]:
+        """Cut rows into runs whose coordinates take little memory."""
+        step = max(_CHUNK_CELLS // self.size, _LEAST_CHUNK_ROWS, len(self.centre) // 8)
+        return (slice(start, start + step) for start in range(0, rows, step))
+
+    def coordinates(self, features: Matrix, basis: Floats) -> Floats:
+        """Return z, with a column for each row of `features`."""
+        coordinates = features.matvec(basis, self.centre)
+        coordinates[-1] = 1
+        return coordinates
+
+    def paired(self, values: Floats) -> Floats:
+        """Multiply by J, along the last axis but one."""
+        overlap = 0 if self.diagonal is None else self.centre**2 @ self.diagonal
+        result = values.copy()
+        result[..., -2, :] = -values[..., -1, :]
+        result[..., -1, :] = (self.has_intercept - overlap) * values[..., -1, :] - values[
+            ..., -2, :
+        ]
+        return result
+
+    def distances(self, features: Matrix, coordinates: Floats) -> Floats:
+        """Return each row's leverage, were it to carry all the weight."""
+        white = coordinates[:-2]
+        distances = np.einsum("ij,ij->j", white, white) + self.has_intercept
+        if self.diagonal is not None:
+            distances += features.row_squares(self.diagonal, self.centre)
+        return distances
+
+
+class Sandwich(NamedTuple):
+    """A robust or clustered covariance, for each target, in units of its mean squared error.
+
+    The variance of the prediction at x is `z' core z + 2 z' cross x + own . x**2`. That leaves out
+    products of two levels, which no row of a table has.
+    """
+
+    core: Floats
+    cross: Floats | None = None
+    own: Floats | None = None
+
+    def of_parameters(self, whitening: Whitening) -> Floats:
+        """Return the variance of each coefficient, then of the intercept."""
+        basis = whitening.basis()
+        origin = basis @ -whitening.centre
+        origin[-1] = 1
+        variances = self._core_variances(np.column_stack([basis, origin]))
+        if self.cross is not None:
+            variances[:, :-1] += 2 * np.einsum("ij,kij->kj", basis, self.cross) + self.own
+        return np.maximum(variances, 0)
+
+    def of_predictions(self, features: Matrix, coordinates: Floats) -> Floats:
+        """Return the variance of the prediction for each row."""
+        variances = self._core_variances(coordinates)
+        if self.cross is not None and self.own is not None:
+            zeros = np.zeros(features.shape[1])
+            for row, cross, own in zip(variances, self.cross, self.own, strict=True):
+                row += 2 * np.einsum("ij,ij->j", coordinates, features.matvec(cross, zeros))
+                row += features.row_squares(own, zeros)
+        return np.maximum(variances, 0)
+
+    def _core_variances(self, coordinates: Floats) -> Floats:
+        return np.array(
+            [np.einsum("ij,ij->j", coordinates, core @ coordinates) for core in self.core]
+        )

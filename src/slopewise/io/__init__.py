@@ -1,0 +1,1 @@
+"""Reading what the user passes: arrays, frames and files, as checked columns."""

@@ -1,0 +1,203 @@
+"""Read one column of a pandas or Polars frame, without a copy where it is numeric."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from slopewise.core.errors import InputError
+from slopewise.io.columns import (
+    BOOLEAN,
+    DATE,
+    NUMBER,
+    Column,
+    Labels,
+    Values,
+    as_days,
+    as_labels,
+    place_in_memory,
+)
+from slopewise.io.forking import require_polars_threads
+
+# Polars takes as long to plan a query as Python takes to number this many cells.
+_FEW_ROWS = 2_000
+_NANOSECONDS_A_DAY = 86_400e9
+_PYTHON_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+def polars_column(series: Any, name: str, as_category: bool) -> Column:
+    """Convert a Polars series. `as_category` keeps every digit of long whole numbers."""
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype == pl.Enum:
+        require_polars_threads()
+        return _enum_labels(series, has_declared_order=True)
+    if as_category and dtype.is_integer():
+        return as_labels(polars_column(series.cast(pl.String), name, True))._replace(is_text=False)
+    if dtype in (pl.String, pl.Categorical):
+        text = series if dtype == pl.String else series.cast(pl.String)
+        if len(text) <= _FEW_ROWS:
+            return _listed_labels(text.to_list())
+        require_polars_threads()
+        return _enum_labels(text.cast(pl.Enum(text.unique(maintain_order=True).drop_nulls())))
+    if dtype == pl.Time:
+        return Values(series.to_physical().to_numpy() / _NANOSECONDS_A_DAY, DATE)
+    if dtype.is_temporal():
+        return as_days(series.to_numpy())
+    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+        raise _unusable(name, dtype)
+    if dtype not in (pl.Float32, pl.Int32, pl.Int64) or series.has_nulls():
+        series = series.cast(pl.Float64)
+    return Values(series.to_numpy(), BOOLEAN if dtype == pl.Boolean else NUMBER)
+
+
+def _listed_labels(cells: list[str | None]) -> Labels:
+    levels = [*(level for level in dict.fromkeys(cells) if level is not None), None]
+    codes = {level: code for code, level in enumerate(levels)}
+    return Labels(np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)), levels)
+
+
+def _enum_labels(series: Any, has_declared_order: bool = False) -> Labels:
+    levels = series.dtype.categories.to_list()
+    codes = series.to_physical().cast(int).fill_null(len(levels)).to_numpy()
+    return Labels(codes, [*levels, None], has_declared_order)
+
+
+def pandas_column(series: Any, name: str, as_category: bool) -> Column:
+    """Convert a pandas series. `as_category` also allows a mixture of numbers and text."""
+    import pandas as pd
+
+    dtype = series.dtype
+    if as_category and dtype.kind in "iu":
+        codes, distinct = series.array.factorize()
+        return Labels.of(codes, distinct.tolist())
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return Values(series.to_numpy(), BOOLEAN if dtype.kind == "b" else NUMBER)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Labels.of(series.array.codes, dtype.categories.tolist(), has_declared_order=True)
+    if isinstance(dtype, pd.ArrowDtype):
+        return polars_column(from_arrow(series.to_frame("column"))["column"], name, as_category)
+    if isinstance(dtype, pd.PeriodDtype):
+        return as_days(series.dt.to_timestamp().to_numpy())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return as_days(series.dt.tz_convert(None).to_numpy())
+    if dtype.kind in "mM":
+        return as_days(series.to_numpy())
+    if dtype.kind in "fiub":
+        return _nullable_numbers(series, BOOLEAN if dtype.kind == "b" else NUMBER)
+    if dtype.kind == "c":
+        raise _unusable(name, dtype)
+    return _pandas_objects(series, name, as_category)
+
+
+def _nullable_numbers(series: Any, kind: str) -> Values:
+    return Values(series.to_numpy(np.float64, na_value=np.nan), kind)
+
+
+def _pandas_objects(series: Any, name: str, as_category: bool) -> Column:
+    import pandas as pd
+
+    content = pd.api.types.infer_dtype(series, skipna=True)
+    if content in (*_PYTHON_NUMBERS, "boolean"):
+        return _nullable_numbers(series, BOOLEAN if content == "boolean" else NUMBER)
+    if content in ("date", "datetime", "datetime64"):
+        return as_days(pd.to_datetime(series, utc=True).dt.tz_convert(None).to_numpy())
+    if content == "time":
+        series = series.map(lambda time: time.isoformat(), na_action="ignore")
+    if content in ("time", "timedelta"):
+        return as_days(pd.to_timedelta(series).to_numpy())
+    try:
+        codes, distinct = series.array.factorize()
+    except TypeError:
+        raise _unusable(name, "lists or other containers") from None
+    levels = distinct.tolist()
+    if content != "string" and not as_category:
+        is_number = np.array([isinstance(level, Real) for level in levels], bool)
+        if is_number.all():
+            return _nullable_numbers(series, NUMBER)
+        if is_number.any():
+            row = int(np.argmax(codes == is_number.argmin()))
+            raise _stray(name, series.iloc[row], row, "name the column in categorical")
+    return Labels.of(codes, levels)
+
+
+def from_arrow(data: Any) -> Any:
+    """View Arrow data as a Polars frame, keeping the declared order of its categories."""
+    import polars as pl
+    import pyarrow as pa
+
+    require_polars_threads()
+    table = pa.table(data)
+    frame = pl.DataFrame(table.rename_columns([str(k) for k in range(table.num_columns)]))
+    for position, column in enumerate(table.columns):
+        if pa.types.is_dictionary(column.type) and column.type.ordered:
+            levels = pl.Series(column.combine_chunks().dictionary).cast(pl.String)
+            ordered = pl.nth(position).cast(pl.String).cast(pl.Enum(levels))
+            frame = frame.with_columns(ordered)
+    frame.columns = distinct_names(table.column_names)
+    return frame
+
+
+def from_python(data: Any) -> Any:
+    """Make a Polars frame of a dict of columns, a dict of cells, or a list of such dicts."""
+    import polars as pl
+
+    if isinstance(data, Mapping) and not any(map(_is_column, data.values())):
+        data = [data]
+    if isinstance(data, list | tuple):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name) for row in data] for name in names}
+    try:
+        if isinstance(data, Mapping):
+            data = [_python_series(str(name), cells) for name, cells in data.items()]
+        return pl.DataFrame(data)
+    except (TypeError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"The data does not form a table: {error}") from error
+
+
+def _python_series(name: str, cells: Any) -> Any:
+    import polars as pl
+
+    if not _is_column(cells):
+        raise TypeError(f"{name!r} is a single value among columns")
+    if isinstance(cells, list | tuple) or str(getattr(cells, "dtype", "")) == "object":
+        cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+        words = [row for row, cell in enumerate(cells) if isinstance(cell, str)]
+        if words and any(isinstance(cell, Real) for cell in cells):
+            raise _stray(name, cells[words[0]], words[0], "make the whole column text")
+    return pl.Series(name, cells, strict=False)
+
+
+def _is_column(cells: object) -> bool:
+    return hasattr(cells, "__len__") and not isinstance(cells, str | bytes)
+
+
+def distinct_names(labels: Any) -> list[str]:
+    """Turn column labels into text, and number the repeats as `a`, `a.1`, `a.2`."""
+    names = [str(label) for label in labels]
+    taken, repeats = set(names), dict[str, int]()
+    for position, name in enumerate(names):
+        if name in repeats:
+            while (numbered := f"{name}.{repeats[name]}") in taken:
+                repeats[name] += 1
+            names[position] = numbered
+            taken.add(numbered)
+        repeats.setdefault(name, 1)
+    return names
+
+
+def _stray(name: str, value: object, row: int, remedy: str) -> InputError:
+    return InputError(
+        f"Column {name!r} holds numbers, but also {value!r:.60} at {place_in_memory(row)}. Correct "
+        f"that value, or {remedy}."
+    )
+
+
+def _unusable(name: str, content: object) -> InputError:
+    return InputError(
+        f"Column {name!r} holds {content}, not numbers, text or dates. Leave it out with drop."
+    )

@@ -1,0 +1,1 @@
+"""Linear algebra on plain arrays, which knows nothing of rows or objectives."""

@@ -1,0 +1,1 @@
+"""Rows of features, however they are stored, behind one interface of products."""

@@ -1,0 +1,200 @@
+"""Approximate inverses of the curvature H: the covariance of the features plus the ridge term."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats, Integers, ratio, row_dots
+from slopewise.linalg.rank_revealing import factor_gram, inverse_root
+from slopewise.problem.problem import Problem
+from slopewise.sources.block import Block
+from slopewise.sources.source import BLOCK_CELLS, MappedSource
+
+# The widest matrix that is factored. It takes 0.5 GB, and factoring holds about four.
+MAX_FACTOR_WIDTH = 8192
+_SAMPLE_ROWS_PER_COLUMN = 32
+_FLOAT32_ROUNDING = 16 * float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class GramFactor:
+    """A matrix M near H, held as `inverse(M) = whitening' whitening + diag(diagonal)`.
+
+    Attributes:
+        title: What it is, for the summary.
+        scale: The size of each column.
+        share: A number for which `share * M <= H` is proved, or zero. It is 1 only if M is exact.
+        null: As rows, any directions along which the predictions do not change.
+    """
+
+    title: str
+    scale: Floats
+    share: float
+    whitening: Floats | None = None
+    diagonal: Floats | None = None
+    null: Floats | None = None
+
+    def solve(self, gradient: Floats) -> Floats:
+        """Return `inverse(M) @ gradient` of least standardised norm. The intercept's M is 1."""
+        slopes, result = gradient[:, :-1], gradient.copy()
+        step: Any = 0 if self.diagonal is None else slopes * self.diagonal
+        if self.whitening is not None:
+            step = step + (slopes @ self.whitening.T) @ self.whitening
+        result[:, :-1] = self.least_norm(step)
+        return result
+
+    def squared_norm(self, gradient: Floats) -> Floats:
+        """Return `gradient' inverse(M) gradient` over the coefficients, free of cancellation."""
+        slopes = gradient[:, :-1]
+        total: Any = 0 if self.diagonal is None else (slopes * slopes) @ self.diagonal
+        if self.whitening is not None:
+            white = slopes @ self.whitening.T
+            total = total + row_dots(white, white)
+        return total
+
+    def least_norm(self, coef: Floats) -> Floats:
+        """Remove the part of each row that no prediction depends on."""
+        if self.null is None:
+            return coef
+        basis = self.null_basis
+        return coef - ratio(((coef * self.scale) @ basis) @ basis.T, self.scale)
+
+    @cached_property
+    def null_basis(self) -> Floats:
+        """Orthonormal columns that span `null`, in standardised units."""
+        assert self.null is not None
+        return np.linalg.qr((self.null * self.scale).T)[0]
+
+    @property
+    def collinear(self) -> Integers:
+        """The columns that are combinations of each other."""
+        if self.null is None:
+            return np.empty(0, np.intp)
+        return np.flatnonzero(row_dots(self.null_basis, self.null_basis) > 1e-12)
+
+    @cached_property
+    def inverse_diagonal(self) -> Floats:
+        """The diagonal of `inverse(M)`."""
+        total: Any = 0 if self.diagonal is None else self.diagonal
+        if self.whitening is not None:
+            total = total + np.einsum("ij,ij->j", self.whitening, self.whitening)
+        return total
+
+    @cached_property
+    def amplification(self) -> float:
+        """How much `inverse(M)` can lengthen the rounding errors of a standardised gradient."""
+        return float(np.sqrt(1 + self.inverse_diagonal @ self.scale**2))
+
+
+def curvature_scale(problem: Problem) -> Floats:
+    """Return the root of the diagonal of H, and zero for a column that cannot matter."""
+    scale = problem.scale[:-1]
+    if not problem.alpha:
+        return scale
+    return np.where(scale > 0, np.sqrt(scale**2 + problem.penalty.l2[:-1]), 0)
+
+
+def scaling(problem: Problem) -> GramFactor:
+    """The diagonal of H, which standardises the columns."""
+    scale = curvature_scale(problem)
+    return GramFactor("column scaling", scale, 0.0, diagonal=ratio(np.ones(1), scale**2))
+
+
+def partial_scaling(problem: Problem) -> GramFactor:
+    """Scale down only the largest columns, for a ridge fit with more columns than rows.
+
+    There most directions feel the penalty alone. Conjugate gradients settle all those in one
+    step, unless scaling has made them differ.
+    """
+    scale, l2 = curvature_scale(problem), problem.penalty.l2[:-1]
+    sizes, count = scale**2 / l2, problem.source.rows // 8 + 1
+    floored = l2 * np.maximum(sizes, np.partition(sizes, -count)[-count])
+    return GramFactor("column scaling", scale, 0.0, diagonal=ratio(np.sign(scale), floored))
+
+
+def whole_gram(problem: Problem) -> GramFactor:
+    """H itself, which turns descent into Newton's method."""
+    width = problem.source.width
+    if width > MAX_FACTOR_WIDTH:
+        raise InputError(
+            f"This needs the Gram matrix of {width:,} columns, {8e-9 * width**2:,.1f} GB, and the "
+            f"limit is {MAX_FACTOR_WIDTH:,} columns. Use method='auto' with its defaults, and a "
+            "small alpha if you need a certified gap."
+        )
+    curvature, scale = problem.covariance, curvature_scale(problem)
+    if problem.alpha:
+        curvature = curvature + np.diag(problem.penalty.l2[:-1])
+    whitening, null = factor_gram(
+        curvature, scale, problem.magnitude[:-1], partial(remeasure, problem)
+    )
+    return GramFactor(
+        "the whole Gram matrix", scale, 1.0, whitening, null=null if len(null) else None
+    )
+
+
+def remeasure(problem: Problem, directions: Floats) -> tuple[Floats, Floats]:
+    """Return `V H V'` and `V H` from a pass over the data."""
+    curvature, products = curvature_along(
+        problem, np.pad(directions, ((0, 0), (0, 1))), problem.centre
+    )
+    if problem.fit_intercept:  # The rounding of the means would pass for a faint direction.
+        curvature -= np.outer(products[:, -1], products[:, -1])
+    return curvature, products[:, :-1]
+
+
+def curvature_along(problem: Problem, directions: Floats, shift: Floats) -> tuple[Floats, Floats]:
+    """Do the work of `remeasure` for the columns `[X - shift, 1]`."""
+    curvature, products = problem.source.sum(partial(_direction_sums, directions, shift))
+    ridge = directions * problem.penalty.l2
+    return curvature / problem.weight + ridge @ directions.T, products / problem.weight + ridge
+
+
+def _direction_sums(directions: Floats, shift: Floats, block: Block) -> tuple[Floats, Floats]:
+    curvature, products = np.zeros((len(directions),) * 2), np.zeros(directions.shape)
+    rows = max(BLOCK_CELLS // len(directions), len(shift))
+    for start in range(0, block.rows, rows):
+        part = block.take(slice(start, start + rows))
+        along = part.features.matvec(directions[:, :-1], shift) + directions[:, -1:]
+        weighted = part.weigh(along)
+        curvature += weighted @ along.T
+        products += part.features.weighted_sums(weighted, shift)
+    return curvature, products
+
+
+def sampled_gram(problem: Problem) -> tuple[GramFactor, Floats] | None:
+    """The Gram matrix of evenly spaced rows in float32, and the step to their own best fit.
+
+    Leaving rows out can only lower the curvature, which is what proves the bound. Returns None
+    if the sample misses a direction, such as a rare column, or float32 cannot resolve one.
+    """
+    source, width, scale = problem.source, problem.source.width, curvature_scale(problem)
+    sizes = np.append(problem.scale[:-1], np.sqrt(problem.target_variance))
+    if sizes.max() > 1e10 or sizes[sizes > 0].min(initial=1) < 1e-10:  # Squares must fit float32.
+        return None
+    stride = max(source.rows // (_SAMPLE_ROWS_PER_COLUMN * width), 1)
+    sample = MappedSource(source, partial(Block.take, rows=slice(None, None, stride)))
+    moments = sample.sum(partial(Block.moments, precision=np.float32), min_rows=source.rows // 2)
+    if not moments.weight:
+        return None
+    products = moments.products if problem.fit_intercept else moments.products_about(moments.mean)
+    unit = ratio(np.ones(1), scale)
+    scaled = products[:width, :width] * (unit / moments.weight)
+    scaled *= unit[:, None]
+    # Lowering the diagonal by the worst rounding keeps the matrix below the true one.
+    rounding = _FLOAT32_ROUNDING * np.sqrt(width) * np.maximum(scaled.diagonal(), 1)
+    ridge = problem.penalty.l2[:-1] * unit**2
+    scaled[np.diag_indices(width)] += np.where(scale > 0, ridge - rounding, 1)
+    root = inverse_root(scaled)
+    if root is None:
+        return None
+    root *= unit
+    title = f"the Gram matrix of {moments.rows:,} sampled rows"
+    share = min(moments.weight / problem.weight, 1 - _FLOAT32_ROUNDING)
+    preconditioner = GramFactor(title, scale, share, root)
+    correlation = np.pad(products[width:, :width] / moments.weight, ((0, 0), (0, 1)))
+    return preconditioner, preconditioner.solve(correlation)

@@ -1,0 +1,282 @@
+"""The objective of one fit, and the cheapest accurate way to evaluate it.
+
+`params` has a row for each target: the coefficients, then the intercept, in the data's own
+units. Gradients and steps have the same shape, but belong to *centred* columns, where the last
+entry is the prediction at the columns' means. There the intercept is independent of the rest.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.core.numeric import EPSILON, Floats, Numbers, ratio, row_dots
+from slopewise.core.threads import cached_property
+from slopewise.objective.losses import Loss, Squared
+from slopewise.objective.penalties import Penalty, soft_threshold
+from slopewise.sources.block import Block
+from slopewise.sources.source import Source
+
+# A loss that is this much smaller than the terms it was added up from has lost too many digits.
+_CANCELLATION = 1e5
+
+
+class Evaluation(NamedTuple):
+    """The objective at one point.
+
+    Attributes:
+        params: The point.
+        data_loss: Each target's mean loss.
+        data_gradient: The gradient of that.
+        error_scale: The size, in the target's units, of the terms that were added up to get the
+            gradient. Its rounding error is proportional to this.
+        loss: The whole objective.
+        gradient: The gradient of all but the L1 penalty.
+    """
+
+    params: Floats
+    data_loss: Floats
+    data_gradient: Floats
+    error_scale: Floats
+    loss: Floats
+    gradient: Floats
+
+
+class Problem:
+    """The mean loss over a source's rows, plus a penalty.
+
+    Attributes:
+        weight: The total weight of the rows.
+        mean: The mean of each feature.
+        variance: The variance of each feature.
+        centre: What is subtracted from each feature: its mean, or zero with no intercept.
+        scale: The root mean square of each centred feature, then 1 for the intercept, or 0.
+        target_mean: The mean of each target.
+        target_variance: The variance of each target.
+        pilot: A fit that was found while choosing the loss's parameter, if there was one.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        loss: Loss,
+        fit_intercept: bool = True,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        standardize_penalty: bool = False,
+    ) -> None:
+        self.source, self.loss, self.fit_intercept = source, loss, fit_intercept
+        self.alpha, self.l1_ratio, self.standardize_penalty = alpha, l1_ratio, standardize_penalty
+        self.is_squared = isinstance(loss, Squared)
+        self.has_l1 = alpha > 0 and l1_ratio > 0
+
+        marginals, width = source.marginals(), source.width
+        self.weight = marginals.weight
+        mean, variance = marginals.mean, np.maximum(marginals.squares, 0) / self.weight
+        self.mean, self.target_mean = mean[:width], mean[width:]
+        self.variance, self.target_variance = variance[:width], variance[width:]
+        self.pilot: Floats | None = None
+        self.centre = self.mean if fit_intercept else np.zeros(width)
+        self.scale = np.empty(width + 1)
+        squares = self.variance if fit_intercept else self.variance + self.mean**2
+        self.scale[:-1], self.scale[-1] = np.sqrt(squares), fit_intercept
+        self._anchor: Evaluation | None = None
+
+    @cached_property
+    def units(self) -> Floats:
+        """What standardises each coefficient: its column's deviation, or 1 if that is binary."""
+        # A constant column that can move no prediction is held at zero by a penalty of its own.
+        spread = np.where(self.scale[:-1] > 0, np.sqrt(self.variance), 1.0)
+        return spread if self.source.binary is None else np.where(self.source.binary, 1.0, spread)
+
+    @property
+    def unpenalised(self) -> Numbers:
+        """Marks the features that a penalty spares: constant ones, if there is no intercept."""
+        if self.alpha and self.standardize_penalty:
+            return self.units == 0
+        return np.zeros(self.source.width, bool)
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        is_standardised = self.alpha and self.standardize_penalty
+        units = np.append(self.units if is_standardised else np.ones(self.source.width), 0.0)
+        return Penalty.elastic_net(self.alpha, self.l1_ratio, units)
+
+    @cached_property
+    def baseline(self) -> Floats:
+        """The objective of the best constant, for each target. For a robust loss, a bound from
+        below: the dual objective of the slopes at the mean, shrunk on the side that outweighs."""
+        if self.is_squared:
+            return self.target_variance
+        slope_sums, loss_sums_by_side = self.source.sum(
+            partial(_side_sums, self.loss, self.target_mean)
+        )
+        return (
+            row_dots(ratio(slope_sums.min(axis=1, keepdims=True), slope_sums), loss_sums_by_side)
+            / self.weight
+        )
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """How large each raw column is, the intercept's ones included."""
+        magnitude = self.scale * (1 + self.source.rounding / (16 * EPSILON))
+        magnitude[:-1] += np.abs(self.centre)
+        return magnitude
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The mean products of the centred features: half the Hessian of the squared loss."""
+        moments, width = self.source.moments(), self.source.width
+        products = moments.products if self.fit_intercept else moments.products_about(moments.mean)
+        return products[:width, :width] / self.weight
+
+    def on(self, source: Source) -> Problem:
+        """Return the same objective on other rows or columns."""
+        penalty = self.alpha, self.l1_ratio, self.standardize_penalty
+        return Problem(source, self.loss, self.fit_intercept, *penalty)
+
+    def with_alpha(self, alpha: float) -> Problem:
+        """Return this problem with another strength of penalty, keeping what the data gave."""
+        other = copy(self)
+        other.alpha, other.has_l1 = alpha, alpha > 0 and self.l1_ratio > 0
+        vars(other).pop("penalty", None)
+        if self._anchor is not None:
+            other._anchor = other.evaluation(*self._anchor[:4])
+        return other
+
+    def constant_model(self) -> Floats:
+        """Return zero coefficients, with each target's mean as its intercept if there is one."""
+        params = np.zeros((self.source.n_targets, self.source.width + 1))
+        if self.fit_intercept:
+            params[:, -1] = self.target_mean
+        return params
+
+    def centred(self, params: Floats) -> Floats:
+        """Express parameters, or a difference of them, for the centred columns."""
+        result = params.copy()
+        result[:, -1] += params[:, :-1] @ self.centre
+        return result
+
+    def move(self, params: Floats, step: Floats) -> Floats:
+        """Return the parameters after a step for the centred columns."""
+        change = step.copy()
+        change[:, -1] -= step[:, :-1] @ self.centre
+        return params + change
+
+    def raw_gradient(self, gradient: Floats) -> Floats:
+        """Express a gradient for the raw columns."""
+        result = gradient.copy()
+        result[:, :-1] += gradient[:, -1:] * self.centre
+        return result
+
+    def steepest_slope(self, point: Evaluation) -> Floats:
+        """Return the shortest subgradient of the whole objective, for the raw columns."""
+        gradient = self.raw_gradient(point.gradient)
+        if not self.has_l1:
+            return gradient
+        l1, sign = self.penalty.l1, np.sign(point.params)
+        return np.where(sign == 0, soft_threshold(gradient, l1), gradient + l1 * sign)
+
+    def roundoff(self, params: Floats) -> Floats:
+        """Return how far rounding can move a prediction. No model can be told apart closer."""
+        return 2 * EPSILON * (np.abs(params) @ self.magnitude)
+
+    def evaluation(
+        self, params: Floats, data_loss: Floats, data_gradient: Floats, error_scale: Floats
+    ) -> Evaluation:
+        """Add the penalty to what the data gave."""
+        if not self.fit_intercept:
+            data_gradient[:, -1] = 0
+        loss, gradient = data_loss, data_gradient
+        if self.alpha:
+            loss = loss + self.penalty.value(params)
+            gradient = gradient + self.penalty.ridge_gradient(params)
+        return Evaluation(params, data_loss, data_gradient, error_scale, loss, gradient)
+
+    def measure(self, params: Floats) -> Evaluation:
+        """Evaluate the objective by a pass over the data."""
+        total, sums = self.source.sum(
+            partial(loss_sums, self.loss, self.centred(params), self.centre)
+        )
+        loss = total / self.weight
+        self._anchor = self.evaluation(params, loss, sums / -self.weight, np.sqrt(loss))
+        return self._anchor
+
+    def evaluate(self, params: Floats) -> Evaluation:
+        """Evaluate the objective, from the moments if they are known and precise enough."""
+        if not self.is_squared:
+            return self.measure(params)
+        anchor = self._anchor = self._anchor or self._evaluate_constant()
+        difference = params - anchor.params
+        if not np.count_nonzero(difference):
+            return anchor
+        if self.source.known_moments is not None:
+            step = self.centred(difference)
+            return self.extrapolate(anchor, params, step, self.hessian_product(step))
+        if np.count_nonzero(difference[:, :-1]):
+            return self.measure(params)
+        return self.extrapolate(anchor, params, difference, difference)  # Only the intercept moved.
+
+    def hessian_product(self, steps: Floats) -> Floats:
+        """Multiply steps by half the Hessian of the mean squared error."""
+        if self.source.known_moments is None:
+            return self.source.sum(partial(_hessian_sums, steps, self.centre)) / self.weight
+        result = steps.copy()
+        result[:, :-1] = steps[:, :-1] @ self.covariance
+        return result
+
+    def extrapolate(
+        self, start: Evaluation, params: Floats, step: Floats, hessian_product: Floats
+    ) -> Evaluation:
+        """Follow the squared loss, a parabola, from `start` along `step` to `params`."""
+        loss = start.data_loss + row_dots(start.data_gradient + hessian_product, step)
+        scaled = step * self.scale
+        error_scale = start.error_scale + np.sqrt(row_dots(scaled, scaled))
+        lost = error_scale * error_scale > _CANCELLATION * loss
+        if np.count_nonzero(lost):
+            loss = np.maximum(loss, 0)
+            if (error_scale[lost] > self.roundoff(params)[lost]).any():
+                return self.measure(params)
+        return self.evaluation(params, loss, start.data_gradient + 2 * hessian_product, error_scale)
+
+    def _evaluate_constant(self) -> Evaluation:
+        """The marginals give the squared loss of the constant model with no further pass."""
+        marginals, width = self.source.marginals(), self.source.width
+        params = self.constant_model()
+        miss = (marginals.shift[width:] - params[:, -1]) + marginals.offset[width:]
+        gradient = np.empty(params.shape)
+        gradient[:, :-1] = marginals.products[-len(params) :, :width] * (-2 / self.weight)
+        gradient[:, -1] = -2 * miss
+        if not self.fit_intercept:
+            gradient[:, :-1] += gradient[:, -1:] * self.mean
+        loss = self.target_variance + miss * miss
+        return self.evaluation(params, loss, gradient, np.sqrt(loss))
+
+
+def loss_sums(loss: Loss, params: Floats, shift: Floats, block: Block) -> tuple[Floats, Floats]:
+    """Return a block's total loss, and minus its gradient, for columns less `shift`."""
+    if isinstance(loss, Squared):
+        total, sums = block.features.residual_sums(params, shift, block.targets, block.weights)
+        return total, 2 * sums
+    residuals = block.features.residuals(params, shift, block.targets)
+    total = block.weigh(loss.value(residuals)).sum(axis=1)
+    return total, block.features.weighted_sums(block.weigh(loss.slope(residuals)), shift)
+
+
+def _side_sums(loss: Any, constant: Floats, block: Block) -> tuple[Floats, Floats]:
+    """Sum the sizes of the slopes and the loss, apart for the rows above and below a constant."""
+    residuals = block.targets.T - constant[:, None]
+    slopes = loss.slope(residuals)
+    slope_sums, loss_sums_by_side = (
+        np.column_stack([row_dots(side, terms) for side in (slopes > 0, slopes < 0)])
+        for terms in (block.weigh(np.abs(slopes)), block.weigh(loss.value(residuals)))
+    )
+    return slope_sums, loss_sums_by_side
+
+
+def _hessian_sums(steps: Floats, shift: Floats, block: Block) -> Floats:
+    no_targets = np.zeros((block.rows, len(steps)))
+    return block.features.residual_sums(-steps, shift, no_targets, block.weights)[1]

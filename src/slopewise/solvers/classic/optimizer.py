@@ -1,0 +1,64 @@
+"""One step of descent, on arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from slopewise.core.numeric import Floats
+from slopewise.objective.penalties import soft_threshold
+from slopewise.objective.rules import RULES, Plain, Rule
+from slopewise.options import Options
+from slopewise.solvers.classic.coordinates import Coordinates
+
+_ALL = slice(None)
+
+
+def update_rule(options: Options) -> Rule:
+    """Return the method's rule, with any decay rates that the user gave."""
+    betas = {name: float(options.given[name]) for name in {"beta1", "beta2"} & set(options.given)}
+    return RULES[options.method].formula(**betas) if options.method in RULES else Plain()
+
+
+class Optimizer:
+    """A position, and all that a rule remembers of the way there.
+
+    Attributes:
+        position: A row for each target, in the walker's coordinates.
+        state: For each target, the rule's two rows of running values.
+        total: The sum of the positions after each step, if their average is wanted.
+        age: The steps taken since the last restart.
+    """
+
+    def __init__(
+        self, params: Floats, coordinates: Coordinates, options: Options, l1: Floats | None = None
+    ) -> None:
+        self.coordinates, self.l1 = coordinates, l1
+        self.rule, self.averages = update_rule(options), options.average
+        self.restart(params)
+
+    def restart(self, params: Floats) -> None:
+        self.position = self.coordinates.position(params)
+        self.state = np.zeros((len(params), 2, params.shape[1]))
+        self.total = np.zeros(params.shape if self.averages else (len(params), 0))
+        self.age = 0
+
+    def step(self, gradient: Floats, rate: float) -> None:
+        """Move against the gradient, and then take the L1 penalty's proximal step."""
+        self.age += 1
+        rule, state, coordinates = self.rule, self.state.swapaxes(0, 1), self.coordinates
+        direction = rule.direction(state, _ALL, coordinates.scale_gradient(gradient), self.age)
+        self.position = self.position - rate * coordinates.scale_step(direction)
+        if self.l1 is not None:
+            rate_scale = (
+                rate
+                * rule.gain(state, _ALL, self.age)
+                * coordinates.gradient_scale
+                * coordinates.step_scale
+            )
+            self.position = soft_threshold(self.position, rate_scale * self.l1)
+        if self.averages:
+            self.total += self.position
+
+    def result(self) -> Floats:
+        """Return the parameters to report: the last ones, or the average."""
+        return self.coordinates.params(self.total / self.age if self.averages else self.position)

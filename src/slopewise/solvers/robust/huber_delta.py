@@ -1,0 +1,117 @@
+"""Huber's default `delta`: 1.345 times the robust scale of the residuals that it leads to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from slopewise.core.numeric import Floats
+from slopewise.objective.losses import Huber
+from slopewise.problem.gram_factor import whole_gram
+from slopewise.problem.problem import Problem
+from slopewise.solvers.robust.continuation import SMALL_STEP, least_squares
+from slopewise.solvers.robust.damped_newton import Newton, median_distance
+from slopewise.solvers.robust.plans import prefers_gram
+from slopewise.solvers.robust.quasi_newton import QuasiNewton
+from slopewise.solvers.robust.smoothing import SmoothedLoss
+from slopewise.solvers.robust.targets import split
+from slopewise.solvers.robust.whitened import Whitened, needs_whitening
+
+# Normal noise has a median size of 0.6745 deviations, and loses 5% efficiency at 1.345.
+_DELTA_PER_MEDIAN = 1.345 / 0.6744897501960817
+_MAX_ROUNDS = 60
+_TOLERANCE, _TOLERANCE_WITHOUT_MATRIX = 1e-4, 1e-2
+_STEPS_PER_ROUND = 4
+# Where most rows can be fitted exactly the scale sinks towards zero, and stops at this share.
+_LEAST_SHARE = 1e-6
+
+# Moves a point towards the fit, and tells whether it is near.
+Improve = Callable[[Floats], tuple[Floats, bool]]
+
+
+def with_default_delta(problem: Problem) -> Problem:
+    """Give a Huber problem its `delta`, and the fit that was found on the way as its `pilot`."""
+    parts, together = split(problem)
+    with np.errstate(all="ignore"):
+        deltas, params = zip(*together([partial(_settle, part) for part in parts]), strict=True)
+    problem.loss = Huber(deltas[0] if len(deltas) == 1 else np.array(deltas)[:, None])
+    vars(problem).pop("baseline", None)  # One that is known belongs to another delta.
+    problem.pilot = np.concatenate(params)
+    return problem
+
+
+def _settle(problem: Problem) -> tuple[float, Floats]:
+    if not prefers_gram(problem):
+        return _settle_without_matrix(problem)
+    gram = whole_gram(problem)
+    if needs_whitening(problem, gram):
+        white = Whitened(problem, gram)
+        delta, params = _settle(white.problem)
+        return delta, white.restored(params)
+    improve = partial(_newton_step, problem, Newton(problem, gram), [2 * SMALL_STEP])
+    return _alternate(problem, least_squares(problem, gram), improve, _TOLERANCE)
+
+
+def _settle_without_matrix(problem: Problem) -> tuple[float, Floats]:
+    source, start = problem.source, problem.constant_model()
+    if not problem.alpha and source.width >= source.marginals().rows:
+        return _delta_of_target(problem), start
+    improve = partial(_quasi_newton_steps, problem, QuasiNewton(problem))
+    return _alternate(problem, start, improve, _TOLERANCE_WITHOUT_MATRIX)
+
+
+def _delta_of_target(problem: Problem) -> float:
+    """An exact fit leaves no residuals to go by, and any delta gives it."""
+    mean, spread = abs(problem.target_mean[0]), np.sqrt(problem.target_variance[0])
+    return 1.345 * float(spread or mean or 1.0)
+
+
+def _alternate(
+    problem: Problem, params: Floats, improve: Improve, tolerance: float
+) -> tuple[float, Floats]:
+    """Alternate between steps towards the fit and a fresh scale, until neither moves."""
+    delta = _DELTA_PER_MEDIAN * median_distance(problem, params)
+    if delta <= 1e3 * problem.roundoff(params)[0]:
+        return _delta_of_target(problem), params
+    first, pace, last_change = delta, 1.0, 0.0
+    for _ in range(_MAX_ROUNDS):
+        problem.loss = Huber(delta)
+        params, is_near = improve(params)
+        wanted = _DELTA_PER_MEDIAN * median_distance(problem, params)
+        wanted = max(wanted, 1e3 * float(problem.roundoff(params)[0]), 1e-3 * delta)
+        if wanted < _LEAST_SHARE * first:
+            # Wild targets can inflate the first scale, but not the size of a typical target.
+            first = min(first, median_distance(problem, 0 * params, beyond=0))
+            wanted = max(wanted, _LEAST_SHARE * first)
+        change = np.log(wanted / delta)
+        if change * last_change < -0.5 * last_change**2:
+            pace /= 2
+        delta, last_change = float(delta * np.exp(pace * change)), change
+        if is_near and abs(pace * change) <= tolerance:
+            break
+    return delta, params
+
+
+def _newton_step(
+    problem: Problem, newton: Newton, sizes: list[float], params: Floats
+) -> tuple[Floats, bool]:
+    """While the steps are small and shrinking, they are taken with no pass to check them."""
+    smoothed = SmoothedLoss.of(problem.loss)
+    local = newton.expand(params, smoothed)
+    step = newton.direction(local)
+    size = newton.size(step) / smoothed.bandwidth
+    sizes.append(min(size, sizes[-1]))
+    if size > sizes[-2] / 2 and size > _TOLERANCE:
+        return newton.advance(local, step).point.params, size < 1e-2
+    return problem.move(params, step), size < 1e-2
+
+
+def _quasi_newton_steps(
+    problem: Problem, solver: QuasiNewton, params: Floats
+) -> tuple[Floats, bool]:
+    solver.begin(params, SmoothedLoss.of(problem.loss))
+    before = solver.point.loss[0]
+    all(solver.advance() for _ in range(_STEPS_PER_ROUND))
+    return solver.point.params, bool(solver.point.loss[0] > 0.98 * before)

@@ -1,0 +1,113 @@
+"""The weighted least-squares problem inside every Newton step, on its smaller side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from slopewise.core import threads
+from slopewise.core.numeric import EPSILON, Floats, ratio
+from slopewise.problem.gram_factor import GramFactor
+from slopewise.problem.problem import Problem
+from slopewise.sources.moments import Moments
+
+_SCIPY_FROM_WIDTH = 200
+
+
+def inverse_of(matrix: Floats, sizes: Floats) -> Callable[[Floats], Floats]:
+    """Factor a matrix in place, raising its diagonal by no more than its rounding calls for.
+
+    `sizes` holds what each diagonal entry was added up from. An entry of size zero is left out.
+    """
+    unit = ratio(np.ones(1), np.sqrt(sizes))
+    matrix *= unit
+    matrix *= unit[:, None]
+    diagonal, lower_shift = np.where(unit > 0, matrix.diagonal(), 1), 4 * EPSILON
+    while lower_shift < 1e3:
+        np.fill_diagonal(matrix, diagonal + lower_shift)
+        try:
+            solve = _cholesky(matrix)
+        except np.linalg.LinAlgError:
+            lower_shift *= 30
+        else:
+            return lambda right: unit * solve(unit * right)
+    return lambda right: 0 * right
+
+
+def _cholesky(matrix: Floats) -> Callable[[Floats], Floats]:
+    if len(matrix) < _SCIPY_FROM_WIDTH:  # Small fits do not wait for SciPy to load.
+        root = np.linalg.inv(np.linalg.cholesky(matrix))
+        return lambda right: (root @ right) @ root
+    from scipy.linalg import cho_factor, cho_solve
+
+    with threads.limit():
+        factor = cho_factor(matrix.T, check_finite=False)
+    return lambda right: cho_solve(factor, right, check_finite=False)
+
+
+class FreeColumns:
+    """The coefficients that a step solves for: of collinear columns, only enough to span them.
+
+    Attributes:
+        is_free: A flag for each coefficient.
+    """
+
+    def __init__(self, problem: Problem, gram: GramFactor | None) -> None:
+        self.is_free = problem.scale[:-1] > 0
+        self._gram = None if problem.alpha else gram
+        if self._gram is not None and self._gram.null is not None:
+            from scipy.linalg import qr
+
+            basis = self._gram.null_basis
+            self.is_free[qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]] = False
+
+    def shortest(self, step: Floats) -> Floats:
+        """Share a step among collinear columns, so that its standardised norm is least."""
+        return step if self._gram is None else self._gram.least_norm(step)
+
+
+class ReducedHessian:
+    """The Hessian of a weighted sum of squares, with the intercept eliminated.
+
+    Attributes:
+        matrix: What remains for the coefficients.
+    """
+
+    def __init__(
+        self, problem: Problem, free_columns: FreeColumns, moments: Moments, divisor: float = 1.0
+    ) -> None:
+        width, self._free_columns, self._live = (
+            problem.source.width,
+            free_columns,
+            free_columns.is_free,
+        )
+        mean_offset = (
+            (moments.shift[:width] - problem.centre) + moments.offset[:width]
+        ) * self._live
+        self._weight = moments.weight / divisor
+        self.matrix = moments.products[:width, :width] / divisor
+        self._sizes = self.matrix.diagonal() + self._weight * moments.offset[:width] ** 2
+        self._mean_offset, self._has_intercept = mean_offset, problem.fit_intercept
+        if not problem.fit_intercept:
+            self.matrix += self._weight * np.outer(mean_offset, mean_offset)
+            self._sizes = self._sizes + self._weight * mean_offset**2
+
+    def reduced(self, correlation: Floats) -> Floats:
+        """Return the pull on the coefficients once the intercept has yielded to its own."""
+        return (
+            correlation[:-1] - self._mean_offset * (correlation[-1] * self._has_intercept)
+        ) * self._live
+
+    def completed(self, step: Floats, correlation: Floats) -> Floats:
+        """Append the intercept's step to the coefficients'."""
+        intercept = (
+            correlation[-1] / self._weight - self._mean_offset @ step
+        ) * self._has_intercept
+        return np.append(self._free_columns.shortest(step), intercept)
+
+    def inverse(self, diagonal: Floats) -> Callable[[Floats], Floats]:
+        """Return what turns a pull into Newton's step, with `diagonal` added. Uses up `matrix`."""
+        self.matrix.flat[:: len(diagonal) + 1] += diagonal
+        solve = inverse_of(self.matrix, (self._sizes + diagonal) * self._live)
+        return lambda correlation: self.completed(solve(self.reduced(correlation)), correlation)

@@ -1,0 +1,1 @@
+"""All the rows of a fit, wherever they are, as blocks to sum a function over."""
