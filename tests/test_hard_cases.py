@@ -128,7 +128,7 @@ def test_a_matrix_factored_by_panels_gives_the_same_fit(width, monkeypatch):
     if width == 600:
         X[:, 1], X[:, 3] = X[:, 0], X[:, 2] + 1e-6 * X[:, 3]
     expected = sw.fit(X, y)
-    monkeypatch.setattr("slopewise.linalg.rank_revealing._PANELS_FROM_WIDTH", 1)
+    monkeypatch.setattr("slopewise.linalg.rank_revealing.BLOCKED_FROM_WIDTH", 1)
     model = sw.fit(X, y)
     assert (model.status, model.collinear) == ("converged", expected.collinear)
     np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-6)

@@ -15,7 +15,8 @@ from typer.testing import CliRunner
 import slopewise as sw
 from slopewise.cli import app
 from slopewise.inference import distributions, estimation, sandwich
-from slopewise.sources.source import MemorySource, add
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.source import add
 
 KINDS = ["classical", "robust", "clustered"]
 

@@ -11,12 +11,12 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet
 
 import slopewise as sw
-from slopewise.certify.lasso_gap import duality_gap, support_gap
+from slopewise.certify.lasso_gap import support_gap
 from slopewise.io.arrays import as_block
 from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
 from slopewise.objective.losses import Squared
 from slopewise.problem.problem import Problem
-from slopewise.sources.source import MemorySource
+from slopewise.sources.memory import MemorySource
 from tests.hard_cases import CASES, MUST_REJECT
 
 

@@ -20,9 +20,9 @@ from slopewise.objective.losses import EpsilonInsensitive, Huber, Quantile
 from slopewise.options import Options
 from slopewise.problem.problem import Problem
 from slopewise.solvers import automatic
-from slopewise.solvers.robust import plans
+from slopewise.solvers.robust import one_target as plans
+from slopewise.sources.memory import MemorySource
 from slopewise.sources.shared_passes import SharedSource
-from slopewise.sources.source import MemorySource
 from tests.hard_cases import CASES, MUST_REJECT
 from tests.robust_oracles import best_known, objective
 

@@ -25,7 +25,6 @@ from slopewise.options.methods import METHOD_OPTIONS, METHODS
 from slopewise.options.registry import options_of
 from slopewise.options.signatures import CompareOptions, lists_options
 from slopewise.problem.problem import Problem
-from slopewise.solvers.automatic import is_narrow
 from slopewise.solvers.start import starting_point
 from slopewise.sources.source import Source
 

@@ -12,6 +12,7 @@ from slopewise.api.fitting import pose
 from slopewise.core import threads
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inputs.loading import load
 from slopewise.options import FIELDS, split_options
 from slopewise.options.signatures import StabilityOptions, lists_options
@@ -89,9 +90,9 @@ def stability(
         raise InputError("stability needs a number for alpha.")
     with threads.limit(checked.n_threads), np.errstate(all="ignore"):
         dataset = load(X, y, sample_weight, table, checked)
-        if dataset.source.width > MAX_FACTOR_WIDTH:
+        if dataset.source.width > THRESHOLDS.max_factor_width:
             raise InputError(
-                f"stability takes at most {MAX_FACTOR_WIDTH:,} columns, not "
+                f"stability takes at most {THRESHOLDS.max_factor_width:,} columns, not "
                 f"{dataset.source.width:,}. learning_rate='auto' finds a stable rate at any width."
             )
         problem = pose(dataset.source, checked)

@@ -140,7 +140,7 @@ class _Task:
         self._first_loss, self._swings = math.nan, 0
 
     def shaped(self, params: Floats) -> Floats:
-        """A walker's last column is an intercept, which is not in use here."""
+        """An optimizer's last column is an intercept, which is not in use here."""
         return params[0, :-1].reshape(self._start.shape).copy()
 
     def iterates(self, batches: Batches[None], schedule: Schedule, options: Options) -> Iterates:

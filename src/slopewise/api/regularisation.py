@@ -20,7 +20,7 @@ from slopewise.options import Options, split_options
 from slopewise.options.signatures import FitOptions, lists_options
 from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
 from slopewise.solvers.loop import is_converged
-from slopewise.solvers.penalty_path import PathSolver, plan_grid, repays_moments
+from slopewise.solvers.penalty_path import PathSolver, plan_grid
 from slopewise.solvers.start import starting_point
 
 # These shape one model's history or errors, of which a path keeps neither.

@@ -81,7 +81,7 @@ def _relative(
     if not np.count_nonzero(settled):
         return Bound(excess, gap, certified)
     if problem.is_squared:
-        # Huge coefficients that cancel blur a fit far more than its targets' own rounding does.
+        # Huge coefficients that cancel disturb a fit far more than its targets' own rounding does.
         excused = _EXCUSED_SHARE * problem.baseline + (ROUNDING * problem.target_mean) ** 2
         settled = settled & (excess <= excused + _EXCUSED_GAP * loss)
     return Bound(excess, gap, certified, bool(np.all(settled)), np.where(settled, 0, gaps).max())
@@ -111,13 +111,20 @@ def curvature_bound(
     return distance_bound(problem, point, np.sqrt(squared) / 2, noise, certified)
 
 
+def certificate(kind: str, problem: Problem, factor: GramFactor | None) -> Certificate:
+    """Return the certificate of a squared loss that a stage of a plan names."""
+    if kind == "curvature" and factor is not None:
+        return partial(curvature_bound, problem, factor)
+    return ridge_bound(problem) if kind == "ridge" else cautious_estimate(problem)
+
+
 def ridge_bound(problem: Problem) -> Certificate:
     """Certify by the ridge term alone, which costs nothing but is loose for a small `alpha`."""
     if problem.unpenalised.any():  # Along those features the ridge term proves nothing.
         return cautious_estimate(problem)
     scale = curvature_scale(problem)
     inverse = ratio(1.0 * (scale > 0), problem.penalty.l2[:-1])
-    ridge = GramFactor("the ridge term", problem.scale[:-1], 1.0, diagonal=inverse)
+    ridge = GramFactor(problem.scale[:-1], 1.0, diagonal=inverse)
     return lambda point: curvature_bound(problem, ridge, point)
 
 
@@ -125,7 +132,7 @@ def cautious_estimate(problem: Problem) -> Certificate:
     """Estimate the excess as if the columns were very nearly collinear."""
     scale = curvature_scale(problem)
     assumed = _ASSUMED_CURVATURE * _ordinary_variances(problem) + problem.penalty.l2[:-1]
-    faint = GramFactor("an assumption", 0 * scale, 1.0, diagonal=ratio(np.ones(1), assumed))
+    faint = GramFactor(0 * scale, 1.0, diagonal=ratio(np.ones(1), assumed))
     return lambda point: curvature_bound(problem, faint, point, certified=False)
 
 
@@ -136,7 +143,7 @@ def _ordinary_variances(problem: Problem) -> Floats:
     """
     squares = curvature_scale(problem) ** 2
     units = ratio(np.ones(1), squares * problem.weight)
-    most = _WILD_SHARE + np.count_nonzero(squares) / problem.source.marginals().rows
+    most = _WILD_SHARE + np.count_nonzero(squares) / problem.stats.rows
     rest = problem.source.sum(partial(_ordinary_marginals, units, problem.centre, most))
     ordinary = rest.squares[: len(squares)] / problem.weight
     return np.where((ordinary > 0) & (ordinary < _SWAMPED * squares), ordinary, squares)
@@ -158,7 +165,7 @@ def optimum_bound(problem: Problem, best: Evaluation, known: Bound) -> Certifica
             rounding += ROUNDING * (point.error_scale**2 + best.error_scale**2)
         excess = np.maximum(point.loss - lowest, 0) + rounding
         if problem.is_squared and not problem.has_l1:
-            # The best point is itself known only to within two blurs.
+            # The best point is itself known only to within twice its roundoff.
             distance, certified = np.sqrt(np.minimum(excess, point.loss)), known.certified
             widened = (distance + roundoff) ** 2
             return _relative(problem, point.loss, widened, certified, distance <= 3 * roundoff)

@@ -16,21 +16,21 @@ from slopewise.certify.bounds import ROUNDING, Bound, distance_bound
 from slopewise.core.numeric import Floats, Numbers, row_dots
 from slopewise.problem.gram_factor import GramFactor, curvature_scale, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
-from slopewise.sources.selection import Selection
+from slopewise.problem.working_set import WorkingSet
 
 _MAX_WIDENINGS = 3
 _PROJECTIONS = 30
 
 
-def duality_gap(problem: Problem, point: Evaluation) -> Bound:
+def lasso_gap(problem: Problem, point: Evaluation) -> Bound:
     """Bound the excess from the gradient alone."""
     return _bound(problem, point, _free_excess(problem, point))
 
 
-def support_gap(problem: Problem, point: Evaluation, known: Selection | None, limit: int) -> Bound:
+def support_gap(problem: Problem, point: Evaluation, known: WorkingSet | None, limit: int) -> Bound:
     """Bound the excess by factoring H on the non-zero coefficients, of which `limit` at most.
 
-    Near the optimum this is the square of the gradient's error, where `duality_gap` is linear in
+    Near the optimum this is the square of the gradient's error, where `lasso_gap` is linear in
     it. That matters once rounding is a fair share of `l1`, as it is for a column in large units.
     """
     coef, slopes, l1 = point.params[:, :-1], point.gradient[:, :-1], problem.penalty.l1[:-1]
@@ -41,7 +41,7 @@ def support_gap(problem: Problem, point: Evaluation, known: Selection | None, li
         columns = np.flatnonzero(chosen)
         if not 0 < len(columns) <= limit:
             break
-        exact = whole_gram(problem.on(Selection(problem.source, columns, known)))
+        exact = whole_gram(WorkingSet.of(problem, columns, known).restrict(problem))
         dual = np.zeros(coef.shape)
         dual[:, columns] = _nearest_dual(exact, coef[:, columns], slopes[:, columns], l1[columns])
         miss = np.pad((slopes - dual)[:, columns], ((0, 0), (0, 1)))
@@ -69,7 +69,7 @@ def _nearest_dual(exact: GramFactor, coef: Floats, slopes: Floats, l1: Floats) -
 
 
 def _free_excess(problem: Problem, point: Evaluation) -> Floats:
-    """Shrink the whole gradient until it will do for z, or else lean on the ridge term."""
+    """Shrink the whole gradient until it will do for z, or else rely on the ridge term."""
     coef, slopes = point.params[:, :-1], point.gradient[:, :-1]
     l1, l2 = problem.penalty.l1[:-1], problem.penalty.l2[:-1]
     rounding, sizes = _slope_rounding(problem, point), np.abs(coef)
@@ -79,7 +79,7 @@ def _free_excess(problem: Problem, point: Evaluation) -> Floats:
     # The smooth part cannot fall below zero, which bounds g' inverse(H) g / 4.
     excess = (1 - shrink) ** 2 * np.maximum(point.loss - penalty, 0) + penalty * (1 + ROUNDING)
     excess += shrink * (row_dots(slopes, coef) + row_dots(rounding, sizes))
-    if problem.l1_ratio < 1:
+    if problem.penalty.l1_ratio < 1:
         miss = np.where(coef == 0, steepest - l1, np.abs(slopes + l1 * np.sign(coef)) + rounding)
         excess = np.fmin(excess, (np.maximum(miss, 0) ** 2 / l2).sum(axis=1) / 4)
     return np.maximum(excess, 0)

@@ -12,7 +12,6 @@ on `v` only nearly. They are corrected, and what the correction can cost is adde
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -54,17 +53,15 @@ class DualityGap:
     @cached_property
     def _penalty_share(self) -> Floats:
         """How readily the penalty absorbs an error in each entry of `v`, against the rows."""
-        l1, l2 = self.problem.penalty
+        l1, l2 = self.problem.penalty.l1, self.problem.penalty.l2
         # A penalised direction must never be mistaken for a missing one.
         faintest = _FAINTEST * self.problem.scale + 100 * ROUNDING * self.problem.magnitude
         return (l1 / self._room) ** 2 + l2 + faintest**2 * (l1 + l2 > 0)
 
     @cached_property
     def gram(self) -> GramFactor:
-        """The Gram matrix plus `_penalty_share`, which shares a correction between rows and penalty."""
-        ridge = copy(self.problem)
-        ridge.penalty = Penalty(0 * self._penalty_share, self._penalty_share)
-        return whole_gram(ridge)
+        """The Gram matrix plus `_penalty_share`, which splits a correction between the two."""
+        return whole_gram(self.problem.with_penalty(Penalty.ridge(self._penalty_share)))
 
     @cached_property
     def _cautious(self) -> Certificate:
@@ -84,9 +81,9 @@ class DualityGap:
         point = problem.evaluation(params, loss[None], -correlation[None], np.sqrt(loss[None]))
         # What is within the rounding of its own sum is no evidence of an imbalance.
         noise = ROUNDING * np.sqrt(square) * problem.scale
-        correlation = correlation - (correlation - self._wanted(params[0], correlation)).clip(
-            -noise, noise
-        )
+        correlation = correlation - (
+            correlation - problem.penalty.nearest_subgradient(params[0], correlation)
+        ).clip(-noise, noise)
         enough = max(_NEGLIGIBLE * point.loss[0], widened_gap)
 
         # Only a penalty can absorb a feature's pull. Without one the slopes must be corrected.
@@ -116,11 +113,6 @@ class DualityGap:
             else self._estimate(point, correlation)
         )
 
-    def _wanted(self, coef: Floats, correlation: Floats) -> Floats:
-        """Return the penalty's slope at `coef`. At a zero, that is the nearest one to `correlation`."""
-        l1, l2 = self.problem.penalty
-        return np.where(coef == 0, correlation.clip(-l1, l1), l1 * np.sign(coef) + 2 * l2 * coef)
-
     def _cost(self, point: Evaluation, correlation: Floats, correction: float) -> float:
         """Bound the gap beyond the rows' own, if changing no slope by more than `correction`
         makes them add up to zero and give `v = correlation`.
@@ -136,25 +128,22 @@ class DualityGap:
         rows = overshoot * (loss + 2 * self._loss.conjugate(room))
         if not self.problem.alpha:
             return rows + (1 - shrink) * loss
-        (l1, l2), coef, correlation = (
-            self.problem.penalty,
-            point.params[0],
-            np.append(correlation[:-1], 0),
+        penalty, correlation = self.problem.penalty, np.append(correlation[:-1], 0)
+        if not penalty.l2.any():
+            shrink = min(shrink, 1 / ratio(np.abs(correlation), penalty.l1).max(initial=1))
+        return (
+            rows
+            + (1 - shrink) * loss
+            + penalty.conjugate_gap(point.params[0], shrink * correlation)
         )
-        if not l2.any():
-            shrink = min(shrink, 1 / ratio(np.abs(correlation), l1).max(initial=1))
-        correlation = shrink * correlation
-        best = ratio(correlation - correlation.clip(-l1, l1), 2 * l2)
-        penalty = (
-            l2 @ (coef - best) ** 2 + (l1 * np.abs(coef) - correlation.clip(-l1, l1) * coef).sum()
-        )
-        return rows + (1 - shrink) * loss + float(penalty)
 
     def _cost_of_correcting(
         self, point: Evaluation, correlation: Floats, lightest: float, enough: float
     ) -> float:
         """Take from the slopes the linear function of the rows that leaves `v` as it should be."""
-        (l1, l2), wanted = self.problem.penalty, self._wanted(point.params[0], correlation)
+        penalty = self.problem.penalty
+        l1, l2 = penalty.l1, penalty.l2
+        wanted = penalty.nearest_subgradient(point.params[0], correlation)
         step = self.gram.solve((correlation - wanted)[None])
         beyond = (
             0 if l2.any() else ratio(np.abs(wanted + self._penalty_share * step[0]), l1).max() - 1
@@ -173,7 +162,7 @@ class DualityGap:
         return self._cost(point, left, largest)
 
     def _estimate(self, point: Evaluation, correlation: Floats) -> float:
-        """Guess what slopes that do not balance can hide: their pull times a distance."""
+        """Guess what slopes that do not balance can hide: their correlation times a distance."""
         problem = self.problem
         if self._loss.hinges()[0].bandwidth:
             return float(self._cautious(point._replace(gradient=-correlation[None])).excess[0])
@@ -185,7 +174,7 @@ class DualityGap:
 def _gap_sums(
     loss: Any, params: Floats, shift: Floats, roundoff: float, slopes: Slopes, block: Block
 ) -> tuple[Floats, list[float]]:
-    """Sum the loss, the rows' gap, that if residuals are out by `roundoff`, `u**2` and `u * [x, 1]`."""
+    """Sum the loss, the rows' gap, that widened by `roundoff`, `u**2` and `u * [x, 1]`."""
     r, u = block.features.residuals(params, shift, block.targets)[0], slopes(block)
     conjugate, value = loss.conjugate(u), loss.value(r)
     gap = value - u * r + conjugate

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Numbers
+from slopewise.inputs.loading import source_of
 from slopewise.io.arrays import as_block, as_matrix, as_numbers
 from slopewise.io.dask_kinds import is_dask, is_dask_frame
 from slopewise.io.frame_kinds import is_series, is_table
 from slopewise.matrix.base import Matrix
-from slopewise.sources.source import Source, source_of
+from slopewise.sources.source import Source
 
 
 class Encoded(NamedTuple):

@@ -8,17 +8,17 @@ import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, warn
 from slopewise.core.numeric import EPSILON, Floats, Numbers
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inference import sandwich
 from slopewise.inference.covariance import Whitening
 from slopewise.inference.results import Inference
-from slopewise.linalg.rank_revealing import inverse_root
+from slopewise.linalg.cholesky import inverse_root
 from slopewise.options import Options
-from slopewise.problem.absorbed_factor import absorbable, absorbed_gram
-from slopewise.problem.gram_factor import MAX_FACTOR_WIDTH, GramFactor, remeasure, whole_gram
+from slopewise.problem.absorbed_factor import absorbed_gram
+from slopewise.problem.gram_factor import GramFactor, remeasure, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
-from slopewise.solvers.automatic import has_few_rows, is_narrow
+from slopewise.solvers.shape import Shape
 from slopewise.solvers.loop import Iterate
-from slopewise.sources.source import Source
 
 # The largest factor, in values, that a model keeps for its intervals without being asked.
 MAX_KEPT_UNASKED = 2**20
@@ -36,18 +36,17 @@ class _NoErrors(Exception):
     """There are no standard errors. The message ends the sentence "..., since"."""
 
 
-def prepare(source: Source, options: Options) -> None:
-    """Refuse errors that cannot be had before any work, or gather what they and the fit share."""
-    if not options.asks_for_errors or options.is_penalised:
+def refuse_impossible_errors(shape: Shape, options: Options) -> None:
+    """Refuse, before any work, errors that were asked for and cannot be had."""
+    is_too_wide = shape.width > THRESHOLDS.max_factor_width
+    if not (is_too_wide and options.asks_for_errors) or options.is_penalised:
         return
-    if has_few_rows(source) or is_narrow(source) or absorbable(source):
-        return
-    if source.width > MAX_FACTOR_WIDTH:
+    if not (shape.has_few_rows or shape.should_absorb):
         raise InputError(
-            f"Standard errors need the Gram matrix of all {source.width:,} columns, and the limit "
-            f"is {MAX_FACTOR_WIDTH:,}, apart from one large category. Leave errors and cluster out."
+            f"Standard errors need the Gram matrix of all {shape.width:,} columns, and the limit "
+            f"is {THRESHOLDS.max_factor_width:,}, apart from one large category. Leave errors and "
+            "cluster out."
         )
-    source.moments()
 
 
 def estimate(
@@ -56,7 +55,7 @@ def estimate(
     """Return the inference for a finished fit, or else the reason why there is none."""
     try:
         _check_fit(problem, last, status, options)
-        exact = _exact_curvature(problem, last.preconditioner, options)
+        exact = _exact_curvature(problem, last.factor, options)
         return _infer(problem, last.point, exact, options), ""
     except _NoErrors as reason:
         if options.asks_for_errors:
@@ -71,7 +70,7 @@ def _check_fit(problem: Problem, last: Iterate, status: str, options: Options) -
         raise _NoErrors("they are given only for the squared loss")
     if problem.alpha:
         raise _NoErrors("the coefficients are penalised, and so biased towards zero")
-    if has_few_rows(problem.source):
+    if Shape.of(problem.source, problem.stats).has_few_rows:
         raise _NoErrors("there are more columns than rows, so no coefficient is identified")
     if last.bound.gap <= _TIGHT_GAP or last.bound.settled:
         return
@@ -84,19 +83,18 @@ def _check_fit(problem: Problem, last: Iterate, status: str, options: Options) -
 
 
 def _exact_curvature(problem: Problem, used: GramFactor | None, options: Options) -> GramFactor:
-    source = problem.source
     if used is not None and used.share == 1 and used.whitening is not None:
         return used
-    if source.known_moments is None:
+    if not problem.has_moments:
         if not options.asks_for_errors:
             raise _NoErrors("they would cost another pass; errors='classical' asks for them")
-        if levels := absorbable(source):
-            return absorbed_gram(problem, levels)
+        if (shape := Shape.of(problem.source, problem.stats)).should_absorb:
+            return absorbed_gram(problem, shape.levels)
     return whole_gram(problem)
 
 
 def _infer(problem: Problem, point: Evaluation, exact: GramFactor, options: Options) -> Inference:
-    null, rows = exact.null, problem.source.marginals().rows
+    null, rows = exact.null, problem.stats.rows
     live = int(np.count_nonzero(problem.scale))
     rank = live - (0 if null is None else len(null))
     if rows <= rank:

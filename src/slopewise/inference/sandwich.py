@@ -143,7 +143,7 @@ def clustered(problem: Problem, scoring: Scoring) -> SandwichSums:
     whitening, width = scoring.whitening, problem.source.width
     by_cluster, by_pair, effects = problem.source.sum(partial(_cluster_sums, scoring))
     labels, sums = by_cluster.merged()
-    count, rows = len(labels), problem.source.marginals().rows
+    count, rows = len(labels), problem.stats.rows
     correction = count / max(count - 1, 1) * (rows - 1) / scoring.df
     scores = sums.reshape(-1, whitening.size, count)
     by_level: Any = 0

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.errors import InputError
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inputs.dask_alignment import partitioned
 from slopewise.io.arrays import as_matrix, as_targets, as_weights, weight_unit
 from slopewise.io.beside import numbered_labels
@@ -69,7 +70,7 @@ def _summarise(
     if not block.rows:
         return [0], 0, None, [], None
     features = block.features
-    width, is_narrow = features.shape[1], features.shape[1] <= NARROW_WIDTH
+    width, is_narrow = features.shape[1], features.shape[1] <= THRESHOLDS.narrow_width
     if not width:
         raise InputError("X has no columns, so there is nothing to fit.")
     moments = block_sum(Block.moments if is_narrow else Block.marginals, [block], 64 * width)

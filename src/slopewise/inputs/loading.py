@@ -15,7 +15,9 @@ from slopewise.io.dask_kinds import is_dask, is_dask_frame, is_remote
 from slopewise.io.frame_kinds import is_table, target_names
 from slopewise.io.labels import CLUSTER, GROUPS, given_labels
 from slopewise.options import Options
-from slopewise.sources.source import Source, source_of
+from slopewise.sources.block import Block
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.source import Source
 
 __all__ = ["Dataset", "Omissions", "design_from_dict", "load"]
 
@@ -96,3 +98,12 @@ def design_from_dict(stored: Mapping[str, Any]) -> Design:
 
         return TableDesign.from_dict(stored)
     raise InputError(f"There is no kind of schema called {stored['kind']!r:.60}.")
+
+
+def source_of(whole: Block) -> Source:
+    """Wrap all the rows of a fit, in the host's memory or a device's."""
+    if whole.features.is_compilable:
+        return MemorySource(whole)
+    from slopewise.sources.device_source import DeviceSource
+
+    return DeviceSource(whole)

@@ -25,7 +25,8 @@ from slopewise.design.usable_rows import (
 )
 from slopewise.io.columns import Part
 from slopewise.sources.block import Block
-from slopewise.sources.source import MemorySource, Source
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.source import Source
 from slopewise.sources.spool import EncodedRows, Spool
 
 

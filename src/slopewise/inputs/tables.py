@@ -12,6 +12,7 @@ import numpy as np
 
 from slopewise.core import progress, threads
 from slopewise.core.errors import DataWarning, InputError, warn
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.design.layout import Effect, Layout
 from slopewise.design.recipe import Recipe, make_recipe
 from slopewise.design.survey import Survey
@@ -25,7 +26,7 @@ from slopewise.io.labels import GROUPS
 from slopewise.io.table import Table, listed, open_table
 from slopewise.matrix.base import SMALL_CELLS
 from slopewise.options import Options
-from slopewise.sources.source import NARROW_WIDTH, Source
+from slopewise.sources.source import Source
 
 MOSTLY_DISTINCT = "its text is mostly distinct; categorical keeps it"
 
@@ -99,7 +100,7 @@ def _source_if_all_numbers(part: Part, recipe: Recipe) -> Source | None:
     layout = Layout((Effect(term, {(None,): 1.0}) for term in recipe.terms), kinds, {})
     source = memory_source(hopeful, recipe, layout)
     try:
-        _ = source.moments() if source.width <= NARROW_WIDTH else source.marginals()
+        _ = source.moments() if source.width <= THRESHOLDS.narrow_width else source.marginals()
     except InputError:
         return None
     part.known_gaps |= hopeful.known_gaps

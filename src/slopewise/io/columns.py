@@ -10,7 +10,7 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
-from slopewise.sources.source import LARGEST_VALUE
+from slopewise.sources.statistics import LARGEST_VALUE
 
 NUMBER, BOOLEAN, DATE, CATEGORY = "number", "boolean", "date", "category"
 EMPTY = "empty"  # No value so far, so it could still turn out to be any kind.

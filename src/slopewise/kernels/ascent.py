@@ -24,7 +24,8 @@ def ascend(
     """Give each row of `order` in turn its best slope, and move the coefficients to match.
 
     `columns` has a row for each coefficient and then the intercept: its value, the value before
-    thresholding, how far a unit of pull moves that, and the threshold. `form` is the lowest
+    thresholding, how far a unit of correlation moves that, and the threshold. `form` is
+    the lowest
     slope, the highest, and half the width of the loss's flat part.
     """
     low, high, flat = form

@@ -182,7 +182,8 @@ def take_lazy_steps(
 
     The ridge term shrinks every coefficient by the same factor, `1 - rate * decay`, so the
     coefficients are kept as `size * params`. L1 thresholds add up, so each column pays what it
-    owes when it is next needed; `at.sums` holds what it has paid. `rate_scale` is `gradient_scale * step_scale`,
+    owes when it is next needed; `at.sums` holds what it has paid. `rate_scale` is the
+    product of the two scales,
     empty if that is all ones, and `factors` is room for a batch.
     """
     params, rows, order = at.params, examples.rows, examples.order

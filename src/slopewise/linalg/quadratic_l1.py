@@ -11,7 +11,7 @@ import numpy as np
 
 from slopewise.core import threads
 from slopewise.core.numeric import EPSILON, Floats, Integers, Numbers, ratio
-from slopewise.linalg.rank_revealing import inverse_root
+from slopewise.linalg.cholesky import inverse_root, with_least_damping
 
 _FEWEST_ADMITTED = 16
 # The share by which a round enlarges the free set: less, if the last one mostly swapped members.
@@ -70,7 +70,7 @@ def minimise_quadratic_l1(
 
 
 def _admit(is_free: Numbers, violation: Floats, growth: float) -> Integers:
-    """Return the coefficients that are free to move, and the most eager of the zeros."""
+    """Return the coefficients that are free to move, and the worst violators among the zeros."""
     free, violating = np.flatnonzero(is_free), np.flatnonzero(~is_free & (violation > 0))
     room = max(int(growth * len(free)), _FEWEST_ADMITTED)
     return np.concatenate(
@@ -84,9 +84,11 @@ def _descend(
     """Head for the minimum with these signs. Returns the step, and what it pinned at zero.
 
     In whitened coordinates, pinning a coefficient projects one direction out of Newton's step.
-    So one factorisation serves the whole way, however often it bends.
+    So one factorisation serves the whole way, however often it turns.
     """
-    root = _damped_inverse_root(matrix)
+    # Along a direction with no curvature the step is huge, and ends at the first zero.
+    root = with_least_damping(inverse_root, matrix, EPSILON * len(matrix))
+    root = np.zeros(matrix.shape) if root is None else root
     size = len(coef)
     step, pinned = np.zeros(size), np.zeros(size, bool)
     blocked = np.empty((_FEWEST_ADMITTED, size))
@@ -111,17 +113,3 @@ def _descend(
         blocked[count] = normal = normal / np.sqrt(normal @ normal)
         white = (1 - length) * (white - (white @ normal) * normal)
     return step, pinned | ((coef + step) * signs < 0)
-
-
-def _damped_inverse_root(matrix: Floats) -> Floats:
-    """Factor a matrix with a unit diagonal, raised by no more than its rounding calls for.
-
-    Along a direction with no curvature the step is then huge, and ends at the first zero.
-    """
-    diagonal, damping = matrix.diagonal().copy(), EPSILON * len(matrix)
-    root = None
-    while root is None and damping < 1:
-        np.fill_diagonal(matrix, diagonal + damping)
-        root, damping = inverse_root(matrix), 30 * damping
-    np.fill_diagonal(matrix, diagonal)
-    return np.zeros(matrix.shape) if root is None else root

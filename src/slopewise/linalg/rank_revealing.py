@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.core import threads
 from slopewise.core.numeric import EPSILON, Floats
+from slopewise.linalg.cholesky import BLOCKED_FROM_WIDTH, inverse_root, split_small_pivots
 
 # Given directions V as rows, return `V G V'` and `V G`, computed from the data and not from G.
 Remeasure = Callable[[Floats], tuple[Floats, Floats]]
@@ -21,9 +21,6 @@ Remeasure = Callable[[Floats], tuple[Floats, Floats]]
 _TRUSTED = 1e-9
 # A direction is missing if the data along it is within this many roundings of zero.
 _ROUNDINGS = 16
-_SCIPY_FROM_WIDTH = 100
-# From here one LAPACK call takes about a second.
-_PANELS_FROM_WIDTH = 5000
 _MAX_ROUNDS = 6
 
 
@@ -32,23 +29,6 @@ class InverseRoot(NamedTuple):
 
     whitening: Floats
     null: Floats
-
-
-def inverse_root(matrix: Floats) -> Floats | None:
-    """Return W with `inverse(matrix) = W' W`, or None if the matrix is not positive definite."""
-    if len(matrix) >= _PANELS_FROM_WIDTH:
-        clear, faint = split_small_pivots(matrix, 0)
-        return None if len(faint) else clear
-    if len(matrix) < _SCIPY_FROM_WIDTH:  # Small fits do not wait for SciPy to load.
-        try:
-            return np.linalg.inv(np.linalg.cholesky(matrix))
-        except np.linalg.LinAlgError:
-            return None
-    from scipy.linalg import lapack
-
-    with threads.limit():
-        upper, failed = lapack.dpotrf(matrix.T)
-        return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0].T
 
 
 def factor_gram(
@@ -78,29 +58,11 @@ def factor_gram(
         result[:, live] = rows * unit
         return result
 
-    root = inverse_root(scaled) if len(scaled) < _PANELS_FROM_WIDTH else None
+    root = inverse_root(scaled) if len(scaled) < BLOCKED_FROM_WIDTH else None
     if root is not None and np.vdot(root, root) * _TRUSTED < 1:
         return InverseRoot(in_data_units(root), np.empty((0, len(scale))))
     clear, faint = map(in_data_units, split_small_pivots(scaled, 100 * _TRUSTED))
     return _settle(clear, faint, magnitude, remeasure)
-
-
-def split_small_pivots(scaled: Floats, least: float) -> tuple[Floats, Floats]:
-    """Whiten the clear directions by pivoted Cholesky, and return the faint ones beside them."""
-    from scipy.linalg import lapack
-
-    from slopewise.linalg.blocked_cholesky import pivoted_cholesky, reorder_columns, whitening_rows
-
-    with threads.limit():
-        if len(scaled) >= _PANELS_FROM_WIDTH:
-            upper, pivots = pivoted_cholesky(scaled, least)
-            rank = len(upper)
-        else:
-            upper, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=least, overwrite_a=True)
-            rank *= upper[0, 0] ** 2 > least  # LAPACK takes any positive first pivot.
-        rows = whitening_rows(upper[:rank])
-    reorder_columns(rows, np.argsort(pivots))
-    return rows[:rank], rows[rank:]
 
 
 def _settle(clear: Floats, faint: Floats, magnitude: Floats, remeasure: Remeasure) -> InverseRoot:

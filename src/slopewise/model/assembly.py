@@ -30,8 +30,8 @@ def assemble(dataset: Dataset, problem: Problem, solution: Solution, options: Op
         raise DivergenceError(OVERFLOW, solution.history)
     squares = last.point if problem.is_squared else Problem(source, Squared()).evaluate(params)
     description = last.title or METHODS[options.method].title
-    if preconditioner and options.method == "auto" and not last.title:
-        description = f"descent preconditioned by {preconditioner.title}"
+    if factor and options.method == "auto" and not last.title:
+        description = f"descent preconditioned by {factor.title}"
     inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
     is_narrow = problem.is_squared and source.width <= NARROW_WIDTH
     known = source.moments() if is_narrow else source.marginals()
@@ -54,7 +54,7 @@ def assemble(dataset: Dataset, problem: Problem, solution: Solution, options: Op
         design=dataset.design,
         omissions=dataset.omissions,
         quality=Quality.of(problem, squares.data_loss),
-        collinear=tuple(preconditioner.collinear.tolist()) if preconditioner else (),
+        collinear=tuple(factor.collinear.tolist()) if factor else (),
         constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
         moments=moments,
         root=root_if_ill_conditioned(source, preconditioner) if is_narrow else None,

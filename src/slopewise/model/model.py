@@ -29,8 +29,9 @@ from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summari
 from slopewise.objective.losses import Loss, Squared
 from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
+from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
-from slopewise.sources.source import MemorySource
+from slopewise.sources.statistics import refuse_bad_values
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -284,7 +285,7 @@ def _predict(params: Floats, part: Encoded) -> Floats:
     if rows:
         source = MemorySource(Block(part.features, np.empty((rows, 0))))
         if not source.sum(partial(_fill_predictions, predictions, params)) < np.inf:
-            source.refuse_bad_values()
+            refuse_bad_values(source)
     if part.incomplete is not None:
         predictions[:, part.incomplete] = np.nan
     return predictions

@@ -38,4 +38,4 @@ class Quality:
         variance = problem.target_variance
         # As in scikit-learn, a constant target scores 1 if it is met and 0 if not.
         unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
-        return cls(problem.source.marginals().rows, mse, 1 - unexplained)
+        return cls(problem.stats.rows, mse, 1 - unexplained)

@@ -25,7 +25,7 @@ class Hinge(NamedTuple):
 
     @property
     def inverse_curvature(self) -> float:
-        """One over the second derivative within reach of the kink."""
+        """One over the second derivative near the kink."""
         return 2 * self.bandwidth / (self.high - self.low)
 
 
@@ -131,3 +131,6 @@ def name_of(loss: Loss) -> str:
 def for_target(loss: Any, target: int) -> Any:
     """Return one target's loss, whose parameter is a plain number, as a kernel needs."""
     return type(loss)(*(float(one[target, 0]) if np.ndim(one) else one for one in loss))
+
+
+SQUARED = Squared()

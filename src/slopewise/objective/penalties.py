@@ -2,29 +2,90 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from slopewise.core.numeric import Floats
+from slopewise.core.numeric import Floats, Numbers, ratio
 
 
-class Penalty(NamedTuple):
-    """`sum(l1 * |params| + l2 * params**2)`. Both strengths are zero for the intercept."""
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """`sum(l1 * |params| + l2 * params**2)`: the elastic net of `units * params`.
 
-    l1: Floats
-    l2: Floats
+    Attributes:
+        alpha: The strength.
+        l1_ratio: The lasso's share of it.
+        units: For each parameter: 1 for a raw coefficient, its column's deviation for a
+            standardised one, and 0 for one that is free, as the intercept is.
+    """
+
+    alpha: float
+    l1_ratio: float
+    units: Floats
 
     @classmethod
-    def elastic_net(cls, alpha: float, l1_ratio: float, units: Floats) -> Penalty:
-        """Penalise `units * params`: ones for raw coefficients, spreads for standardised ones."""
-        return cls(2 * alpha * l1_ratio * units, alpha * (1 - l1_ratio) * units * units)
+    def none(cls, width: int) -> Penalty:
+        return cls(0.0, 0.0, np.zeros(width + 1))
+
+    @classmethod
+    def ridge(cls, l2: Floats) -> Penalty:
+        """Return the ridge penalty with these strengths."""
+        return cls(float(l2.any()), 0.0, np.sqrt(l2))
+
+    @cached_property
+    def l1(self) -> Floats:
+        return 2 * self.alpha * self.l1_ratio * self.units
+
+    @cached_property
+    def l2(self) -> Floats:
+        return self.alpha * (1 - self.l1_ratio) * self.units * self.units
+
+    @property
+    def has_l1(self) -> bool:
+        return self.alpha > 0 and self.l1_ratio > 0
+
+    def with_alpha(self, alpha: float) -> Penalty:
+        return replace(self, alpha=alpha)
+
+    def select(self, parameters: Numbers) -> Penalty:
+        """Return the penalty on some of the parameters."""
+        return replace(self, units=self.units[parameters])
 
     def value(self, params: Floats) -> Floats:
         return np.abs(params) @ self.l1 + (params * params) @ self.l2
 
     def ridge_gradient(self, params: Floats) -> Floats:
         return 2 * self.l2 * params
+
+    def prox(self, params: Floats, rates: Floats) -> Floats:
+        """Return the proximal step of the L1 part. The ridge part goes with the gradient."""
+        return soft_threshold(params, rates * self.l1)
+
+    def least_subgradient(self, params: Floats, gradient: Floats) -> Floats:
+        """Add to the gradient of the smooth part the L1 subgradient that leaves it shortest."""
+        if not self.has_l1:
+            return gradient
+        sign = np.sign(params)
+        return np.where(sign == 0, soft_threshold(gradient, self.l1), gradient + self.l1 * sign)
+
+    def nearest_subgradient(self, params: Floats, dual: Floats) -> Floats:
+        """Return the penalty's subgradient at `params` that is nearest to `dual`."""
+        at_zero = dual.clip(-self.l1, self.l1)
+        return np.where(params == 0, at_zero, self.l1 * np.sign(params) + 2 * self.l2 * params)
+
+    def conjugate_gap(self, params: Floats, dual: Floats) -> float:
+        """Return `value(params) + conjugate(dual) - dual @ params`, free of cancellation.
+
+        The conjugate is `sum(soft_threshold(dual, l1)**2 / (4 * l2))`. Where `l2` is zero, the
+        caller must keep `dual` within `l1`.
+        """
+        inside = dual.clip(-self.l1, self.l1)
+        best = ratio(dual - inside, 2 * self.l2)
+        lasso = (self.l1 * np.abs(params) - inside * params).sum()
+        return float(self.l2 @ (params - best) ** 2 + lasso)
 
 
 def soft_threshold(value: Any, threshold: Any) -> Any:

@@ -27,9 +27,10 @@ from slopewise.online.settings import START_OPTIONS
 from slopewise.options import Options
 from slopewise.problem.gram_root import measured_root
 from slopewise.sources.block import Block
+from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
 from slopewise.sources.root_source import RootSource
-from slopewise.sources.source import BLOCK_CELLS, MemorySource
+from slopewise.sources.source import BLOCK_CELLS
 
 # The root takes 8 MB at this width, and a row half a millisecond.
 MAX_EXACT_WIDTH = 1024

@@ -18,7 +18,7 @@ from slopewise.model.quality import Quality
 from slopewise.objective.losses import Loss, Squared
 from slopewise.online.settings import Settings
 from slopewise.sources.block import Block
-from slopewise.sources.source import LARGEST_VALUE
+from slopewise.sources.statistics import LARGEST_VALUE
 
 VALUE_LIMIT = LARGEST_VALUE / 4
 # Huber's delta, in standard deviations of the noise, unless it is given.

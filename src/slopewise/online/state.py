@@ -29,7 +29,8 @@ from slopewise.online.stochastic import Stochastic
 from slopewise.online.stochastic_learners import Experts, Filter, Textbook
 from slopewise.solvers.start import given_start
 from slopewise.sources.block import Block
-from slopewise.sources.source import LARGEST_VALUE, MemorySource
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.statistics import LARGEST_VALUE
 
 LEARNERS: dict[str, type[Learner]] = {
     one.name: one for one in (Exact, Renewable, Experts, Filter, Textbook)

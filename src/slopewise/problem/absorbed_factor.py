@@ -18,7 +18,6 @@ import numpy as np
 from slopewise.core.numeric import Floats, ratio
 from slopewise.linalg.rank_revealing import factor_gram
 from slopewise.problem.gram_factor import (
-    MAX_FACTOR_WIDTH,
     GramFactor,
     curvature_along,
     curvature_scale,
@@ -26,15 +25,6 @@ from slopewise.problem.gram_factor import (
 from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
-from slopewise.sources.source import Source
-
-
-def absorbable(source: Source) -> range | None:
-    """Return the levels of the largest category, if absorbing them is affordable and worthwhile."""
-    levels = max(source.indicators, key=len, default=range(0))
-    others = source.width - len(levels)
-    is_affordable = others * source.width <= MAX_FACTOR_WIDTH**2 and others < source.rows
-    return levels if 3 * len(levels) >= source.width and is_affordable else None
 
 
 def absorbed_gram(problem: Problem, levels: range) -> GramFactor:
@@ -68,7 +58,6 @@ def absorbed_gram(problem: Problem, levels: range) -> GramFactor:
     diagonal = np.zeros(source.width)
     diagonal[span] = inverse
     return GramFactor(
-        f"the Gram matrix with {len(levels):,} levels absorbed",
         scale,
         1.0,
         lift(whitening)[:, :-1],

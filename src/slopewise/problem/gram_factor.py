@@ -1,4 +1,9 @@
-"""Approximate inverses of the curvature H: the covariance of the features plus the ridge term."""
+"""Approximate inverses of the curvature H: the covariance of the features plus the ridge term.
+
+A factor serves twice. It preconditions a descent, and if it is proved to lie below H it bounds the
+distance to the optimum. All kinds have one form, `GramFactor`: diagonal, dense, sampled, and
+absorbed (see `absorbed_factor`).
+"""
 
 from __future__ import annotations
 
@@ -10,13 +15,14 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, ratio, row_dots
-from slopewise.linalg.rank_revealing import factor_gram, inverse_root
+from slopewise.core.thresholds import THRESHOLDS
+from slopewise.linalg.cholesky import inverse_root
+from slopewise.linalg.rank_revealing import factor_gram
 from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
+from slopewise.sources.moments import Moments
 from slopewise.sources.source import BLOCK_CELLS, MappedSource
 
-# The widest matrix that is factored. It takes 0.5 GB, and factoring holds about four.
-MAX_FACTOR_WIDTH = 8192
 _SAMPLE_ROWS_PER_COLUMN = 32
 _FLOAT32_ROUNDING = 16 * float(np.finfo(np.float32).eps)
 
@@ -26,18 +32,18 @@ class GramFactor:
     """A matrix M near H, held as `inverse(M) = whitening' whitening + diag(diagonal)`.
 
     Attributes:
-        title: What it is, for the summary.
         scale: The size of each column.
         share: A number for which `share * M <= H` is proved, or zero. It is 1 only if M is exact.
         null: As rows, any directions along which the predictions do not change.
+        moments: Those of all the rows, if M was made from them.
     """
 
-    title: str
     scale: Floats
     share: float
     whitening: Floats | None = None
     diagonal: Floats | None = None
     null: Floats | None = None
+    moments: Moments | None = None
 
     def solve(self, gradient: Floats) -> Floats:
         """Return `inverse(M) @ gradient` of least standardised norm. The intercept's M is 1."""
@@ -102,7 +108,7 @@ def curvature_scale(problem: Problem) -> Floats:
 def scaling(problem: Problem) -> GramFactor:
     """The diagonal of H, which standardises the columns."""
     scale = curvature_scale(problem)
-    return GramFactor("column scaling", scale, 0.0, diagonal=ratio(np.ones(1), scale**2))
+    return GramFactor(scale, 0.0, diagonal=ratio(np.ones(1), scale**2))
 
 
 def partial_scaling(problem: Problem) -> GramFactor:
@@ -114,27 +120,26 @@ def partial_scaling(problem: Problem) -> GramFactor:
     scale, l2 = curvature_scale(problem), problem.penalty.l2[:-1]
     sizes, count = scale**2 / l2, problem.source.rows // 8 + 1
     floored = l2 * np.maximum(sizes, np.partition(sizes, -count)[-count])
-    return GramFactor("column scaling", scale, 0.0, diagonal=ratio(np.sign(scale), floored))
+    return GramFactor(scale, 0.0, diagonal=ratio(np.sign(scale), floored))
 
 
 def whole_gram(problem: Problem) -> GramFactor:
     """H itself, which turns descent into Newton's method."""
     width = problem.source.width
-    if width > MAX_FACTOR_WIDTH:
+    if width > THRESHOLDS.max_factor_width:
         raise InputError(
             f"This needs the Gram matrix of {width:,} columns, {8e-9 * width**2:,.1f} GB, and the "
-            f"limit is {MAX_FACTOR_WIDTH:,} columns. Use method='auto' with its defaults, and a "
-            "small alpha if you need a certified gap."
+            f"limit is {THRESHOLDS.max_factor_width:,} columns. Use method='auto' with its "
+            "defaults, and a small alpha if you need a certified gap."
         )
+    problem = problem.with_moments()
     curvature, scale = problem.covariance, curvature_scale(problem)
     if problem.alpha:
         curvature = curvature + np.diag(problem.penalty.l2[:-1])
     whitening, null = factor_gram(
         curvature, scale, problem.magnitude[:-1], partial(remeasure, problem)
     )
-    return GramFactor(
-        "the whole Gram matrix", scale, 1.0, whitening, null=null if len(null) else None
-    )
+    return GramFactor(scale, 1.0, whitening, None, null if len(null) else None, problem.moments)
 
 
 def remeasure(problem: Problem, directions: Floats) -> tuple[Floats, Floats]:
@@ -193,8 +198,7 @@ def sampled_gram(problem: Problem) -> tuple[GramFactor, Floats] | None:
     if root is None:
         return None
     root *= unit
-    title = f"the Gram matrix of {moments.rows:,} sampled rows"
     share = min(moments.weight / problem.weight, 1 - _FLOAT32_ROUNDING)
-    preconditioner = GramFactor(title, scale, share, root)
+    factor = GramFactor(scale, share, root)
     correlation = np.pad(products[width:, :width] / moments.weight, ((0, 0), (0, 1)))
-    return preconditioner, preconditioner.solve(correlation)
+    return factor, factor.solve(correlation)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats
-from slopewise.linalg.rank_revealing import split_small_pivots
+from slopewise.linalg.cholesky import split_small_pivots
 from slopewise.problem.gram_factor import GramFactor
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments

@@ -8,6 +8,7 @@ entry is the prediction at the columns' means. There the intercept is independen
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,9 +17,11 @@ import numpy as np
 from slopewise.core.numeric import EPSILON, Floats, Numbers, ratio, row_dots
 from slopewise.core.threads import cached_property
 from slopewise.objective.losses import Loss, Squared
-from slopewise.objective.penalties import Penalty, soft_threshold
+from slopewise.objective.penalties import Penalty
 from slopewise.sources.block import Block
+from slopewise.sources.moments import Moments, Stats
 from slopewise.sources.source import Source
+from slopewise.sources.statistics import gather_marginals, gather_moments
 
 # A loss that is this much smaller than the terms it was added up from has lost too many digits.
 _CANCELLATION = 1e5
@@ -45,11 +48,16 @@ class Evaluation(NamedTuple):
     gradient: Floats
 
 
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """The mean loss over a source's rows, plus a penalty.
+    """The mean loss over a source's rows, plus a penalty. `Problem.of` makes one.
 
     Attributes:
-        weight: The total weight of the rows.
+        source: The rows.
+        stats: Their moments or marginals. With moments, a squared loss needs no further pass.
+        loss: The loss of a residual.
+        penalty: The penalty on the parameters.
+        fit_intercept: Whether the last parameter is free, or else held at zero.
         mean: The mean of each feature.
         variance: The variance of each feature.
         centre: What is subtracted from each feature: its mean, or zero with no intercept.
@@ -59,51 +67,67 @@ class Problem:
         pilot: A fit that was found while choosing the loss's parameter, if there was one.
     """
 
-    def __init__(
-        self,
+    source: Source
+    stats: Stats
+    loss: Loss
+    penalty: Penalty
+    fit_intercept: bool
+    mean: Floats
+    variance: Floats
+    centre: Floats
+    scale: Floats
+    target_mean: Floats
+    target_variance: Floats
+    pilot: Floats | None = None
+    # A memo of the latest measurement, from which `evaluate` follows a parabola.
+    _measured: list[Evaluation] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(
+        cls,
         source: Source,
-        loss: Loss,
+        stats: Stats | None = None,
+        loss: Loss = SQUARED,
         fit_intercept: bool = True,
-        alpha: float = 0.0,
-        l1_ratio: float = 0.0,
-        standardize_penalty: bool = False,
-    ) -> None:
-        self.source, self.loss, self.fit_intercept = source, loss, fit_intercept
-        self.alpha, self.l1_ratio, self.standardize_penalty = alpha, l1_ratio, standardize_penalty
-        self.is_squared = isinstance(loss, Squared)
-        self.has_l1 = alpha > 0 and l1_ratio > 0
-
-        marginals, width = source.marginals(), source.width
-        self.weight = marginals.weight
-        mean, variance = marginals.mean, np.maximum(marginals.squares, 0) / self.weight
-        self.mean, self.target_mean = mean[:width], mean[width:]
-        self.variance, self.target_variance = variance[:width], variance[width:]
-        self.pilot: Floats | None = None
-        self.centre = self.mean if fit_intercept else np.zeros(width)
-        self.scale = np.empty(width + 1)
-        squares = self.variance if fit_intercept else self.variance + self.mean**2
-        self.scale[:-1], self.scale[-1] = np.sqrt(squares), fit_intercept
-        self._anchor: Evaluation | None = None
-
-    @cached_property
-    def units(self) -> Floats:
-        """What standardises each coefficient: its column's deviation, or 1 if that is binary."""
-        # A constant column that can move no prediction is held at zero by a penalty of its own.
-        spread = np.where(self.scale[:-1] > 0, np.sqrt(self.variance), 1.0)
-        return spread if self.source.binary is None else np.where(self.source.binary, 1.0, spread)
+        penalty: Penalty | None = None,
+    ) -> Problem:
+        """State a problem. Without `stats`, this is a pass."""
+        stats, width = stats or gather_marginals(source), source.width
+        means, variances = stats.mean, stats.variance
+        mean, variance = means[:width], variances[:width]
+        scale = np.empty(width + 1)
+        scale[:-1] = np.sqrt(variance if fit_intercept else variance + mean**2)
+        scale[-1] = fit_intercept
+        columns = mean, variance, mean if fit_intercept else np.zeros(width), scale
+        objective = loss, penalty or Penalty.none(width), fit_intercept
+        return cls(source, stats, *objective, *columns, means[width:], variances[width:])
 
     @property
-    def unpenalised(self) -> Numbers:
-        """Marks the features that a penalty spares: constant ones, if there is no intercept."""
-        if self.alpha and self.standardize_penalty:
-            return self.units == 0
-        return np.zeros(self.source.width, bool)
+    def weight(self) -> float:
+        """The total weight of the rows."""
+        return self.stats.weight
 
-    @cached_property
-    def penalty(self) -> Penalty:
-        is_standardised = self.alpha and self.standardize_penalty
-        units = np.append(self.units if is_standardised else np.ones(self.source.width), 0.0)
-        return Penalty.elastic_net(self.alpha, self.l1_ratio, units)
+    @property
+    def alpha(self) -> float:
+        return self.penalty.alpha
+
+    @property
+    def has_l1(self) -> bool:
+        return self.penalty.has_l1
+
+    @property
+    def is_squared(self) -> bool:
+        return isinstance(self.loss, Squared)
+
+    @property
+    def has_moments(self) -> bool:
+        return isinstance(self.stats, Moments)
+
+    @property
+    def moments(self) -> Moments:
+        """The moments, which must be known. `with_moments` sees to that."""
+        assert isinstance(self.stats, Moments)
+        return self.stats
 
     @cached_property
     def baseline(self) -> Floats:
@@ -129,23 +153,36 @@ class Problem:
     @cached_property
     def covariance(self) -> Floats:
         """The mean products of the centred features: half the Hessian of the squared loss."""
-        moments, width = self.source.moments(), self.source.width
+        moments, width = self.moments, self.source.width
         products = moments.products if self.fit_intercept else moments.products_about(moments.mean)
         return products[:width, :width] / self.weight
 
-    def on(self, source: Source) -> Problem:
-        """Return the same objective on other rows or columns."""
-        penalty = self.alpha, self.l1_ratio, self.standardize_penalty
-        return Problem(source, self.loss, self.fit_intercept, *penalty)
+    def with_moments(self, known: Moments | None = None) -> Problem:
+        """Return this problem on its moments, which takes a pass unless they are known."""
+        if self.has_moments:
+            return self
+        return replace(
+            self, stats=known or gather_moments(self.source), _measured=self._measured[:]
+        )
+
+    def with_loss(self, loss: Loss, pilot: Floats | None = None) -> Problem:
+        return replace(self, loss=loss, pilot=pilot, _measured=[])
+
+    def with_penalty(self, penalty: Penalty) -> Problem:
+        """Return this problem with another penalty, keeping what the data gave."""
+        other = copy(self)
+        vars(other).update(penalty=penalty, _measured=[])
+        other._measured.extend(map(other.repenalised, self._measured))
+        return other
 
     def with_alpha(self, alpha: float) -> Problem:
-        """Return this problem with another strength of penalty, keeping what the data gave."""
-        other = copy(self)
-        other.alpha, other.has_l1 = alpha, alpha > 0 and self.l1_ratio > 0
-        vars(other).pop("penalty", None)
-        if self._anchor is not None:
-            other._anchor = other.evaluation(*self._anchor[:4])
-        return other
+        return self.with_penalty(self.penalty.with_alpha(alpha))
+
+    def repenalised(self, point: Evaluation) -> Evaluation:
+        """Put this problem's penalty on an evaluation of the same loss."""
+        return self.evaluation(
+            point.params, point.data_loss, point.data_gradient, point.error_scale
+        )
 
     def constant_model(self) -> Floats:
         """Return zero coefficients, with each target's mean as its intercept if there is one."""
@@ -172,13 +209,9 @@ class Problem:
         result[:, :-1] += gradient[:, -1:] * self.centre
         return result
 
-    def steepest_slope(self, point: Evaluation) -> Floats:
+    def least_subgradient(self, point: Evaluation) -> Floats:
         """Return the shortest subgradient of the whole objective, for the raw columns."""
-        gradient = self.raw_gradient(point.gradient)
-        if not self.has_l1:
-            return gradient
-        l1, sign = self.penalty.l1, np.sign(point.params)
-        return np.where(sign == 0, soft_threshold(gradient, l1), gradient + l1 * sign)
+        return self.penalty.least_subgradient(point.params, self.raw_gradient(point.gradient))
 
     def roundoff(self, params: Floats) -> Floats:
         """Return how far rounding can move a prediction. No model can be told apart closer."""
@@ -202,18 +235,20 @@ class Problem:
             partial(loss_sums, self.loss, self.centred(params), self.centre)
         )
         loss = total / self.weight
-        self._anchor = self.evaluation(params, loss, sums / -self.weight, np.sqrt(loss))
-        return self._anchor
+        self._measured[:] = [self.evaluation(params, loss, sums / -self.weight, np.sqrt(loss))]
+        return self._measured[0]
 
     def evaluate(self, params: Floats) -> Evaluation:
         """Evaluate the objective, from the moments if they are known and precise enough."""
         if not self.is_squared:
             return self.measure(params)
-        anchor = self._anchor = self._anchor or self._evaluate_constant()
+        if not self._measured:
+            self._measured.append(self._evaluate_constant())
+        anchor = self._measured[0]
         difference = params - anchor.params
         if not np.count_nonzero(difference):
             return anchor
-        if self.source.known_moments is not None:
+        if self.has_moments:
             step = self.centred(difference)
             return self.extrapolate(anchor, params, step, self.hessian_product(step))
         if np.count_nonzero(difference[:, :-1]):
@@ -222,7 +257,7 @@ class Problem:
 
     def hessian_product(self, steps: Floats) -> Floats:
         """Multiply steps by half the Hessian of the mean squared error."""
-        if self.source.known_moments is None:
+        if not self.has_moments:
             return self.source.sum(partial(_hessian_sums, steps, self.centre)) / self.weight
         result = steps.copy()
         result[:, :-1] = steps[:, :-1] @ self.covariance
@@ -244,7 +279,7 @@ class Problem:
 
     def _evaluate_constant(self) -> Evaluation:
         """The marginals give the squared loss of the constant model with no further pass."""
-        marginals, width = self.source.marginals(), self.source.width
+        marginals, width = self.stats, self.source.width
         params = self.constant_model()
         miss = (marginals.shift[width:] - params[:, -1]) + marginals.offset[width:]
         gradient = np.empty(params.shape)

@@ -19,6 +19,7 @@ from slopewise.core.numeric import Floats
 from slopewise.options import Options
 from slopewise.problem.gram_factor import GramFactor
 from slopewise.problem.problem import Evaluation, Problem
+from slopewise.solvers.plan import Stage
 
 # With this patience the validation loss is only recorded: the fit neither stops nor goes back.
 ENDLESS_PATIENCE = 2**62
@@ -32,8 +33,8 @@ class Iterate(NamedTuple):
         bound: How far that is from the optimum.
         rate: The learning rate that led here.
         steps: The number of updates since the last iterate. The first has none.
-        preconditioner: The one in use, if any.
-        title: What the method is doing, where that says more than its name.
+        factor: The preconditioner in use, if any.
+        stage: The stage of the plan that led here.
         loose_tol: A looser gap that will do, unless the user has set `tol`.
     """
 
@@ -41,8 +42,8 @@ class Iterate(NamedTuple):
     bound: Bound
     rate: float = 1.0
     steps: int = 1
-    preconditioner: GramFactor | None = None
-    title: str | None = None
+    factor: GramFactor | None = None
+    stage: Stage | None = None
     loose_tol: float = 0.0
 
 
@@ -58,14 +59,14 @@ class Solver(NamedTuple):
         iterates: Its progress.
         max_steps: Its budget.
         steps_per_epoch: The updates that it makes in going once through the rows.
-        preconditioner: One that knows the collinear columns, if the iterates bring none.
+        factor: A factor that knows the collinear columns, if the iterates bring none.
         check: Given an iterate and whether it is the last, raises `Diverged` if need be.
     """
 
     iterates: Iterates
     max_steps: int
     steps_per_epoch: int = 1
-    preconditioner: GramFactor | None = None
+    factor: GramFactor | None = None
     check: Callable[[Iterate, bool], None] | None = None
 
 
@@ -116,7 +117,7 @@ class Observer:
 
     def snapshot(self, iterate: Iterate, step: int, epoch: float) -> Snapshot:
         params, loss = iterate.point.params, iterate.point.loss
-        slope = self.problem.steepest_slope(iterate.point)
+        slope = self.problem.least_subgradient(iterate.point)
         row = params[0] if len(params) == 1 else params
         return Snapshot(
             step,

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.certify.lasso_gap import duality_gap
+from slopewise.certify.lasso_gap import lasso_gap
 from slopewise.core.numeric import EPSILON, Floats, ratio, row_dots
 from slopewise.objective.penalties import soft_threshold
 from slopewise.problem.gram_factor import curvature_scale
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
 
-_TITLE = "accelerated proximal descent on standardised columns"
 # With momentum, a step is stable for curvatures up to this multiple of the one that it assumes.
 _STABLE = 4 / 3
 _EASING = 0.9
@@ -45,7 +44,7 @@ def accelerated_proximal(problem: Problem, point: Evaluation) -> Iterates:
         if (found > _STABLE * assumed).any():
             assumed = np.maximum(assumed, found)
             continue
-        yield Iterate(trial, duality_gap(problem, trial), float(1 / assumed.mean()), title=_TITLE)
+        yield Iterate(trial, lasso_gap(problem, trial), float(1 / assumed.mean()))
         if not is_moving.any():
             return
         assumed = np.maximum(np.where(is_moving[:, None], _EASING, 1) * assumed, found)

@@ -7,12 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.problem.problem import Problem
-from slopewise.solvers.automatic import has_few_rows
+from slopewise.solvers.shape import Shape
 from slopewise.sources.block import Block
-
-# An eigendecomposition of this size takes some seconds.
-MAX_SPECTRUM = 4096
 
 
 def ridge_solutions(problem: Problem) -> Callable[[float], Floats] | None:
@@ -23,11 +21,14 @@ def ridge_solutions(problem: Problem) -> Callable[[float], Floats] | None:
     source = problem.source
     units = np.sqrt(problem.with_alpha(1).penalty.l2[:-1])
     unit = np.where(problem.scale[:-1] > 0, 1 / units, 0)
-    if source.known_moments is not None and source.width <= MAX_SPECTRUM:
+    if problem.has_moments and source.width <= THRESHOLDS.max_eigen_width:
         correlation = problem.evaluate(problem.constant_model()).data_gradient[:, :-1] / -2
         solve = _shifted_solver(problem.covariance * unit * unit[:, None], correlation * unit)
         return lambda alpha: solve(alpha) * unit
-    whole = source.in_memory() if has_few_rows(source) and source.rows <= MAX_SPECTRUM else None
+    has_few_rows = Shape.of(source, problem.stats).has_few_rows
+    whole = (
+        source.in_memory() if has_few_rows and source.rows <= THRESHOLDS.max_eigen_width else None
+    )
     return None if whole is None else _from_the_rows(problem, whole.take(slice(None)), unit**2)
 
 

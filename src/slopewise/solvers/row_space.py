@@ -17,7 +17,6 @@ from slopewise.solvers.loop import Iterate, Iterates
 from slopewise.sources.block import Block
 
 _MAX_STEPS = 8
-_TITLE = "Newton's method on the Gram matrix of the rows"
 
 
 class _Rows:
@@ -54,9 +53,12 @@ class _Rows:
         return curvature, self.features.matvec(coef, self.centre) * self.roots + others
 
 
-def row_space_newton(problem: Problem, block: Block, start: Evaluation) -> Iterates:
+def row_space_newton(problem: Problem, start: Evaluation) -> Iterates:
     """Land on the optimum in one step, from wherever. Any more correct its rounding."""
-    yield Iterate(start, bound(problem, start.loss, start.loss), steps=0, title=_TITLE)
+    yield Iterate(start, bound(problem, start.loss, start.loss), steps=0)
+    whole = problem.source.in_memory()
+    assert whole is not None
+    block = whole.take(slice(None))
     rows = _Rows(problem, block)
     gram = rows.gram()
     scale = np.sqrt(np.maximum(gram.diagonal(), 0))
@@ -85,4 +87,4 @@ def row_space_newton(problem: Problem, block: Block, start: Evaluation) -> Itera
         mean, errors = shortfall(params, multipliers)
         distance = np.sqrt(row_dots(errors, errors) + mean**2)  # The root of the duality gap.
         noise = ROUNDING * point.error_scale * np.sqrt(1 + rows.ridge * rows.total)
-        yield Iterate(point, distance_bound(problem, point, distance, noise), title=_TITLE)
+        yield Iterate(point, distance_bound(problem, point, distance, noise))

@@ -13,7 +13,8 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.sources.block import Block
 from slopewise.sources.dask_partitions import Partitions
-from slopewise.sources.source import MemorySource, Source, Sum, add
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.source import Source, Sum, add
 
 MAX_LABELS = 1_000_000
 

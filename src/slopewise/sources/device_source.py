@@ -18,7 +18,9 @@ from slopewise.matrix.device.device_matrix import STRIP_CELLS, DeviceMatrix
 from slopewise.matrix.device.row_values import RowValues
 from slopewise.matrix.device.transfer import Device, download
 from slopewise.sources.block import Block
-from slopewise.sources.source import MemorySource, Sum
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.source import Sum
+from slopewise.sources.statistics import refuse_bad_values
 
 
 def on_device(tensor: Any, name: str) -> RowValues:
@@ -67,7 +69,7 @@ def predict_on_device(params: Floats, features: Matrix) -> Floats:
     rows, width = features.shape
     predictions = features.matvec(params[:, :-1], np.zeros(width)) + params[:, -1:]
     if not np.isfinite(predictions.sum()):
-        DeviceSource(Block(features, np.empty((rows, 0)))).refuse_bad_values()
+        refuse_bad_values(DeviceSource(Block(features, np.empty((rows, 0)))))
     return predictions
 
 

@@ -20,6 +20,7 @@ from slopewise.sources.block import Block
 from slopewise.sources.dealing import Assignment, all_labels, deal_folds, numbered_folds
 from slopewise.sources.moments import Moments
 from slopewise.sources.source import MappedSource, Source
+from slopewise.sources.statistics import rows_for_copied_gram
 
 # The most values of Gram matrices that one pass gathers, and that are kept for all the folds.
 _GATHERED_AT_ONCE, _MAX_KEPT = 2**22, 2**27

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -39,6 +39,15 @@ class _Centred:
     def mean(self) -> Floats:
         return self.shift + self.offset
 
+    @property
+    def squares(self) -> Floats:
+        """Each column's weighted sum of squares about its mean."""
+        raise NotImplementedError
+
+    @property
+    def variance(self) -> Floats:
+        return np.maximum(self.squares, 0) / self.weight
+
     def _pairs(self, values: Floats) -> Floats:
         """Multiply `values` by itself, for the pairs of columns that `products` keeps."""
         raise NotImplementedError
@@ -46,6 +55,11 @@ class _Centred:
     def products_about(self, mean_less_origin: Floats) -> Floats:
         """Return `products` with the columns measured from another origin than their mean."""
         return self.products + self.weight * self._pairs(mean_less_origin)
+
+    def _one_target(self, rows: Integers, columns: Integers) -> Self:
+        shift, offset = self.shift[columns], self.offset[columns]
+        products = self.products[np.ix_(rows, columns)]
+        return replace(self, shift=shift, offset=offset, products=products, n_targets=1)
 
     def __add__(self, other: Self) -> Self:
         """Merge two sets of rows by Chan's update, which never subtracts large sums."""
@@ -83,6 +97,11 @@ class Moments(_Centred):
     def squares(self) -> Floats:
         return self.products.diagonal()
 
+    def of_target(self, target: int) -> Moments:
+        """Keep every feature, and one target."""
+        kept = np.append(np.arange(self.width), self.width + target)
+        return self._one_target(kept, kept)
+
     def select(self, features: Integers) -> Moments:
         """Keep some features, in the given order, and every target."""
         kept = np.concatenate([features, np.arange(self.width, len(self.shift))]).astype(np.intp)
@@ -114,3 +133,12 @@ class Marginals(_Centred):
     @property
     def squares(self) -> Floats:
         return self.products[0]
+
+    def of_target(self, target: int) -> Marginals:
+        """Keep every feature, and one target."""
+        kept = np.append(np.arange(self.width), self.width + target)
+        return self._one_target(np.array([0, 1 + target]), kept)
+
+
+# What is known of some rows as a whole. It is passed as a value, and never kept on a source.
+Stats: TypeAlias = Moments | Marginals

@@ -37,7 +37,7 @@ class RootSource(Source):
     """
 
     def __init__(self, root: Floats, moments: Moments, rounding: float) -> None:
-        self.known_moments, self.rounding = moments, rounding
+        self.rounding = rounding
         self.rows, self.width, self.n_targets = moments.rows, moments.width, moments.n_targets
         self.cells = self.rows * self.width
         self._root, self._moments = root, moments

@@ -10,7 +10,6 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, ratio
 from slopewise.objective.losses import Loss, for_target
-from slopewise.objective.penalties import Penalty
 from slopewise.sources.block import Block
 from slopewise.views import style
 from slopewise.views.scene import Scene, position
@@ -144,7 +143,7 @@ class Surface:
         penalty, (origin, directions, *_) = self._problem.penalty, self._plane
         moving = directions.any(axis=0)
         fixed = penalty.value(np.where(moving, 0, origin))
-        penalty = Penalty(penalty.l1[moving], penalty.l2[moving])
+        penalty = penalty.select(moving)
         origin, directions = origin[moving], directions[:, moving]
         parts = _in_parts(offsets, len(origin))
         return fixed + np.concatenate([penalty.value(origin + part @ directions) for part in parts])

@@ -10,8 +10,9 @@ import numpy as np
 from slopewise.core.numeric import EPSILON, Floats, Integers, ratio
 from slopewise.matrix.base import dense_matrix
 from slopewise.sources.block import Block
+from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
-from slopewise.sources.source import MemorySource, Source
+from slopewise.sources.source import Source
 
 # The most feature values that a sample copies: 80 MB.
 _MAX_CELLS = 10**7

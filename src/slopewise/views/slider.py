@@ -13,13 +13,13 @@ import numpy as np
 
 from slopewise.api.fitting import fit_dataset, pose
 from slopewise.core.numeric import Floats
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.design.base import ArrayDesign
 from slopewise.inputs.dataset import Dataset
 from slopewise.options.methods import LOSS_PARAMETERS
 from slopewise.problem.problem import Problem
 from slopewise.solvers.classic.coordinates import coordinates
 from slopewise.solvers.classic.spectrum import Spectrum
-from slopewise.sources.source import NARROW_WIDTH
 from slopewise.views.scene import Scene
 
 # Each is a pass over wide data, and gives one more exact step.
@@ -46,7 +46,7 @@ def slider_data(scene: Scene) -> dict[str, Any] | None:
     }
     if not all(curvatures.max(initial=0) > 0 for curvatures, _ in systems.values()):
         return None
-    is_narrow = source.width <= NARROW_WIDTH
+    is_narrow = source.width <= THRESHOLDS.narrow_width
     return {
         "isOwnLoss": is_own,
         "startLoss": start.loss[output],
@@ -61,13 +61,14 @@ def slider_data(scene: Scene) -> dict[str, Any] | None:
 
 def _parabolas(problem: Problem, precondition: str, gradient: Floats) -> tuple[Floats, Floats]:
     """Return the curvature of each parabola, in rising order, and its slope at the start."""
+    is_narrow = problem.source.width <= THRESHOLDS.narrow_width
+    problem = problem.with_moments() if is_narrow else problem
     system = coordinates(problem, precondition)
     curvature, slope = (
         Spectrum(problem, system),
         system.scale_gradient(system.gradient(problem, gradient))[0],
     )
-    if problem.source.width <= NARROW_WIDTH:
-        problem.source.moments()
+    if is_narrow:
         basis: Floats = np.eye(len(slope))
         products = curvature.matvec(basis)
     else:

@@ -20,7 +20,7 @@ class Coordinates:
 
     Attributes:
         origin: What is subtracted from each column.
-        gradient_scale: The factor on each entry of a gradient; zero where a parameter must stay put.
+        gradient_scale: The factor on each entry of a gradient; zero for a fixed parameter.
         step_scale: The factor on each entry of a direction.
         mixing: A matrix that also whitens the coefficients, if any.
     """

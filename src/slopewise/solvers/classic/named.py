@@ -9,10 +9,8 @@ import numpy as np
 
 from slopewise.certify.bounds import (
     Certificate,
-    cautious_estimate,
-    curvature_bound,
+    certificate,
     optimum_bound,
-    ridge_bound,
 )
 from slopewise.core.history import MAX_ROWS
 from slopewise.core.numeric import Floats
@@ -22,7 +20,7 @@ from slopewise.options import Options
 from slopewise.options.methods import METHODS, SMOOTH_LOSSES
 from slopewise.problem.gram_factor import GramFactor, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
-from slopewise.solvers.automatic import automatic, can_factor, is_narrow
+from slopewise.solvers.automatic import AUTOMATIC_STEPS, automatic, plan_for
 from slopewise.solvers.classic.batches import Batches, Epoch
 from slopewise.solvers.classic.coordinates import Coordinates, coordinates, sparse_coordinates
 from slopewise.solvers.classic.divergence import DivergenceCheck
@@ -45,6 +43,7 @@ from slopewise.solvers.classic.steppers import (
 from slopewise.solvers.conjugate_gradients import conjugate_gradients
 from slopewise.solvers.lbfgs import lbfgs
 from slopewise.solvers.loop import Solver, budget, is_converged
+from slopewise.solvers.plan import Stage
 from slopewise.sources.block import Block, spread_rows
 from slopewise.sources.source import Source
 
@@ -54,23 +53,28 @@ _LEAST_EPOCHS, _MOST_EPOCHS = 50, 40_000
 # Python's share of the time of an epoch, and of a step on arrays, in values read.
 _EPOCH_OVERHEAD, _ARRAY_STEP_OVERHEAD = 1e5, 5e4
 _COSINE_EPOCHS = 1000
-_REFERENCE_STEPS = 10_000
 # Skipping untouched columns pays once they outnumber a batch's stored values by this much. On
 # single rows of any width, it also spares each step a sweep over the gradient.
 _LAZY_FROM = 16
 
 
-def named_solver(problem: Problem, start: Floats, options: Options) -> Solver:
+def named_solver(problem: Problem, stage: Stage, start: Floats, options: Options) -> Solver:
     """Set up any method but "auto" and "exact"."""
+    source, batches = problem.source, None
     if METHODS[options.method].takes_steps:
-        batches = Batches(_epochs(problem.source), problem.source.rows, options)
-        return _stepping_solver(problem, start, batches, options)
-    certify, exact = _certificate(problem, options)
+        batches = Batches(_epochs(source), source.rows, options)
+        if not batches.is_whole:
+            source.epoch(None)  # A source with no rows to hand says so before any work.
+    certify, exact = _certificate(problem, stage, options)
+    if exact is not None and exact.moments is not None and problem.is_squared:
+        problem = problem.with_moments(exact.moments)
+    if batches is not None:
+        return _stepping_solver(problem, start, batches, certify, options)._replace(factor=exact)
     solve = partial(coordinates(problem, options.precondition).solve, problem)
     method = conjugate_gradients if options.method == "cg" else lbfgs
     iterates = method(problem, solve, certify, problem.evaluate(start))
     epochs = _default_epochs(_evaluation_work(problem) + 2 * _EPOCH_OVERHEAD)
-    return Solver(iterates, budget(options, epochs), preconditioner=exact)
+    return Solver(iterates, budget(options, epochs), factor=exact)
 
 
 def _epochs(source: Source) -> Epoch[Block]:
@@ -80,31 +84,27 @@ def _epochs(source: Source) -> Epoch[Block]:
     return lambda generator: ((block, block.rows) for block in source.epoch(generator))
 
 
-def _certificate(problem: Problem, options: Options) -> tuple[Certificate, GramFactor | None]:
-    """A named method cannot tell how close it is, so that is measured on the side."""
-    if problem.is_squared and not problem.has_l1:
-        if is_narrow(problem.source):
-            exact = whole_gram(problem)
-            return partial(curvature_bound, problem, exact), exact
-        if options.tol is None and not can_factor(problem.source):
-            return (ridge_bound if problem.alpha else cautious_estimate)(problem), None
+def _certificate(
+    problem: Problem, stage: Stage, options: Options
+) -> tuple[Certificate, GramFactor | None]:
+    if stage.certificate != "reference":
+        exact = whole_gram(problem) if stage.certificate == "curvature" else None
+        return certificate(stage.certificate, problem, exact), exact
     wanted = min(1e-6, (options.tol or 1e-6) / 100)
-    for best in islice(automatic(problem, problem.constant_model()), _REFERENCE_STEPS):
+    iterates = automatic(problem, plan_for(problem), problem.constant_model())
+    for best in islice(iterates, AUTOMATIC_STEPS):
         if is_converged(best.bound, wanted):
             break
-    return optimum_bound(problem, best.point, best.bound), best.preconditioner
+    return optimum_bound(problem, best.point, best.bound), best.factor
 
 
 def _stepping_solver(
-    problem: Problem, start: Floats, batches: Batches[Block], options: Options
+    problem: Problem, start: Floats, batches: Batches[Block], certify: Certificate, options: Options
 ) -> Solver:
-    if not batches.is_whole:
-        problem.source.epoch(None)  # A source with no rows to hand says so before any work.
-    certify, exact = _certificate(problem, options)
     point = problem.evaluate(start)
     kind, plain = _stepper_and_coordinates(problem, batches, options)
     sized = plain if options.has_numeric_rate else _for_targets(plain, problem, point, options)
-    optimizer = Optimizer(start, sized, options, problem.penalty.l1 if problem.has_l1 else None)
+    optimizer = Optimizer(start, sized, options, problem.penalty if problem.has_l1 else None)
     stepper = kind(problem, optimizer, batches)
 
     step_work = 0 if kind is FullBatch else 30 + stepper.work
@@ -127,7 +127,7 @@ def _stepping_solver(
         is_adaptive = METHODS[options.method].adaptive and size is not None
         learning_rate = AutomaticRate(rate, schedule, (point, certify(point)), memory, is_adaptive)
     iterates = descent(stepper, learning_rate, certify, point, max_steps, options.method == "svrg")
-    return Solver(iterates, max_steps, batches.per_epoch, exact, check)
+    return Solver(iterates, max_steps, batches.per_epoch, check=check)
 
 
 def _settles(options: Options, batches: Batches[Block]) -> bool:
@@ -185,7 +185,7 @@ def _for_targets(
 
 def _evaluation_work(problem: Problem) -> float:
     source = problem.source
-    from_moments = problem.is_squared and source.known_moments is not None
+    from_moments = problem.is_squared and problem.has_moments
     work = source.width**2 if from_moments else source.cells + 20 * (source.rows + source.width)
     return source.n_targets * work + _EPOCH_OVERHEAD
 

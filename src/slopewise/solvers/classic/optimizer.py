@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from slopewise.core.numeric import Floats
-from slopewise.objective.penalties import soft_threshold
+from slopewise.objective.penalties import Penalty
 from slopewise.objective.rules import RULES, Plain, Rule
 from slopewise.options import Options
 from slopewise.solvers.classic.coordinates import Coordinates
@@ -23,16 +23,20 @@ class Optimizer:
     """A position, and all that a rule remembers of the way there.
 
     Attributes:
-        position: A row for each target, in the walker's coordinates.
+        position: A row for each target, in the optimizer's coordinates.
         state: For each target, the rule's two rows of running values.
         total: The sum of the positions after each step, if their average is wanted.
         age: The steps taken since the last restart.
     """
 
     def __init__(
-        self, params: Floats, coordinates: Coordinates, options: Options, l1: Floats | None = None
+        self,
+        params: Floats,
+        coordinates: Coordinates,
+        options: Options,
+        penalty: Penalty | None = None,
     ) -> None:
-        self.coordinates, self.l1 = coordinates, l1
+        self.coordinates, self.penalty = coordinates, penalty
         self.rule, self.averages = update_rule(options), options.average
         self.restart(params)
 
@@ -48,14 +52,14 @@ class Optimizer:
         rule, state, coordinates = self.rule, self.state.swapaxes(0, 1), self.coordinates
         direction = rule.direction(state, _ALL, coordinates.scale_gradient(gradient), self.age)
         self.position = self.position - rate * coordinates.scale_step(direction)
-        if self.l1 is not None:
+        if self.penalty is not None:
             rate_scale = (
                 rate
                 * rule.gain(state, _ALL, self.age)
                 * coordinates.gradient_scale
                 * coordinates.step_scale
             )
-            self.position = soft_threshold(self.position, rate_scale * self.l1)
+            self.position = self.penalty.prox(self.position, rate_scale)
         if self.averages:
             self.total += self.position
 

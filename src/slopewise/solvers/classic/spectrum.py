@@ -1,4 +1,4 @@
-"""How sharply the squared loss bends in given coordinates, which is what limits a rate."""
+"""How sharply the squared loss curves in given coordinates, which is what limits a rate."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 from slopewise.core.numeric import Floats, row_dots
 from slopewise.objective.rules import Momentum, Nesterov, Rule
 from slopewise.problem.problem import Problem
-from slopewise.solvers.automatic import is_narrow
 from slopewise.solvers.classic.coordinates import Coordinates
 from slopewise.sources.block import Block
 
@@ -32,11 +31,10 @@ class Spectrum:
 
     @cached_property
     def _eigenvalues(self) -> Floats:
-        """All of them on narrow data; else the largest, by Lanczos's method."""
+        """All of them from the moments; else the largest, by Lanczos's method."""
         source = self._problem.source
         size = source.width + 1
-        if is_narrow(source):
-            source.moments()
+        if self._problem.has_moments:
             return np.linalg.eigvalsh(self.matvec(np.eye(size)))
         from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -53,8 +51,8 @@ class Spectrum:
     @cached_property
     def smallest(self) -> float:
         """The smallest that is not zero, or zero if that is not known."""
-        products = self._eigenvalues[self._eigenvalues > _FLAT * self.largest]
-        return float(products[0]) if len(products) and len(self._eigenvalues) > 1 else 0.0
+        positive = self._eigenvalues[self._eigenvalues > _FLAT * self.largest]
+        return float(positive[0]) if len(positive) and len(self._eigenvalues) > 1 else 0.0
 
     @cached_property
     def steepest_row(self) -> float:

@@ -1,4 +1,4 @@
-"""Ways to feed a walker its gradients: from all rows, or from batches by arrays or by kernels."""
+"""Feed an optimizer its gradients: from all rows, or from batches by arrays or by kernels."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Stepper(ABC):
-    """Takes a walker's steps.
+    """Takes an optimizer's steps.
 
     Attributes:
         work: Roughly how many values one step touches.
@@ -112,7 +112,7 @@ class CompiledBatches(Stepper):
             optimizer.total[k],
             self._gradient_scale[k],
             self._step_scale[k],
-            np.empty(0) if optimizer.l1 is None else optimizer.l1,
+            np.empty(0) if optimizer.penalty is None else optimizer.penalty.l1,
             self.problem.penalty.l2,
             self._anchor[k],
             self._anchor_gradient[k],

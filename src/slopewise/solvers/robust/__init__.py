@@ -1,5 +1,5 @@
 """`method="auto"` for the Huber, quantile and epsilon-insensitive losses.
 
-Each solver here serves one target and yields `Candidate`. `plans` chooses among them, and `targets`
-certifies what they yield and puts the targets together.
+Each solver here serves one target and yields a `Candidate`. `one_target` runs a plan's
+stages and certifies what they yield, and `targets` puts the targets together.
 """

@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from slopewise.certify.robust_gap import DualityGap, Slopes
-from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.certify.robust_gap import Slopes
+from slopewise.core.numeric import Floats, Integers
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.problem.problem import Problem
-from slopewise.solvers.robust.continuation import with_gram
-from slopewise.solvers.robust.smoothing import FINAL_GAP, Candidate, Candidates
+from slopewise.problem.working_set import WorkingSet, choose_columns, violations
+from slopewise.solvers.robust.gram_stages import solve_on_gram
+from slopewise.solvers.robust.smoothing import Candidate, Candidates
 from slopewise.sources.block import Block
-from slopewise.sources.selection import Selection
-from slopewise.sources.source import MemorySource, Source
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.source import MappedSource, Source
 
-MAX_WORKING_SET = 4096
-_TITLE = "exact solutions on working sets of columns"
 _SPARE_COLUMNS = 128
 _MAX_ROUNDS = 50
 # The chosen columns are copied once if they are at most this share of the data, or few values.
@@ -34,54 +34,39 @@ class _OnColumns:
 
 
 def on_working_sets(problem: Problem, params: Floats) -> Candidates:
-    """Solve on the non-zero columns and the most eager others, until no more want to join."""
-    l1, scale = problem.penalty.l1[:-1], problem.scale[:-1]
-    correlation, columns = problem.measure(params).data_gradient[0], np.empty(0, np.intp)
+    """Solve on the non-zero columns and the worst violators, until no other violates."""
+    l1, columns = problem.penalty.l1[:-1], np.empty(0, np.intp)
+    correlation = problem.measure(params).data_gradient[0]
     for _ in range(_MAX_ROUNDS):
-        violation = np.where(scale > 0, ratio(np.abs(correlation[:-1]) - l1, scale), -np.inf)
-        is_wanted = violation > 0
-        is_wanted[columns] = False
-        if len(columns) and not is_wanted.any():
-            return
         # The slopes that tie at the limit hold the optimum in place as much as non-zeros do.
         is_kept = params[0, :-1] != 0
         is_kept[columns] |= np.abs(correlation[columns]) > 0.9 * l1[columns]
-        kept = int(is_kept.sum())
-        if kept + _SPARE_COLUMNS > MAX_WORKING_SET:
+        violation = violations(problem, correlation[None], is_kept)
+        if len(columns) and not (np.delete(violation, columns) > 0).any():
             return
-        size = min(kept + max(min(kept, 2 * is_wanted.sum()), _SPARE_COLUMNS), MAX_WORKING_SET)
-        columns = np.sort(np.argsort(np.where(is_kept, -np.inf, -violation), kind="stable")[:size])
-        params, slopes = _solve(problem, columns, params)
-        if slopes is None:
+        if is_kept.sum() + _SPARE_COLUMNS > THRESHOLDS.max_working_set:
             return
-        correlation = (
-            problem.source.sum(partial(_correlation, slopes, problem.centre)) / problem.weight
-        )
-        yield Candidate(params, _TITLE, slopes=slopes)
+        columns = choose_columns(violation, _SPARE_COLUMNS)
+        part, places = _restricted(problem, columns), np.append(columns, -1)
+        solved, own_slopes = solve_on_gram(part, part.measure(params[:, places]))
+        if own_slopes is None:
+            return
+        params, slopes = np.zeros_like(params), _OnColumns(columns, own_slopes)
+        params[:, places] = solved
+        sums = problem.source.sum(partial(_correlation, slopes, problem.centre))
+        correlation = sums / problem.weight
+        yield Candidate(params, slopes=slopes)
 
 
-def _solve(problem: Problem, columns: Integers, params: Floats) -> tuple[Floats, Slopes | None]:
-    part, places = problem.on(_narrowed(problem, columns)), np.append(columns, -1)
-    gap, result, slopes = DualityGap(part, True), np.zeros_like(params), None
-    for candidate in with_gram(gap, part.measure(params[:, places])):
-        if candidate.slopes is not None:
-            result[:, places], slopes = candidate.params, _OnColumns(columns, candidate.slopes)
-            proof = gap.certify(candidate.params, candidate.slopes)[1]
-            if proof.settled or proof.gap <= FINAL_GAP:
-                break
-    return result, slopes
-
-
-def _narrowed(problem: Problem, columns: Integers) -> Source:
-    source = problem.source
-    selection, whole = Selection(source, columns), source.in_memory()
-    cells = source.sum(partial(_cells, columns))
-    if whole is None or cells > max(_COPIED_SHARE * source.cells, _FEW_CELLS):
-        selection.cells = cells
-        return selection
-    copy = MemorySource(whole._replace(features=whole.features.take_columns(columns)))
-    copy.known_moments, copy.binary = selection.known_moments, selection.binary
-    return copy
+def _restricted(problem: Problem, columns: Integers) -> Problem:
+    chosen, whole = WorkingSet.of(problem, columns), problem.source.in_memory()
+    cells = problem.source.sum(partial(_cells, columns))
+    source: Source
+    if whole is None or cells > max(_COPIED_SHARE * problem.source.cells, _FEW_CELLS):
+        source = MappedSource(chosen.source, lambda block: block, cells=cells)
+    else:
+        source = MemorySource(whole._replace(features=whole.features.take_columns(columns)))
+    return chosen._replace(source=source).restrict(problem)
 
 
 def _cells(columns: Integers, block: Block) -> int:

@@ -1,4 +1,4 @@
-"""Damped Newton steps on a rounded loss. They keep nothing for a row, so any source will do."""
+"""Damped Newton steps on a smoothed loss. They keep nothing for a row, so any source will do."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.robust.reduced_hessian import FreeColumns, ReducedHessian
 from slopewise.solvers.robust.smoothing import Residuals, SmoothedLoss
 from slopewise.sources.block import Block
+from slopewise.sources.statistics import gram_rows
 
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-9
 # The lengths at which a step that overshot is tried, all in one pass.
@@ -25,10 +26,10 @@ class LocalModel(NamedTuple):
     """What one pass tells of a point.
 
     Attributes:
-        point: The objective, with the gradient of the rounded loss.
+        point: The objective, with the gradient of the smoothed loss.
         smoothed: That loss.
         curvature: Its Hessian, damped.
-        near: How many rows are within reach of a kink.
+        near: How many rows are within a bandwidth of a kink.
         is_damped: Whether the damping is so strong that a short step says little.
     """
 
@@ -49,7 +50,7 @@ class Newton:
     def expand(self, params: Floats, smoothed: SmoothedLoss) -> LocalModel:
         problem, weight = self._problem, self._problem.weight
         look = partial(_local_sums, smoothed, Residuals.at(problem, params), self._damping)
-        loss, correlation, moments, near = problem.source.sum(look, problem.source.gram_rows)
+        loss, correlation, moments, near = problem.source.sum(look, gram_rows(problem.source))
         loss = np.array([loss / weight])
         point = problem.evaluation(params, loss, correlation / -weight, np.sqrt(loss))
         curvature = ReducedHessian(problem, self.free_columns, moments, weight)
@@ -58,7 +59,7 @@ class Newton:
     def direction(self, local: LocalModel) -> Floats:
         """Return Newton's step, for centred columns. With an L1 penalty it has exact zeros."""
         problem, curvature, correlation = self._problem, local.curvature, -local.point.gradient[0]
-        l1, l2 = (strengths[:-1] for strengths in problem.penalty)
+        l1, l2 = problem.penalty.l1[:-1], problem.penalty.l2[:-1]
         if not problem.has_l1:
             return curvature.inverse(2 * l2)(correlation)[None]
         coef = local.point.params[0, :-1]
@@ -143,7 +144,7 @@ def median_distance(problem: Problem, params: Floats, beyond: float | None = Non
 
 
 def first_bandwidth(problem: Problem, params: Floats) -> float:
-    """Return a reach that takes in about half of the rows, not counting those on a kink."""
+    """Return a bandwidth that takes in about half of the rows, not counting those on a kink."""
     least = 1e3 * problem.roundoff(params)[0] + 1e-13 * problem.target_variance[0] ** 0.5
     return max(median_distance(problem, params, least), least) or 1.0
 
@@ -154,3 +155,12 @@ def _distances(
     distance = smoothed.distance(residuals(block))
     weights = block.weights if beyond is None else block.weigh(1.0 * (distance > beyond))
     return MedianSketch(distance, weights, unit)
+
+
+def least_squares_fit(problem: Problem, gram: GramFactor) -> Floats:
+    """Return the optimum of a squared loss, which the moments give with no further pass."""
+    moments, width = problem.moments, problem.source.width
+    correlation = np.pad(moments.products[width:, :width] / problem.weight, ((0, 0), (0, 1)))
+    if not problem.fit_intercept:
+        correlation[:, :-1] += problem.target_mean[:, None] * problem.mean
+    return problem.move(problem.constant_model(), gram.solve(correlation))

@@ -1,8 +1,8 @@
 """Dual coordinate ascent, for a loss with sharp kinks on rows in memory. It needs no matrix.
 
-A faint pull towards the last round's coefficients makes them a function of the rows' slopes
-whatever the penalty, and each row's best slope is then a formula. This is the proximal-point
-method. A strong pull settles the coefficients and a weak one balances the slopes, so it cycles.
+A faint proximal term, centred on the last round's coefficients, makes them a function of the rows'
+slopes whatever the penalty, and each row's best slope is then a formula. This is the proximal-point
+method. A strong term settles the coefficients and a weak one balances the slopes, so it cycles.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.smoothing import Candidate, Candidates, Residuals, SmoothedLoss
 from slopewise.sources.block import Block
 
-_TITLE = "dual coordinate ascent"
 _WEAKEST, _WEAKEST_BESIDE_RIDGE = 0.03, 0.003
 _ROUNDS_PER_CYCLE, _ROUNDS_FOR_PRECISION, _MAX_ROUNDS = 32, 96, 1024
 # A round works as long as this many passes, but only on the rows whose slope may change.
@@ -29,10 +28,10 @@ _ASLEEP = 30
 _ROWS_PER_CALL = 2**17
 
 
-def can_ascend(problem: Problem) -> bool:
-    """Tell whether the loss has sharp kinks, and the kernel can read the rows in any order."""
+def has_random_access(problem: Problem) -> bool:
+    """Tell whether the kernel can read the rows in any order, as they are."""
     whole = problem.source.in_memory()
-    if whole is None or SmoothedLoss.of(problem.loss).bandwidth or not whole.features.is_compilable:
+    if whole is None or not whole.features.is_compilable:
         return False
     features = whole.features.compiled()
     if not features.has_contiguous_rows:
@@ -47,7 +46,8 @@ def coordinate_ascent(problem: Problem, params: Floats) -> Candidates:
     from slopewise.matrix.compiled import vector
 
     loss: Any = problem.loss
-    source, (l1, l2), (low, high) = problem.source, problem.penalty, slope_range(loss)
+    source, (low, high) = problem.source, slope_range(loss)
+    l1, l2 = problem.penalty.l1, problem.penalty.l2
     whole: Any = source.in_memory()
     # Sparse rows cannot be centred, so the kernel's columns lie `rest` above the centred ones.
     rows, rest = whole.features.compiled().rows(problem.centre)
@@ -96,7 +96,7 @@ def coordinate_ascent(problem: Problem, params: Floats) -> Candidates:
         coef[-1] += coef @ rest
         params = problem.move(0 * params, coef[None])
         accepts_loose_gap = done >= _ROUNDS_FOR_PRECISION and not done % _ROUNDS_PER_CYCLE
-        yield Candidate(params, _TITLE, slopes=dual, accepts_loose_gap=accepts_loose_gap)
+        yield Candidate(params, slopes=dual, accepts_loose_gap=accepts_loose_gap)
 
 
 def _own(slopes: Floats, block: Block) -> Floats:
@@ -108,9 +108,9 @@ def _review(
 ) -> tuple[float, list[Integers]]:
     """Sum the residuals' sizes, and list the rows whose slope is wrong or may soon be."""
     r = now(block)
-    bandwidth = np.inf
+    margin = np.inf
     if before is not None:
-        bandwidth = 3 * block.weigh(np.abs(r - before(block))).sum() / (block.weight or 1)
+        margin = 3 * block.weigh(np.abs(r - before(block))).sum() / (block.weight or 1)
     is_wrong = np.abs(_own(slopes, block) - loss.slope(r)) > 1e-9
-    is_open = block.weigh(is_wrong | (SmoothedLoss.of(loss).distance(r) <= bandwidth))
+    is_open = block.weigh(is_wrong | (SmoothedLoss.of(loss).distance(r) <= margin))
     return float(block.weigh(np.abs(r)).sum()), [block.start + np.flatnonzero(is_open)]

@@ -13,8 +13,10 @@ from slopewise.certify.robust_gap import Slopes
 from slopewise.core.numeric import Floats, Integers
 from slopewise.matrix.base import ArrayMatrix, dense_matrix
 from slopewise.sources.block import Block
+from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
-from slopewise.sources.source import BLOCK_CELLS, MemorySource, Source
+from slopewise.sources.source import BLOCK_CELLS, Source
+from slopewise.sources.statistics import gram_rows
 
 # A few rows are joined into one dense matrix, if it has up to this many columns a stored value.
 _MOST_FILL = 4
@@ -100,11 +102,11 @@ class HeldRows:
         if self._small is not None:
             gram = (self._small * weights) @ self._small.T
             return Moments.from_gram(gram, self.centre, len(weights), 0)
-        return self._source.sum(partial(_moments, self._spread(weights)), self._source.gram_rows)
+        return self._source.sum(partial(_moments, self._spread(weights)), gram_rows(self._source))
 
     @property
     def is_one_block(self) -> bool:
-        return self._source.in_memory() is not None
+        return self._source.is_in_memory
 
     def row_gram(self, factors: Floats) -> Floats:
         """Return the products of the centred rows with each other. They must be one block."""

@@ -11,12 +11,11 @@ from slopewise.core.numeric import Floats
 from slopewise.objective.losses import Huber
 from slopewise.problem.gram_factor import whole_gram
 from slopewise.problem.problem import Problem
-from slopewise.solvers.robust.continuation import SMALL_STEP, least_squares
-from slopewise.solvers.robust.damped_newton import Newton, median_distance
-from slopewise.solvers.robust.plans import prefers_gram
+from slopewise.solvers.robust.continuation import SMALL_STEP
+from slopewise.solvers.robust.damped_newton import Newton, least_squares_fit, median_distance
 from slopewise.solvers.robust.quasi_newton import QuasiNewton
 from slopewise.solvers.robust.smoothing import SmoothedLoss
-from slopewise.solvers.robust.targets import split
+from slopewise.solvers.robust.targets import split_targets
 from slopewise.solvers.robust.whitened import Whitened, needs_whitening
 
 # Normal noise has a median size of 0.6745 deviations, and loses 5% efficiency at 1.345.
@@ -27,23 +26,21 @@ _STEPS_PER_ROUND = 4
 # Where most rows can be fitted exactly the scale sinks towards zero, and stops at this share.
 _LEAST_SHARE = 1e-6
 
-# Moves a point towards the fit, and tells whether it is near.
-Improve = Callable[[Floats], tuple[Floats, bool]]
+# Moves a point towards the fit of a loss, and tells whether it is near.
+Improve = Callable[[Huber, Floats], tuple[Floats, bool]]
 
 
 def with_default_delta(problem: Problem) -> Problem:
-    """Give a Huber problem its `delta`, and the fit that was found on the way as its `pilot`."""
-    parts, together = split(problem)
+    """Return a Huber problem with its `delta`, and the fit found on the way as its `pilot`."""
+    parts, together = split_targets(problem)
     with np.errstate(all="ignore"):
         deltas, params = zip(*together([partial(_settle, part) for part in parts]), strict=True)
-    problem.loss = Huber(deltas[0] if len(deltas) == 1 else np.array(deltas)[:, None])
-    vars(problem).pop("baseline", None)  # One that is known belongs to another delta.
-    problem.pilot = np.concatenate(params)
-    return problem
+    loss = Huber(deltas[0] if len(deltas) == 1 else np.array(deltas)[:, None])
+    return problem.with_loss(loss, np.concatenate(params))
 
 
 def _settle(problem: Problem) -> tuple[float, Floats]:
-    if not prefers_gram(problem):
+    if not problem.has_moments:
         return _settle_without_matrix(problem)
     gram = whole_gram(problem)
     if needs_whitening(problem, gram):
@@ -51,14 +48,14 @@ def _settle(problem: Problem) -> tuple[float, Floats]:
         delta, params = _settle(white.problem)
         return delta, white.restored(params)
     improve = partial(_newton_step, problem, Newton(problem, gram), [2 * SMALL_STEP])
-    return _alternate(problem, least_squares(problem, gram), improve, _TOLERANCE)
+    return _alternate(problem, least_squares_fit(problem, gram), improve, _TOLERANCE)
 
 
 def _settle_without_matrix(problem: Problem) -> tuple[float, Floats]:
     source, start = problem.source, problem.constant_model()
-    if not problem.alpha and source.width >= source.marginals().rows:
+    if not problem.alpha and source.width >= problem.stats.rows:
         return _delta_of_target(problem), start
-    improve = partial(_quasi_newton_steps, problem, QuasiNewton(problem))
+    improve = partial(_quasi_newton_steps, QuasiNewton(problem))
     return _alternate(problem, start, improve, _TOLERANCE_WITHOUT_MATRIX)
 
 
@@ -77,8 +74,7 @@ def _alternate(
         return _delta_of_target(problem), params
     first, pace, last_change = delta, 1.0, 0.0
     for _ in range(_MAX_ROUNDS):
-        problem.loss = Huber(delta)
-        params, is_near = improve(params)
+        params, is_near = improve(Huber(delta), params)
         wanted = _DELTA_PER_MEDIAN * median_distance(problem, params)
         wanted = max(wanted, 1e3 * float(problem.roundoff(params)[0]), 1e-3 * delta)
         if wanted < _LEAST_SHARE * first:
@@ -95,10 +91,10 @@ def _alternate(
 
 
 def _newton_step(
-    problem: Problem, newton: Newton, sizes: list[float], params: Floats
+    problem: Problem, newton: Newton, sizes: list[float], loss: Huber, params: Floats
 ) -> tuple[Floats, bool]:
     """While the steps are small and shrinking, they are taken with no pass to check them."""
-    smoothed = SmoothedLoss.of(problem.loss)
+    smoothed = SmoothedLoss.of(loss)
     local = newton.expand(params, smoothed)
     step = newton.direction(local)
     size = newton.size(step) / smoothed.bandwidth
@@ -108,10 +104,8 @@ def _newton_step(
     return problem.move(params, step), size < 1e-2
 
 
-def _quasi_newton_steps(
-    problem: Problem, solver: QuasiNewton, params: Floats
-) -> tuple[Floats, bool]:
-    solver.begin(params, SmoothedLoss.of(problem.loss))
+def _quasi_newton_steps(solver: QuasiNewton, loss: Huber, params: Floats) -> tuple[Floats, bool]:
+    solver.begin(params, SmoothedLoss.of(loss))
     before = solver.point.loss[0]
     all(solver.advance() for _ in range(_STEPS_PER_ROUND))
     return solver.point.params, bool(solver.point.loss[0] > 0.98 * before)

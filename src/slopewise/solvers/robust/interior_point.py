@@ -19,7 +19,7 @@ from slopewise.core.numeric import Floats, ratio
 from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.held_rows import HeldRows
 from slopewise.solvers.robust.hinge_terms import HingeTerms
-from slopewise.solvers.robust.interior_steps import Solve, choose_side
+from slopewise.solvers.robust.interior_steps import SolveStep, choose_side
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
 from slopewise.solvers.robust.smoothing import SmoothedLoss
 
@@ -61,7 +61,7 @@ class PrimalDual(NamedTuple):
 
 
 class InteriorPoint:
-    """Minimises the objective on some rows, with the others replaced by a constant pull.
+    """Minimises the objective on some rows, with the others replaced by a constant correlation.
 
     Args:
         problem: The objective.
@@ -236,9 +236,12 @@ class InteriorPoint:
         return dual
 
     def _direction(
-        self, solve: Solve, scaling: Floats, lower_shift: Any, upper_shift: Any
+        self, solve: SolveStep, scaling: Floats, lower_shift: Any, upper_shift: Any
     ) -> tuple[PrimalDual, Floats]:
-        """Return Newton's step to the products `lower_shift * below` and `upper_shift * above`, and t's fall."""
+        """Return Newton's step, and the decrease of `t`.
+
+        It aims at the products `lower_shift * below` and `upper_shift * above`.
+        """
         terms, (_, below, above, deficit, surplus) = self._terms, self._state
         aim = self._t + (lower_shift - upper_shift)
         if self._bandwidth:
@@ -250,7 +253,7 @@ class InteriorPoint:
         )
         decrease = terms.decrease(step, moves)
         change = scaling * (aim - decrease)
-        # Where a row yields very much, the solver's own figure has less rounding in it.
+        # Where a row's scaling is huge, the solver's own figure has less rounding in it.
         correction = (row_change - terms.by_row(change)) / row_scaling
         terms.by_hinge(change)[:] += terms.by_hinge(scaling) * correction
         deficit = lower_shift - deficit * (1 + change / below)

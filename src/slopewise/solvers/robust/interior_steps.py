@@ -2,7 +2,7 @@
 
 Each solves for a `step` in the parameters and a `change` in the rows' slopes, such that
 
-    change = yielding * (aim - [X, 1] @ step),    diagonal * step = pull + [X, 1]' change
+    change = scaling * (aim - [X, 1] @ step),    diagonal * step = correlation + [X, 1]' change
 """
 
 from __future__ import annotations
@@ -14,14 +14,15 @@ from typing import TypeAlias
 import numpy as np
 
 from slopewise.core.numeric import Floats, ratio
+from slopewise.linalg.cholesky import damped_solver
 from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.held_rows import HeldRows
-from slopewise.solvers.robust.reduced_hessian import FreeColumns, ReducedHessian, inverse_of
+from slopewise.solvers.robust.reduced_hessian import FreeColumns, ReducedHessian
 
 # From `aim` and `correlation` to `step`, `[X, 1] @ step` and `change`.
-Solve: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
+SolveStep: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
 # From `scaling` and `diagonal` to that.
-Side: TypeAlias = Callable[[Floats, Floats], Solve]
+Side: TypeAlias = Callable[[Floats, Floats], SolveStep]
 
 # Up to this width the columns' side costs little whatever the rows.
 _ALWAYS_BY_COLUMNS = 256
@@ -38,7 +39,7 @@ def choose_side(problem: Problem, free_columns: FreeColumns, rows: HeldRows) -> 
 
 def _by_columns(
     problem: Problem, free_columns: FreeColumns, rows: HeldRows, scaling: Floats, diagonal: Floats
-) -> Solve:
+) -> SolveStep:
     inverse = ReducedHessian(problem, free_columns, rows.moments(scaling)).inverse(diagonal)
 
     def solve(aim: Floats, correlation: Floats) -> tuple[Floats, Floats, Floats]:
@@ -49,14 +50,14 @@ def _by_columns(
     return solve
 
 
-def _by_rows(problem: Problem, rows: HeldRows, scaling: Floats, diagonal: Floats) -> Solve:
+def _by_rows(problem: Problem, rows: HeldRows, scaling: Floats, diagonal: Floats) -> SolveStep:
     scale = problem.scale[:-1]
     # With no penalty, a faint one on the step itself picks the shortest.
     diagonal = diagonal if problem.alpha else 1e-4 * scaling.min() * scale**2 * len(scale)
     inverse_diagonal = ratio(1.0 * (scale > 0), diagonal)
     matrix = rows.row_gram(inverse_diagonal)
     matrix.flat[:: len(matrix) + 1] += 1 / scaling
-    inverse = inverse_of(matrix, matrix.diagonal().copy())
+    inverse = damped_solver(matrix, matrix.diagonal().copy())
     to_constant = inverse(np.ones(len(scaling))) * problem.fit_intercept
 
     def solve(aim: Floats, correlation: Floats) -> tuple[Floats, Floats, Floats]:
@@ -67,7 +68,7 @@ def _by_rows(problem: Problem, rows: HeldRows, scaling: Floats, diagonal: Floats
         return step, rows.matvec(step), change
 
     def refined(aim: Floats, correlation: Floats) -> tuple[Floats, Floats, Floats]:
-        """A coefficient that gives way very easily multiplies the rounding in its pull."""
+        """A coefficient with almost no curvature multiplies the rounding in its correlation."""
         step, moves, change = solve(aim, correlation)
         more = solve(aim - moves - change / scaling, 0 * correlation)
         return step + more[0], moves + more[1], change + more[2]

@@ -1,6 +1,6 @@
 """Finish exactly on the few rows near a kink, holding every other row's slope as it is.
 
-This follows Portnoy and Koenker's preprocessing. Holding the slopes of a rounded loss, and not
+This follows Portnoy and Koenker's preprocessing. Holding the slopes of a smoothed loss, and not
 only signs, also copes with more ties than there is room for: a sample of them is enough.
 """
 
@@ -20,9 +20,8 @@ from slopewise.solvers.robust.reduced_hessian import FreeColumns
 from slopewise.solvers.robust.smoothing import Candidate, Candidates, Residuals, SmoothedSlopes
 from slopewise.sources.block import Block
 
-_TITLE = "Newton's method on a rounded loss, then interior points on the rows near a kink"
 _MAX_ROUNDS = 6
-# The rows within this many reaches of a kink are set free.
+# The rows within this many bandwidths of a kink are set free.
 _BAND = 2
 # Rows that cannot balance the others send the step off to infinity. So many deviations show it.
 _FARTHEST = 1e3
@@ -35,12 +34,12 @@ def finish_near_kinks(
     share: float,
     room: int,
 ) -> Candidates:
-    """Solve on a `share` of the rows near a kink, then add those that it wronged.
+    """Solve on a `share` of the rows near a kink, then add those that violate the optimum.
 
     Args:
         problem: The objective.
         free_columns: The coefficients to solve for.
-        local: Of nearly the optimum of a rounded loss.
+        local: Of nearly the optimum of a smoothed loss.
         share: The share of those rows to free.
         room: About the most rows to add in a round.
     """
@@ -65,7 +64,7 @@ def finish_near_kinks(
         # A proof any sooner could pass on an objective that a few wild targets have inflated.
         if not more_blocks:
             if solver.is_solved:
-                yield Candidate(params, _TITLE, slopes=HeldSlopes(free, solver.slopes[order], held))
+                yield Candidate(params, slopes=HeldSlopes(free, solver.slopes[order], held))
             return
         blocks, positions, correlation = (
             blocks + more_blocks,
@@ -75,7 +74,7 @@ def finish_near_kinks(
 
 
 def _near_rows(held: SmoothedSlopes, share: float, block: Block) -> tuple[Any, ...]:
-    """Return the rows to free, their positions, and the pull of the others."""
+    """Return the rows to free, their positions, and the correlation of the others."""
     r, smoothed = held.residuals(block), held.smoothed.on(block)
     is_near = block.weigh(smoothed.distance(r) <= _BAND * smoothed.bandwidth)
     if share < 1:

@@ -6,44 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from slopewise.core import threads
-from slopewise.core.numeric import EPSILON, Floats, ratio
+from slopewise.core.numeric import Floats
+from slopewise.linalg.cholesky import damped_solver
 from slopewise.problem.gram_factor import GramFactor
 from slopewise.problem.problem import Problem
 from slopewise.sources.moments import Moments
-
-_SCIPY_FROM_WIDTH = 200
-
-
-def inverse_of(matrix: Floats, sizes: Floats) -> Callable[[Floats], Floats]:
-    """Factor a matrix in place, raising its diagonal by no more than its rounding calls for.
-
-    `sizes` holds what each diagonal entry was added up from. An entry of size zero is left out.
-    """
-    unit = ratio(np.ones(1), np.sqrt(sizes))
-    matrix *= unit
-    matrix *= unit[:, None]
-    diagonal, lower_shift = np.where(unit > 0, matrix.diagonal(), 1), 4 * EPSILON
-    while lower_shift < 1e3:
-        np.fill_diagonal(matrix, diagonal + lower_shift)
-        try:
-            solve = _cholesky(matrix)
-        except np.linalg.LinAlgError:
-            lower_shift *= 30
-        else:
-            return lambda right: unit * solve(unit * right)
-    return lambda right: 0 * right
-
-
-def _cholesky(matrix: Floats) -> Callable[[Floats], Floats]:
-    if len(matrix) < _SCIPY_FROM_WIDTH:  # Small fits do not wait for SciPy to load.
-        root = np.linalg.inv(np.linalg.cholesky(matrix))
-        return lambda right: (root @ right) @ root
-    from scipy.linalg import cho_factor, cho_solve
-
-    with threads.limit():
-        factor = cho_factor(matrix.T, check_finite=False)
-    return lambda right: cho_solve(factor, right, check_finite=False)
 
 
 class FreeColumns:
@@ -94,7 +61,7 @@ class ReducedHessian:
             self._sizes = self._sizes + self._weight * mean_offset**2
 
     def reduced(self, correlation: Floats) -> Floats:
-        """Return the pull on the coefficients once the intercept has yielded to its own."""
+        """Return the correlations of the coefficients once the intercept is eliminated."""
         return (
             correlation[:-1] - self._mean_offset * (correlation[-1] * self._has_intercept)
         ) * self._live
@@ -107,7 +74,7 @@ class ReducedHessian:
         return np.append(self._free_columns.shortest(step), intercept)
 
     def inverse(self, diagonal: Floats) -> Callable[[Floats], Floats]:
-        """Return what turns a pull into Newton's step, with `diagonal` added. Uses up `matrix`."""
+        """Return the solver for Newton's step, with `diagonal` added. It uses up `matrix`."""
         self.matrix.flat[:: len(diagonal) + 1] += diagonal
-        solve = inverse_of(self.matrix, (self._sizes + diagonal) * self._live)
+        solve = damped_solver(self.matrix, (self._sizes + diagonal) * self._live)
         return lambda correlation: self.completed(solve(self.reduced(correlation)), correlation)

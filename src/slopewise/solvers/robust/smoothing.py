@@ -1,4 +1,4 @@
-"""A robust loss with its kinks rounded off, which gives Newton's method a curvature to go by."""
+"""A robust loss with its kinks smoothed, which gives Newton's method a curvature to go by."""
 
 from __future__ import annotations
 
@@ -24,14 +24,12 @@ class Candidate(NamedTuple):
 
     Attributes:
         params: The point.
-        title: What the solver is doing.
         point: The objective there, if the solver knows it.
         slopes: The solver's dual solution, if it expects that to prove the point optimal.
         accepts_loose_gap: Whether a slow solver has spent all that the default tolerance is worth.
     """
 
     params: Floats
-    title: str
     point: Evaluation | None = None
     slopes: Slopes | None = None
     accepts_loose_gap: bool = False
@@ -55,7 +53,7 @@ class Leverage:
     def of(cls, problem: Problem) -> Leverage:
         squares = problem.scale[:-1] ** 2
         factors = ratio(np.ones(1), squares * (np.count_nonzero(squares) + 1))
-        return cls(factors, problem.centre, problem.weight / problem.source.marginals().rows)
+        return cls(factors, problem.centre, problem.weight / problem.stats.rows)
 
     def __call__(self, block: Block) -> Floats:
         size = block.features.row_squares(self.factors, self.centre) + 0.5
@@ -65,7 +63,7 @@ class Leverage:
 class SmoothedLoss(NamedTuple):
     """A loss whose every hinge spreads its rise over at least `bandwidth` to each side.
 
-    With an `leverage`, each row's reach is that many times as long.
+    With an `leverage`, each row's bandwidth is that many times as long.
     """
 
     loss: Any
@@ -140,7 +138,7 @@ class Residuals:
 
 @dataclass(frozen=True)
 class SmoothedSlopes:
-    """The dual solution that belongs to a point of a rounded loss."""
+    """The dual solution that belongs to a point of a smoothed loss."""
 
     smoothed: SmoothedLoss
     residuals: Residuals

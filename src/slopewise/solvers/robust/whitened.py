@@ -10,9 +10,10 @@ from slopewise.core.numeric import Floats
 from slopewise.matrix.base import dense_matrix
 from slopewise.problem.gram_factor import GramFactor
 from slopewise.problem.problem import Problem
-from slopewise.solvers.automatic import is_dense
+from slopewise.solvers.shape import Shape
 from slopewise.sources.block import Block
 from slopewise.sources.source import MappedSource
+from slopewise.sources.statistics import gather_moments
 
 # Weights that differ by many orders of magnitude multiply the Gram matrix's own condition.
 _MOST_AMPLIFICATION = 1e3
@@ -21,7 +22,8 @@ _MOST_AMPLIFICATION_IF_SPARSE = 1e5
 
 def needs_whitening(problem: Problem, gram: GramFactor) -> bool:
     """Tell whether to whiten. That fills sparse rows in, and a penalty would not survive it."""
-    most = _MOST_AMPLIFICATION if is_dense(problem.source) else _MOST_AMPLIFICATION_IF_SPARSE
+    is_dense = Shape.of(problem.source, problem.stats).is_dense
+    most = _MOST_AMPLIFICATION if is_dense else _MOST_AMPLIFICATION_IF_SPARSE
     return not problem.alpha and gram.amplification > most
 
 
@@ -31,12 +33,12 @@ class Whitened:
     def __init__(self, problem: Problem, gram: GramFactor) -> None:
         assert gram.whitening is not None
         self._original, self._basis = problem, gram.least_norm(gram.whitening)
-        self._change = partial(_whiten, self._basis, problem.centre)
-        source = MappedSource(problem.source, self._change)
-        source.width, source.names, source.indicators = len(self._basis), None, ()
-        source.cells = source.rows * source.width
-        source.moments()
-        self.problem = problem.on(source)
+        width, whiten = len(self._basis), partial(_whiten, self._basis, problem.centre)
+        sizes = {"width": width, "cells": problem.source.rows * width}
+        source = MappedSource(problem.source, whiten, names=None, indicators=(), **sizes)
+        self.problem = Problem.of(
+            source, gather_moments(source), problem.loss, problem.fit_intercept
+        )
 
     def restored(self, params: Floats) -> Floats:
         """Return the same predictions as parameters of the original columns."""

@@ -1,0 +1,241 @@
+"""The one place where the way to solve a problem is chosen.
+
+`make_plan` is a pure function of the data's `Shape` and the `Task`. It gives stages, each of which
+runs from where the last gave up, until one of them proves the gap small enough. `core/thresholds`
+holds its numbers.
+
+Examples:
+    >>> plan = make_plan(Shape(rows=100_000, width=2000, cells=200_000_000), Task())
+    >>> [(stage.solver, stage.factor) for stage in plan.stages]
+    [('cg', 'sampled'), ('newton', 'dense')]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from slopewise.core.thresholds import THRESHOLDS
+from slopewise.objective.losses import name_of
+from slopewise.options.checked import Options
+from slopewise.options.methods import SMOOTH_LOSSES
+from slopewise.problem.problem import Problem
+from slopewise.solvers.shape import Shape
+
+_SOLVER_TITLES = {
+    "active_set": "active-set Newton steps",
+    "homotopy": "active-set Newton steps under a falling penalty",
+    "proximal": "accelerated proximal descent",
+    "first_fit": "a step to a first fit",
+    "interpolation": "least squares",
+    "damped_newton": "damped Newton steps",
+    "near_kinks": "Newton's method on a smoothed loss, finished near the kinks,",
+    "polishing": "damped Newton steps",
+    "interior_point": "a primal-dual interior-point method",
+    "column_generation": "exact solutions",
+    "dual_ascent": "dual coordinate ascent",
+    "lbfgs": "L-BFGS",
+}
+_FACTOR_TITLES = {
+    "diagonal": "standardised columns",
+    "dense": "the whole Gram matrix",
+    "sampled": "the Gram matrix of sampled rows",
+    "absorbed": "the Gram matrix with a large category absorbed",
+    "row_side": "the Gram matrix of the rows",
+    "working_set": "working sets of columns",
+}
+
+
+class Stage(NamedTuple):
+    """One solver, with what preconditions it and what bounds its gap.
+
+    Attributes:
+        solver: For the squared loss "newton" or "cg", and under an L1 penalty "active_set",
+            "homotopy" or "proximal". For a robust loss "first_fit", "interpolation",
+            "damped_newton", "near_kinks", "interior_point", "polishing", "column_generation",
+            "dual_ascent" or "lbfgs". A named method has its own name.
+        factor: "diagonal", "dense", "sampled", "absorbed", "row_side", "working_set" or "none".
+        certificate: "curvature" (a matrix below the Hessian), "ridge" (the ridge term alone),
+            "duality", "reference" (a fit by the automatic method) or "estimate" (no proof).
+        max_steps: The steps after which the next stage takes over.
+    """
+
+    solver: str
+    factor: str
+    certificate: str
+    max_steps: int | None = None
+
+    def describe(self) -> str:
+        """Say in words what a stage of the automatic method does."""
+        if self.solver in ("newton", "cg"):
+            return f"descent preconditioned by {_FACTOR_TITLES[self.factor]}"
+        return f"{_SOLVER_TITLES[self.solver]} on {_FACTOR_TITLES[self.factor]}"
+
+
+class Plan(NamedTuple):
+    """How a fit sets out. Most fits end in their first stage: `Model.stage` says where."""
+
+    stages: tuple[Stage, ...]
+
+
+class Task(NamedTuple):
+    """What the choice of a plan knows of the objective and the options."""
+
+    loss: str = "squared"
+    is_penalised: bool = False
+    has_l1: bool = False
+    method: str = "auto"
+    precondition: str = "scale"
+    has_tolerance: bool = True
+    wants_errors: bool = False
+
+    @classmethod
+    def of(cls, options: Options) -> Task:
+        objective = options.loss, options.is_penalised, options.has_l1
+        asked = options.tol is not None, options.asks_for_errors
+        return cls(*objective, options.method, options.precondition, *asked)
+
+    @classmethod
+    def of_problem(cls, problem: Problem) -> Task:
+        """Return the task of solving a problem by the automatic method."""
+        return cls(name_of(problem.loss), problem.alpha > 0, problem.has_l1)
+
+
+NEWTON = Stage("newton", "dense", "curvature")
+_FACTOR_OF_OPTION = {"none": "none", "scale": "diagonal", "full": "dense"}
+
+
+def starts_with_moments(shape: Shape, task: Task) -> bool:
+    """Tell whether the first pass gathers the whole Gram matrix, or only each column's own."""
+    if shape.is_narrow:
+        return True
+    if shape.width > THRESHOLDS.max_factor_width:
+        return False
+    if task.precondition == "full" or (task.loss != "squared" and factors_first(shape, task)):
+        return True
+    needs_inverse = task.wants_errors and not task.is_penalised
+    return needs_inverse and not (shape.has_few_rows or shape.should_absorb)
+
+
+def make_plan(shape: Shape, task: Task) -> Plan:
+    """Choose the stages."""
+    if task.method == "exact":
+        return Plan((_direct(shape),))
+    if task.method != "auto":
+        factor = _FACTOR_OF_OPTION[task.precondition]
+        return Plan((Stage(task.method, factor, _side_certificate(shape, task)),))
+    if task.loss != "squared":
+        return Plan(tuple(_robust(shape, task)))
+    return Plan(tuple(_lasso(shape) if task.has_l1 else _least_squares(shape, task)))
+
+
+def _direct(shape: Shape) -> Stage:
+    """Newton's method, on whichever exact factor is smallest."""
+    if shape.should_absorb:
+        return Stage("newton", "absorbed", "curvature")
+    if shape.has_few_rows and shape.can_factor:
+        return Stage("newton", "row_side", "duality")
+    return NEWTON
+
+
+def _least_squares(shape: Shape, task: Task) -> Iterator[Stage]:
+    """Factor at once if that is cheap, and else once cheaper steps have cost as much."""
+    if not (shape.can_factor or shape.should_absorb):
+        yield Stage("cg", "diagonal", _matrix_free_certificate(task))
+        return
+    if not (shape.is_narrow or shape.should_absorb):
+        affordable = shape.passes_for_factoring(THRESHOLDS.sparse_read)
+        if shape.is_dense and not shape.has_few_rows:
+            yield Stage("cg", "sampled", "curvature", THRESHOLDS.sampled_steps)
+        elif task.is_penalised and not shape.is_dense and affordable > THRESHOLDS.min_scaled_steps:
+            yield Stage("cg", "diagonal", "ridge", affordable)
+    yield (direct := _direct(shape))
+    is_narrow_enough = shape.width <= THRESHOLDS.max_factor_width
+    if direct.factor == "row_side" and task.is_penalised and is_narrow_enough:
+        # A penalty fixes the columns' units, so on the rows' side a huge one can swamp the rest.
+        yield NEWTON
+
+
+def _matrix_free_certificate(task: Task) -> str:
+    return "ridge" if task.is_penalised else "estimate"
+
+
+def _side_certificate(shape: Shape, task: Task) -> str:
+    """A named method cannot tell how close it is, so that is measured on the side."""
+    if task.loss == "squared" and not task.has_l1:
+        if shape.is_narrow:
+            return "curvature"
+        if not (task.has_tolerance or shape.can_factor):
+            return _matrix_free_certificate(task)
+    return "reference"
+
+
+def _lasso(shape: Shape) -> Iterator[Stage]:
+    """Sparse rows make passes cheap, so they get as many as a Gram matrix would have cost."""
+    if shape.has_moments:
+        yield Stage("active_set", "dense", "duality")
+        return
+    if 4 * shape.cells <= shape.rows * shape.width:
+        yield Stage("proximal", "diagonal", "duality", THRESHOLDS.proximal_steps)
+    elif shape.rows < shape.width:
+        yield Stage("homotopy", "working_set", "duality")
+    yield Stage("active_set", "working_set", "duality")
+    yield Stage("proximal", "diagonal", "duality")  # If the support outgrows a working set.
+
+
+def factors_first(shape: Shape, task: Task) -> bool:
+    """Tell whether a robust loss has the columns' Gram matrix factored from the start."""
+    if shape.width <= THRESHOLDS.narrow_width or shape.has_moments:
+        return True
+    if shape.has_few_rows or not shape.can_factor:
+        return False
+    return not task.is_penalised or (shape.is_dense and not task.has_l1)
+
+
+def _robust(shape: Shape, task: Task) -> Iterator[Stage]:
+    """On wide data, do without a matrix for as long as an exact method would take."""
+    if factors_first(shape, task):
+        yield from _robust_on_gram(shape, task)
+        return
+    is_smooth = task.loss in SMOOTH_LOSSES
+    has_row_side = shape.has_few_rows and shape.can_factor
+    if has_row_side and not task.is_penalised:
+        yield Stage("interpolation", "row_side", "duality")
+    solver = "dual_ascent" if shape.has_random_access and not is_smooth else "lbfgs"
+    matrix_free = Stage(solver, "diagonal", "duality" if task.is_penalised else "estimate")
+    patience = shape.passes_for_factoring(THRESHOLDS.robust_read)
+    if task.has_l1:
+        patience = min(patience, THRESHOLDS.support_steps)
+    if patience and (task.has_l1 or shape.can_factor):
+        yield matrix_free._replace(max_steps=patience * (5 if is_smooth else 1))
+    if task.has_l1:
+        yield Stage("column_generation", "working_set", "duality")
+    if has_row_side:
+        yield Stage("interior_point", "row_side", matrix_free.certificate)
+    elif shape.can_factor:
+        yield from _robust_on_gram(shape, task)
+    else:
+        yield matrix_free
+
+
+def _robust_on_gram(shape: Shape, task: Task) -> Iterator[Stage]:
+    """Follow a smoothed loss by Newton's method, and leave what is hard to interior points."""
+    stage = partial(Stage, factor="dense", certificate="duality")
+    rows, is_smooth = shape.rows - shape.idle_rows, task.loss in SMOOTH_LOSSES
+    are_long = shape.is_in_memory and shape.cells > THRESHOLDS.long_row * shape.rows
+    are_many = rows > (5 if are_long else 2) * shape.working_rows
+    can_copy = shape.is_in_memory or shape.cells <= THRESHOLDS.max_held_cells
+    steps = THRESHOLDS.newton_steps + rows // THRESHOLDS.rows_per_newton_step
+    yield stage("first_fit")
+    if are_many and not (can_copy and shape.rows <= THRESHOLDS.max_held_rows):
+        yield stage("near_kinks")
+        return
+    if are_many:
+        yield stage("near_kinks", max_steps=steps)
+    elif is_smooth and not (task.has_l1 and rows < 3 * shape.width):
+        # With fewer rows for each column, most of the steps would go on guessing the zeros.
+        yield stage("damped_newton", max_steps=steps)
+    yield stage("interior_point")
+    if is_smooth:
+        yield stage("polishing", max_steps=THRESHOLDS.polishing_steps)

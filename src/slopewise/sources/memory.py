@@ -1,0 +1,37 @@
+"""Rows that are all in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from slopewise.sources.block import Block
+from slopewise.sources.source import BLOCK_CELLS, Source
+
+
+class MemorySource(Source):
+    """Rows that are all in memory. Its blocks are views of them."""
+
+    block_cells = BLOCK_CELLS
+
+    def __init__(self, whole: Block) -> None:
+        self._whole = whole
+        self.rows, self.width = whole.features.shape
+        self.n_targets = whole.targets.shape[1]
+        self.cells = whole.features.cells
+
+    def blocks(self, min_rows: int = 1) -> Iterable[Block]:
+        # A row costs something however few its cells, and a result is as long as a full row.
+        work = self.cells + 8 * self.rows
+        # Each block costs some Python, so they grow while they stay a small share of the data.
+        size = min(max(self.block_cells, work // 48), 4 * self.block_cells)
+        count = -(-work // size)
+        if 16 * self.width > size:  # Long results cost more still, so there are few, in pairs.
+            count = min(count, 2 * -(-work // (128 * self.width)))
+        count = min(count, max(self.rows // min_rows, 2), self.rows)
+        if count == 1:
+            return [self._whole.take(slice(None))]
+        edges = [self.rows * part // count for part in range(count + 1)]
+        return map(self._whole.take, map(slice, edges, edges[1:]))
+
+    def in_memory(self) -> Block | None:
+        return self._whole
