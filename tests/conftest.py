@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from slopewise.io.files import open_files
+from slopewise.io.files.file_table import open_files
 from tests.files import whole
 
 ROOT = Path(__file__).parent.parent

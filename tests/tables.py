@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from slopewise.inputs.loading import load
-from slopewise.options import split_options
+from slopewise.inputs.loading import encode, load
+from slopewise.options import Options
+from slopewise.options.registry import TABLE_OPTIONS
 
 PEOPLE = {
     "sex": ["m", "f", "f", None, "m", "f"],
@@ -23,4 +24,4 @@ def features(dataset):
 
 
 def encoded(design, data):
-    return np.vstack([part.features.to_array() for part in design.encode(data)])
+    return np.vstack([part.features.to_array() for part in encode(design, data)])

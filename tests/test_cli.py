@@ -15,7 +15,8 @@ from typer.testing import CliRunner
 
 import slopewise as sw
 from slopewise.cli import app, main
-from slopewise.options import FIELDS, TABLE_OPTIONS
+from slopewise.options import FIELDS
+from slopewise.options.registry import TABLE_OPTIONS
 
 COMMAND = [sys.executable, "-m", "slopewise"]
 LINE = "x,y\n1,3.1\n2,4.9\n3,7.2\n4,8.8\n"

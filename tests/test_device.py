@@ -8,6 +8,7 @@ from slopewise.io.arrays import as_matrix
 from slopewise.matrix.device import device_matrix as matrix
 from slopewise.matrix.device import row_values as rows
 from slopewise.matrix.device.transfer import download
+from slopewise.matrix.wrapping import compiled
 from slopewise.sources import device_source as source
 
 xp = pytest.importorskip("array_api_strict")
@@ -201,7 +202,7 @@ def test_cpu_tensors_take_the_compiled_path_without_a_copy(library):
     if library == "torch":
         tensor.requires_grad_()
     features = as_matrix(tensor)
-    assert features.compiled() is features
+    assert compiled(features) is features
     assert np.shares_memory(features.values, X)
     model = sw.fit(tensor, target)
     assert_same(model, sw.fit(X, y))

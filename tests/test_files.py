@@ -11,8 +11,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import slopewise as sw
-from slopewise.core.errors import InputError
-from slopewise.io.files import KindChanged, dates, open_files, text
+from slopewise.core.errors import InputError, KindChanged
+from slopewise.io.files import dates, text
+from slopewise.io.files.file_table import open_files
 from tests.files import CLEAN, ROWS, column, whole
 
 SPELLINGS = {

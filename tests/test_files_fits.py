@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 import slopewise as sw
 from slopewise.io import table
-from slopewise.io.files import open_files, text
+from slopewise.io.files import text
+from slopewise.io.files.file_table import open_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::slopewise.DataWarning")
 

@@ -13,7 +13,8 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from slopewise.core.errors import DataWarning, InputError
-from slopewise.io.files import chunks, dialect, open_files, parquet, text
+from slopewise.io.files import chunks, dialect, parquet, text
+from slopewise.io.files.file_table import open_files
 from tests.files import CLEAN, ROWS, column, whole
 
 

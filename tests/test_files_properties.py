@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slopewise.core.errors import InputError
-from slopewise.io.files import chunks, numbers, open_files, text
+from slopewise.io.files import chunks, numbers, text
+from slopewise.io.files.file_table import open_files
 
 # Each starts and ends with a letter, as outer spaces are taken off.
 words = st.text('ab ,;|"\t\n', max_size=6).map("k{}é".format)

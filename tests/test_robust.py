@@ -12,7 +12,6 @@ from scipy import sparse
 
 import slopewise as sw
 from benchmarks.harness import added_memory
-from slopewise.api.fitting import pose
 from slopewise.certify.robust_gap import DualityGap, slope_range
 from slopewise.core import threads
 from slopewise.io.arrays import as_block
@@ -20,6 +19,7 @@ from slopewise.objective.losses import EpsilonInsensitive, Huber, Quantile
 from slopewise.options import Options
 from slopewise.problem.problem import Problem
 from slopewise.solvers import automatic
+from slopewise.solvers.posing import pose
 from slopewise.solvers.robust import one_target as plans
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.shared_passes import SharedSource

@@ -7,12 +7,13 @@ from numpy.testing import assert_allclose
 
 import slopewise as sw
 from slopewise.certify.bounds import ridge_bound
-from slopewise.certify.lasso_gap import duality_gap, support_gap
+from slopewise.certify.lasso_gap import support_gap
 from slopewise.certify.robust_gap import DualityGap
+from slopewise.inputs.loading import load_for
 from slopewise.io.arrays import as_block
 from slopewise.objective.losses import Huber, Squared
 from slopewise.problem.problem import Problem
-from slopewise.sources.source import MemorySource
+from slopewise.sources.memory import MemorySource
 
 NO_INTERCEPT = {"fit_intercept": False, "standardize_penalty": True}
 
@@ -31,7 +32,7 @@ def test_indicators_and_booleans_are_not_scaled():
     options = {"target": "y", "terms": ["flag:shop", "x:flag"], "missing": "mean"}
     options["standardize_penalty"] = True
     model = sw.fit(frame, alpha=0.3, **options)
-    X = model.design.source(frame).in_memory().features.to_array()
+    X = load_for(model.design, frame).in_memory().features.to_array().source
     X = X - X.mean(0)
     units = np.where(np.isin(model.feature_names, ["x", "x:flag"]), X.var(0), 1)
     best = np.linalg.solve(X.T @ X / 300 + 0.3 * np.diag(units), X.T @ y / 300)

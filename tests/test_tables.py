@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from slopewise.core.errors import DataWarning, InputError
+from slopewise.inputs.loading import encode, load_for
 from slopewise.matrix.base import ArrayMatrix
 from tests.tables import PEOPLE, encoded, features, read
 
@@ -156,7 +157,7 @@ def test_rows_with_a_missing_number_are_dropped_with_their_levels(frame):
     dataset = read(frame(gappy(5)), target="y")
     assert (dataset.source.rows, *dataset.omissions[:2]) == (95, 5, {"x": 5})
     assert dataset.design.feature_names == ["x", "c[b]"]
-    (part,) = dataset.design.encode(frame(gappy(5)))
+    (part,) = encode(dataset.design, frame(gappy(5)))
     assert part.incomplete.tolist() == [True] * 5 + [False] * 95
     assert np.isfinite(part.features.to_array()).all()
 
@@ -196,7 +197,7 @@ def test_rows_with_unseen_levels_multiply_like_their_dense_form():
     design = read(PEOPLE, target="pay").design
     new = PEOPLE | {"town": ["z", "a", "z", "z", "z", "b"], "sex": ["m", "x"] * 3}
     with pytest.warns(DataWarning):
-        block = design.source(new, sample_weight=generator.random(6)).in_memory()
+        block = load_for(design, new, sample_weight=generator.random(6)).in_memory().source
     dense = block._replace(features=ArrayMatrix(block.features.to_array()))
     assert_allclose(block.moments().products, dense.moments().products, atol=1e-12)
     assert_allclose(block.marginals().products, dense.marginals().products, atol=1e-12)
@@ -256,7 +257,9 @@ def test_frames_and_arrays_stand_in_for_each_other():
     of_table, of_array = read(table, [1, 2]).design, read(values, [1, 2]).design
     for design, data in [(of_table, values), (of_table, table[["b", "a"]]), (of_array, table)]:
         assert_array_equal(encoded(design, data), values)
-        assert_array_equal(design.source(data, [1, 2]).in_memory().features.to_array(), values)
+        assert_array_equal(
+            load_for(design, data, [1, 2]).in_memory().features.to_array(), values
+        ).source
     assert_array_equal(encoded(of_table, table.iloc[1]), values[1:])
     assert of_array.source(table.assign(t=[1, 2]), target="t").width == 2
     with pytest.raises(InputError, match="fitted on 2 columns"):
@@ -279,7 +282,7 @@ def test_an_unnamed_series_of_dates_is_a_column():
 
 
 def test_predictions_can_carry_columns_along():
-    (part,) = read(PEOPLE, target="pay").design.encode(pl.DataFrame(PEOPLE), keep=["Pay", "sex"])
+    (part,) = read(PEOPLE, target="pay").encode(design, pl.DataFrame(PEOPLE), keep=["Pay", "sex"])
     assert {name: list(x) for name, x in part.kept.items()} == {
         name: PEOPLE[name] for name in ("pay", "sex")
     }

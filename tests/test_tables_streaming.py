@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from slopewise.core.errors import DataWarning, InputError
+from slopewise.inputs.loading import encode, load_for
 from slopewise.io.files.file_table import Batch
 from slopewise.sources.block import Block
 from tests.tables import read
@@ -146,14 +147,14 @@ def test_new_rows_stream_in_order_with_one_warning(monkeypatch):
     table = awkward_table()
     design = read(table[:170], target="y").design
     with pytest.warns(DataWarning, match="'a' in column 'shop'"):
-        (whole,), scored = design.encode(table), design.source(table)
+        (whole,), scored = encode(design, table), load_for(design, table).source
     stream(monkeypatch, table, [30, 190, 220])
     with pytest.warns(DataWarning, match="'a' in column 'shop'") as caught:
-        parts = list(design.encode("file"))
+        parts = list(encode(design, "file"))
     assert len(caught) == 1
     assert_array_equal(np.vstack([x.features.to_array() for x in parts]), whole.features.to_array())
     with pytest.warns(DataWarning, match="'a' in column 'shop'"):
-        source = design.source("file")
+        source = load_for(design, "file").source
     for _ in range(2):
         assert_array_equal(joined(source.blocks()), joined(scored.blocks()))
 

@@ -16,10 +16,8 @@ from slopewise.api.fitting import fit
 from slopewise.core.errors import InputError, did_you_mean
 from slopewise.core.numeric import Floats
 from slopewise.design.base import ArrayDesign
-from slopewise.io.arrays import is_sparse
-from slopewise.io.dask_kinds import is_dask
-from slopewise.io.files import INPUT_OPTIONS, is_file_input
-from slopewise.io.frame_kinds import is_frame, is_table
+from slopewise.io.files.reading import INPUT_OPTIONS
+from slopewise.io.input_kinds import is_dask, is_file_input, is_frame, is_sparse, is_table
 from slopewise.matrix.device import is_tensor
 from slopewise.model.model import Model
 from slopewise.options import COLUMN_OPTIONS, FIELDS, OPTIONS, READING_OPTIONS
@@ -294,7 +292,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             if X.shape[1] == self.n_features_in_:
                 return X
         if is_dask(X):
-            from slopewise.inputs.dask_arrays import sample_of
+            from slopewise.io.input_kinds import sample_of
 
             sample = sample_of(X)
             if is_table(sample):

@@ -10,23 +10,24 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from slopewise.api import validation
 from slopewise.api.fitting import fit_dataset
-from slopewise.core import progress, threads
+from slopewise.api.session import Session
 from slopewise.core.errors import DivergenceError, InputError, did_you_mean
 from slopewise.inputs.dataset import Dataset
-from slopewise.inputs.loading import load
 from slopewise.model.comparison import EXACT, Comparison
 from slopewise.model.model import Model
-from slopewise.objective.losses import Huber, Squared
-from slopewise.options import DEFAULTS, TABLE_OPTIONS, Options, check_value, split_options
+from slopewise.objective.losses import Huber
+from slopewise.options import DEFAULTS, TABLE_OPTIONS, Options, check_value
 from slopewise.options.declarations import LossOptions, PenaltyOptions
 from slopewise.options.methods import METHOD_OPTIONS, METHODS
 from slopewise.options.registry import options_of
 from slopewise.options.signatures import CompareOptions, lists_options
 from slopewise.problem.problem import Problem
+from slopewise.solvers.loop import ENDLESS_PATIENCE
+from slopewise.solvers.posing import with_first_pass
+from slopewise.solvers.shape import Shape
 from slopewise.solvers.start import starting_point
-from slopewise.sources.source import Source
+from slopewise.validation import holdout
 
 DEFAULT_METHODS = ("gd", "minibatch", "momentum", "adam")
 # A list for one of these makes a run for each value.
@@ -73,18 +74,18 @@ def compare(
         >>> list(result.models), list(result.diverged)
         (['gd (rate 0.05)', 'exact'], ['gd (rate 0.2)'])
     """
-    table, _ = split_options({name: x for name, x in options.items() if name not in DEFAULTS})
+    for_runs = DEFAULTS.keys() - {"n_threads", "progress"}
+    session = Session({name: x for name, x in options.items() if name not in for_runs})
     runs = _plan(methods, {name: x for name, x in options.items() if name in DEFAULTS})
-    first = next(iter(runs.values()))
     outcomes: dict[str, Model | DivergenceError] = {}
     references: dict[str, str] = {}
-    with threads.limit(first.n_threads), progress.display(first.progress):
-        datasets = _datasets(X, y, sample_weight, table, runs)
+    with session:
+        datasets = _datasets(session, X, y, sample_weight, runs)
         for group in _by_objective(runs):
             leader, shared = next(iter(group.items()))
             dataset = datasets[leader]
             beside = [run for name, run in runs.items() if datasets[name] is dataset]
-            direct = _exact_options(dataset.source, shared)
+            direct = _exact_options(dataset, shared)
             exact = _run(dataset, direct.changed(**_common_start(dataset, beside, shared)))
             for name, run in group.items():
                 if name != EXACT:
@@ -195,7 +196,7 @@ def _describe(option: str, value: object) -> str:
 
 
 def _datasets(
-    X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], runs: Mapping[str, Options]
+    session: Session, X: Any, y: Any, sample_weight: Any, runs: Mapping[str, Options]
 ) -> dict[str, Dataset]:
     """Load the data for each run: once, unless they encode a category in different ways."""
     encodings = {name: (run.is_penalised, run.fit_intercept) for name, run in runs.items()}
@@ -212,9 +213,8 @@ def _datasets(
                 "A penalty and an intercept change how categories are encoded, but this data was "
                 "read only once. Compare these runs separately."
             )
-        loaded[encoding] = load(X, y, sample_weight, table, runs[name])
-        if is_narrow(loaded[encoding].source):
-            loaded[encoding].source.moments()
+        dataset = session.load(X, y, sample_weight, runs[name])
+        loaded[encoding] = with_first_pass(dataset, Options({}))
     return {name: loaded[encoding] for name, encoding in encodings.items()}
 
 
@@ -237,16 +237,18 @@ def _common_start(dataset: Dataset, runs: list[Options], own: Options) -> dict[s
     """Start where `fit` would. A raw-column run's start goes for all that ask for the same."""
     alike = [run for run in runs if _values(run, _START) == _values(own, _START)]
     options = min(alike, key=lambda run: run.precondition != "none")
-    source, _ = validation.split(dataset, options)
-    start = starting_point(Problem(source, Squared(), options.fit_intercept), options)
+    training, _ = holdout.split(dataset, options)
+    problem = Problem.of(training.source, training.stats, fit_intercept=options.fit_intercept)
+    start = starting_point(problem, options)
     intercept = start[:, -1] if options.fit_intercept else None
     return {"coef_init": start[:, :-1], "intercept_init": intercept}
 
 
-def _exact_options(source: Source, shared: Options) -> Options:
+def _exact_options(dataset: Dataset, shared: Options) -> Options:
     """Solve directly where that is cheap and serves the loss, and else by the automatic method."""
-    is_direct = METHODS["exact"].serves(shared.loss, shared.has_l1) and is_narrow(source)
-    patience = {"patience": 2**62} if shared.patience else {}
+    is_narrow = Shape.of(dataset.source, dataset.stats).is_narrow
+    is_direct = is_narrow and METHODS["exact"].serves(shared.loss, shared.has_l1)
+    patience = {"patience": ENDLESS_PATIENCE} if shared.patience else {}
     method = "exact" if is_direct and shared.alpha != "cv" else "auto"
     return shared.for_method(method, **_UNLIMITED, **patience)
 
@@ -276,8 +278,8 @@ def _run(dataset: Dataset, options: Options) -> Model:
 
 def _fit_apart(dataset: Dataset, options: Options) -> Model:
     source = dataset.source
-    before = source.passes, source.known_moments
+    before = source.passes
     try:
         return fit_dataset(dataset, options, time.perf_counter())
     finally:
-        source.passes, source.known_moments = before
+        source.passes = before

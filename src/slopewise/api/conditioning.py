@@ -8,18 +8,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from slopewise.api.fitting import pose
-from slopewise.core import threads
+from slopewise.api.session import Session
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
 from slopewise.core.thresholds import THRESHOLDS
-from slopewise.inputs.loading import load
-from slopewise.options import FIELDS, split_options
+from slopewise.options import FIELDS
 from slopewise.options.signatures import StabilityOptions, lists_options
-from slopewise.problem.gram_factor import MAX_FACTOR_WIDTH, whole_gram
+from slopewise.problem.gram_factor import whole_gram
 from slopewise.problem.problem import Problem
 from slopewise.solvers.classic.coordinates import coordinates
 from slopewise.solvers.classic.spectrum import Spectrum
+from slopewise.solvers.posing import pose
 
 _OPTIONS = {"alpha", "fit_intercept", "standardize_penalty", "n_threads"}
 # The columns named are the fewest that hold this share of a direction, up to this many.
@@ -83,19 +82,20 @@ def stability(
         >>> round(stability([-1, 0, 1], [2, 4, 6]).max_learning_rate, 6)
         1.0
     """
-    table, checked = split_options(options)
+    session = Session(options)
+    checked = session.options
     for name in sorted(checked.given.keys() - _OPTIONS):
         raise InputError(f"stability describes plain descent on the MSE, so it takes no {name}.")
     if checked.alpha == "cv":
         raise InputError("stability needs a number for alpha.")
-    with threads.limit(checked.n_threads), np.errstate(all="ignore"):
-        dataset = load(X, y, sample_weight, table, checked)
+    with session, np.errstate(all="ignore"):
+        dataset = session.load(X, y, sample_weight)
         if dataset.source.width > THRESHOLDS.max_factor_width:
             raise InputError(
                 f"stability takes at most {THRESHOLDS.max_factor_width:,} columns, not "
                 f"{dataset.source.width:,}. learning_rate='auto' finds a stable rate at any width."
             )
-        problem = pose(dataset.source, checked)
+        problem = pose(dataset, checked).with_moments()
         exact = whole_gram(problem)
         assert exact.whitening is not None
         # Rounding hides the Hessian's small eigenvalues, but not its inverse's large ones.

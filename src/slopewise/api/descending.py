@@ -15,7 +15,8 @@ from slopewise.core import progress
 from slopewise.core.errors import InputError
 from slopewise.core.history import History, Snapshot
 from slopewise.core.numeric import Floats, Integers, ratio
-from slopewise.io.arrays import as_numbers, is_sparse
+from slopewise.io.arrays import as_numbers
+from slopewise.io.input_kinds import is_sparse
 from slopewise.objective.rules import RULES
 from slopewise.objective.schedules import Schedule
 from slopewise.options import Options, split_options

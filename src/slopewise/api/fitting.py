@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import time
-from contextlib import closing
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
-from slopewise.api import validation
-from slopewise.core import progress, threads
-from slopewise.core.errors import ConvergenceWarning, InputError, warn
-from slopewise.inference import estimation
+from slopewise.api.session import Session
+from slopewise.core.errors import ConvergenceWarning, warn
+from slopewise.inference.estimation import refuse_impossible_errors
 from slopewise.inputs.dataset import Dataset
-from slopewise.inputs.loading import load
 from slopewise.model.assembly import assemble
 from slopewise.model.model import Model
-from slopewise.objective.losses import NAMED_LOSSES, Loss
-from slopewise.options import Options, split_options
+from slopewise.model.quality import Quality
+from slopewise.options import Options
 from slopewise.options.signatures import FitOptions, lists_options
-from slopewise.problem.problem import Problem
-from slopewise.solvers.automatic import is_narrow
-from slopewise.solvers.constant_columns import solver_for, with_intercept
+from slopewise.solvers.automatic import plan_for
+from slopewise.solvers.clipping import Limits, clipping_limits, unchecked
+from slopewise.solvers.constant_columns import solver_for
 from slopewise.solvers.loop import Observer, run
+from slopewise.solvers.plan import Task
+from slopewise.solvers.posing import pose
 from slopewise.solvers.start import starting_point
-from slopewise.sources.source import Source
+from slopewise.validation import holdout
 
 
 @lists_options(FitOptions)
@@ -52,68 +50,58 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[FitO
         >>> model.coef.round(6), round(model.intercept, 6), model.status
         (array([2.]), 1.0, 'converged')
     """
-    began = time.perf_counter()
-    table, checked = split_options(options)
-    with threads.limit(checked.n_threads), progress.display(checked.progress):
-        dataset = load(X, y, sample_weight, table, checked)
-        with closing(dataset.source):
-            model = fit_dataset(dataset, checked, began)
-    warn_if_short(model, checked)
+    with Session(options) as session:
+        model = fit_dataset(session.load(X, y, sample_weight), session.options, session.began)
+    warn_if_short(model, session.options)
     return model
 
 
 def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
     """Fit data that is already loaded. The history's clock starts at `began`."""
-    if dataset.source.binary is None:  # The rows that stand in for a stream's are plain numbers.
-        dataset.source.binary = dataset.design.binary
-    source, held_out = validation.split(dataset, options)
+    with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
+        training, held_out = holdout.split(dataset, options)
+        for limits in clipping_limits(training.source, options):
+            model = _fit(limits.clip(training), held_out and limits.clip(held_out), options, began)
+            if limits.are_idle(training.source, model.loss, model.params[None]):
+                model = _unclipped(model, limits, training, held_out)
+                break
+        else:
+            model = _fit(training, held_out, options, began)
+    return model if held_out is None else replace(model, passes=dataset.source.passes)
+
+
+def _fit(training: Dataset, held_out: Dataset | None, options: Options, began: float) -> Model:
+    refuse_impossible_errors(training, options)
     settled, curve = options, None
     if options.alpha == "cv":
-        from slopewise.api.cross_validation import choose_alpha
+        from slopewise.validation.cross_validation import CrossValidation, with_some_alpha
 
-        settled, curve = choose_alpha(dataset, source, options, pose)
-    problem = pose(source, settled)
-    scorer = validation.mean_loss(held_out, problem.loss) if held_out else None
-    observer = Observer(problem, began, scorer)
-    with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
-        solver = solver_for(problem, starting_point(problem, settled), settled)
-        solution = run(solver, observer, options)
-    model = assemble(dataset, problem, solution, options)
-    scores = validation.quality(held_out, model.params) if held_out else None
-    quality = replace(model.quality, weighted=dataset.is_weighted, held_out=scores)
-    return replace(model, quality=quality, validation_curve=curve, passes=dataset.source.passes)
-
-
-def pose(source: Source, options: Options) -> Problem:
-    """State the objective that the options ask for."""
-    estimation.prepare(source, options)
-    if is_narrow(source):
-        source.moments()  # The one pass gives the marginals too.
-    problem = Problem(
-        source,
-        loss_of(options, source.n_targets),
-        options.fit_intercept,
-        float(options.alpha),
-        options.l1_ratio,
-        options.standardize_penalty is True,
-    )
-    if options.finds_delta:
-        from slopewise.solvers.robust.huber_delta import with_default_delta
-
-        problem.loss = with_default_delta(with_intercept(problem)).loss
-    return problem
+        search = CrossValidation(training, options)
+        training, curve = search.dataset, search.search()
+        settled = with_some_alpha(training, options).changed(alpha=curve.alpha)
+    problem = pose(training, settled)
+    plan = plan_for(problem, Task.of(settled))
+    solver = solver_for(problem, plan, starting_point(problem, settled), settled)
+    observer = Observer(problem, began, held_out and holdout.mean_loss(held_out, problem.loss))
+    solution = run(solver, observer, options)
+    model = assemble(training, problem, plan, solution, options, settled)
+    if held_out is not None:
+        scores = Quality.measure(held_out, model.params)
+        model = replace(model, quality=replace(model.quality, held_out=scores))
+    return model if curve is None else replace(model, validation_curve=curve)
 
 
-def loss_of(options: Options, n_targets: int) -> Loss:
-    """Return the loss that the options name. Huber's delta is 1 until it has been found."""
-    named = NAMED_LOSSES[options.loss]
-    parameters: list[Any] = []
-    for name, default in zip(named.formula._fields, named.defaults, strict=True):
-        values = np.array(options.given.get(name, default), float).reshape(-1, 1)
-        if len(values) not in (1, n_targets):
-            raise InputError(f"{name} has {len(values)} values, but y has {n_targets} columns.")
-        parameters.append(values.item() if len(values) == 1 else values)
-    return named.formula(*parameters)
+def _unclipped(model: Model, limits: Limits, training: Dataset, held_out: Dataset | None) -> Model:
+    """Give a model of clipped targets the losses and the scores of the targets as they are."""
+    history, scores = model.history, None
+    history = replace(history, loss=history.loss + limits.lost_loss(training.source, model.loss))
+    if held_out is not None and history.validation_loss is not None:
+        lost = limits.lost_loss(held_out.source, model.loss)
+        history = replace(history, validation_loss=history.validation_loss + lost)
+        scores = Quality.measure(unchecked(held_out), model.params)
+    quality = Quality.measure(unchecked(training), model.params)
+    quality = replace(quality, weighted=training.is_weighted, held_out=scores)
+    return replace(model, history=history, quality=quality, passes=training.source.passes)
 
 
 def warn_if_short(model: Model, options: Options) -> None:

@@ -7,21 +7,22 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from slopewise.api.cross_validation import CrossValidation, pose_for_path, with_some_alpha
-from slopewise.api.fitting import pose
-from slopewise.core import progress, threads
+from slopewise.api.session import Session
 from slopewise.core.errors import ConvergenceWarning, InputError, warn
 from slopewise.core.numeric import Floats
 from slopewise.inputs.dataset import Dataset
-from slopewise.inputs.loading import load
 from slopewise.io.arrays import as_numbers
 from slopewise.model.penalty_paths import RegularisationPath
-from slopewise.options import Options, split_options
+from slopewise.objective.losses import Loss
+from slopewise.options import Options
 from slopewise.options.signatures import FitOptions, lists_options
+from slopewise.solvers.clipping import clipping_limits
 from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
 from slopewise.solvers.loop import is_converged
 from slopewise.solvers.penalty_path import PathSolver, plan_grid
+from slopewise.solvers.posing import pose, standard_units
 from slopewise.solvers.start import starting_point
+from slopewise.validation.cross_validation import CrossValidation, follows_moments, with_some_alpha
 
 # These shape one model's history or errors, of which a path keeps neither.
 _FOR_ONE_FIT = ("validation", "patience", "errors", "cluster", "record", "callback")
@@ -56,12 +57,14 @@ def path(
                [1.92, 0.  ]])
     """
     validates = _check_options(options)
-    table, checked = split_options({**options, "alpha": "cv"})
     alphas = None if alphas is None else _as_alphas(alphas)
-    with threads.limit(checked.n_threads), progress.display(checked.progress):
-        dataset = load(X, y, sample_weight, table, checked)
-        with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
-            return _follow_dataset(dataset, alphas, checked, validates)
+    with Session({**options, "alpha": "cv"}) as session, np.errstate(all="ignore"):
+        dataset, checked = session.load(X, y, sample_weight), session.options
+        for limits in clipping_limits(dataset.source, checked):
+            result, loss = _follow(limits.clip(dataset), alphas, checked, validates)
+            if limits.are_idle(dataset.source, loss, result.params):
+                return result
+        return _follow(dataset, alphas, checked, validates)[0]
 
 
 def _check_options(options: Mapping[str, Any]) -> bool:
@@ -92,24 +95,25 @@ def _as_alphas(given: Any) -> Floats:
     return alphas
 
 
-def _follow_dataset(
+def _follow(
     dataset: Dataset, alphas: Floats | None, options: Options, validates: bool
-) -> RegularisationPath:
-    source = dataset.source
+) -> tuple[RegularisationPath, Loss]:
+    """Return the path and its loss."""
     if alphas is not None and options.standardize_penalty == "auto":
         options = options.changed(standardize_penalty=False)
     single, curve = with_some_alpha(dataset, options), None
     if validates:
-        scoring = CrossValidation(dataset, source, options, pose)
+        scoring = CrossValidation(dataset, options)
+        dataset = scoring.dataset
         if alphas is None:
             curve = scoring.search()
             alphas = curve.alphas
         else:
             curve = scoring.extend(np.unique(alphas)[::-1])
             scoring.warn_if_rough(curve)
-    elif options.loss == "squared" and repays_moments(source):
-        source.moments()
-    problem = pose_for_path(source, single, pose)
+    elif follows_moments(dataset, options):
+        dataset = dataset.with_moments()
+    problem = pose(dataset, single, finds_delta=False)
     solved = with_intercept(problem)
     if alphas is None:
         grid = plan_grid(solved, single)
@@ -130,14 +134,16 @@ def _follow_dataset(
             f"{gaps[short].max():.2g}. To get closer, set a larger max_epochs.",
             ConvergenceWarning,
         )
-    return RegularisationPath(
+    units = standard_units(problem.stats, dataset.design.binary, problem.fit_intercept)
+    result = RegularisationPath(
         alphas=alphas,
         params=out_of_intercept(problem, params),
         gaps=gaps,
         feature_names=dataset.design.feature_names,
         target_names=dataset.design.target_names,
-        spread=np.where(problem.variance > 0, problem.units, 0),
-        l1_ratio=problem.l1_ratio,
-        standardize_penalty=problem.standardize_penalty,
+        spread=np.where(problem.variance > 0, units, 0),
+        l1_ratio=single.l1_ratio,
+        standardize_penalty=single.standardize_penalty is True,
         validation_curve=curve,
     )
+    return result, problem.loss

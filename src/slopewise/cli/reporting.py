@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from slopewise.core import progress, threads
 from slopewise.options.methods import METHOD_OPTIONS
 
 if TYPE_CHECKING:
@@ -30,10 +29,7 @@ Report = Annotated[
 
 def read_once(files: Any, options: Mapping[str, Any]) -> Dataset:
     """Load the data for both the fit and its report. Standard input cannot be read twice."""
-    from slopewise.inputs.loading import load
-    from slopewise.options import split_options
+    from slopewise.api.session import Session
 
-    shared = {name: value for name, value in options.items() if name not in METHOD_OPTIONS}
-    table, checked = split_options(shared)
-    with threads.limit(checked.n_threads), progress.display(checked.progress):
-        return load(files, None, None, table, checked)
+    with Session({name: x for name, x in options.items() if name not in METHOD_OPTIONS}) as session:
+        return session.load(files)

@@ -71,3 +71,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs the {extra!r} extra. In the Slopewise checkout, run: "
             f'pip install ".[{extra}]"'
         ) from error
+
+
+class KindChanged(InputError):
+    """Later rows overturned a column's kind. Reading the same table again will succeed."""

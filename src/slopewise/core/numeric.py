@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Numbers: TypeAlias = NDArray[Any]
+Rows: TypeAlias = slice | Integers
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Its multiples, less their whole parts, spread evenly from 0 to 1 over any run of rows.

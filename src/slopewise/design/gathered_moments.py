@@ -19,7 +19,7 @@ from slopewise.design.layout import Key, Layout
 from slopewise.design.recipe import Recipe
 from slopewise.design.terms import IS_MISSING, Factor, Term, plain
 from slopewise.design.usable_rows import make_block, row_targets, row_weights
-from slopewise.io.columns import Part, Rows
+from slopewise.io.columns import Part
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
 

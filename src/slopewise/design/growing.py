@@ -12,7 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.core.errors import InputError
-from slopewise.core.numeric import Integers
+from slopewise.core.numeric import Floats, Integers
+from slopewise.design.base import Omissions
+from slopewise.design.features import MOSTLY_DISTINCT, choose_features, row_number_columns
 from slopewise.design.layout import Effect, Key, Layout
 from slopewise.design.recipe import Recipe, make_recipe
 from slopewise.design.stored_survey import survey_from_dict, survey_to_dict
@@ -20,8 +22,6 @@ from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
 from slopewise.design.terms import IS_MISSING, Factor, Term, plain
 from slopewise.design.usable_rows import needed_inputs
-from slopewise.inputs.dataset import Omissions
-from slopewise.inputs.tables import MOSTLY_DISTINCT, choose_features, row_number_columns
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Part
 from slopewise.io.table import open_table
 

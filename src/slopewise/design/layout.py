@@ -12,8 +12,8 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.design.terms import IS_MISSING, LOG, Factor, Level, Term, plain, term_name
-from slopewise.io.columns import BOOLEAN, CATEGORY, Labels, Part, Rows, as_labels
-from slopewise.matrix.base import Matrix, table_matrix
+from slopewise.io.columns import BOOLEAN, CATEGORY, Labels, Part, as_labels
+from slopewise.matrix.base import Matrix
 from slopewise.matrix.table_matrices import (
     CACHED_CELLS,
     AveragedMatrix,
@@ -21,7 +21,9 @@ from slopewise.matrix.table_matrices import (
     row_slices,
     stack_rows,
 )
-from slopewise.sources.source import LARGEST_VALUE, Source
+from slopewise.matrix.wrapping import table_matrix
+from slopewise.sources.source import Source
+from slopewise.sources.statistics import LARGEST_VALUE
 
 NO_COLUMN, UNSEEN = -1, -2
 
@@ -95,7 +97,7 @@ class Layout:
     def describe(self, source: Source, targets: Sequence[str]) -> None:
         """Tell a source of these features what they are."""
         source.names = [*self.names, *targets]
-        source.indicators, source.binary = self.indicators, self.binary
+        source.indicators = self.indicators
 
     def _factor_name(self, factor: Factor, level: str | None) -> str:
         is_missing = level is None and self.kinds[factor.column] == CATEGORY

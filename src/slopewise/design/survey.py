@@ -27,7 +27,7 @@ from slopewise.design.usable_rows import (
     row_weights,
     usable_rows,
 )
-from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, Rows
+from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part
 
 MAX_LEVELS = 1_000_000
 MAX_SLOPES = 2_000  # A number times a category takes a full column for each level.

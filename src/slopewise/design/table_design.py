@@ -1,4 +1,4 @@
-"""The schema of a table: how a fitted model reads new rows."""
+"""The design of a table: its features, and how a fitted model reads new rows."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.core.numeric import Numbers
-from slopewise.design.base import ArrayDesign, Design, Encoded, refuse_table_options
+from slopewise.design.base import Design, Encoded
 from slopewise.design.layout import Effect, Layout
 from slopewise.design.recipe import Recipe
 from slopewise.design.stored_survey import survey_from_dict, survey_to_dict
 from slopewise.design.survey import Survey
 from slopewise.design.terms import Level, Term, plain
 from slopewise.design.usable_rows import incomplete_rows, needed_inputs, usable_rows
-from slopewise.inputs.table_sources import source_of_new_rows
 from slopewise.io.array_table import open_array
+from slopewise.io.arrays import refuse_table_options
 from slopewise.io.beside import find_targets, find_weights
 from slopewise.io.columns import (
     CATEGORY,
@@ -29,18 +29,14 @@ from slopewise.io.columns import (
     NUMBER,
     Labels,
     Part,
-    Rows,
     as_labels,
     level_value,
     parse_level,
 )
-from slopewise.io.dask_kinds import is_dask
-from slopewise.io.files import INPUT_OPTIONS
-from slopewise.io.files.reading import MISSING
-from slopewise.io.frame_kinds import is_series, is_table, series_name
+from slopewise.io.files.reading import INPUT_OPTIONS, MISSING
+from slopewise.io.input_kinds import is_series, is_table, series_name
 from slopewise.io.table import Table, open_table
 from slopewise.options import READING_OPTIONS
-from slopewise.sources.source import Source
 
 _UNSEEN_SHOWN = 5
 
@@ -61,6 +57,10 @@ class TableDesign(Design):
     has_baselines: bool = True
     has_intercept: bool = True
     formats: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def width(self) -> int:  # type: ignore[override]
+        return self.layout.width
 
     @property
     def feature_names(self) -> list[str]:
@@ -190,17 +190,6 @@ class TableDesign(Design):
 
         return recipe, kinds, parts
 
-    def source(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Source:
-        if is_dask(data):
-            from slopewise.inputs.dask_tables import source_to_score
-
-            return source_to_score(self, data, y, sample_weight, table)
-        unseen: dict[str, set[str | None]] = {}
-        recipe, kinds, parts = self.read_to_score(data, y, sample_weight, table, unseen)
-        source = source_of_new_rows(parts(), recipe, kinds, self.layout_for_new_rows)
-        warn_of_unseen(unseen)
-        return source
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "kind": "table",
@@ -308,28 +297,6 @@ def warn_of_unseen(unseen: Mapping[str, set[str | None]]) -> None:
         "training average of their column's levels.",
         DataWarning,
     )
-
-
-def design_by_position(
-    data: Any, options: Mapping[str, Any], y: Any, fitted: ArrayDesign
-) -> TableDesign:
-    """Describe a table to a model of plain arrays: by the model's names, else in order."""
-    table = open_table(data, options)
-    targets = fitted.target_names
-    if y is None:
-        targets = table.find_all(options.get("target"), "target") or targets
-    others = {*targets, options.get("weights")} if y is None else set()
-    inputs = fitted.feature_names
-    if not all(map(table.matches, inputs)):
-        inputs = table.names
-        if len(inputs) != fitted.width:
-            inputs = [name for name in inputs if name not in others]
-    if len(inputs) != fitted.width:
-        raise InputError(
-            f"The model was fitted on {fitted.width:,} columns, but X has {len(inputs):,}."
-        )
-    recipe = Recipe(tuple(fitted.target_names), tuple(map(plain, inputs)))
-    return TableDesign(Survey(recipe, 1, 1, 1.0, dict.fromkeys(recipe.columns, NUMBER)))
 
 
 def _check_names(options: Mapping[str, Any], allowed: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.core.errors import DataWarning, InputError, warn
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.design.recipe import Recipe
-from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, Rows, as_labels
+from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, as_labels
 from slopewise.matrix.base import Matrix
 from slopewise.matrix.table_matrices import stack_rows
 from slopewise.sources.block import Block

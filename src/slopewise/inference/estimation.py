@@ -12,13 +12,14 @@ from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inference import sandwich
 from slopewise.inference.covariance import Whitening
 from slopewise.inference.results import Inference
+from slopewise.inputs.dataset import Dataset
 from slopewise.linalg.cholesky import inverse_root
 from slopewise.options import Options
 from slopewise.problem.absorbed_factor import absorbed_gram
 from slopewise.problem.gram_factor import GramFactor, remeasure, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
-from slopewise.solvers.shape import Shape
 from slopewise.solvers.loop import Iterate
+from slopewise.solvers.shape import Shape
 
 # The largest factor, in values, that a model keeps for its intervals without being asked.
 MAX_KEPT_UNASKED = 2**20
@@ -36,11 +37,12 @@ class _NoErrors(Exception):
     """There are no standard errors. The message ends the sentence "..., since"."""
 
 
-def refuse_impossible_errors(shape: Shape, options: Options) -> None:
+def refuse_impossible_errors(dataset: Dataset, options: Options) -> None:
     """Refuse, before any work, errors that were asked for and cannot be had."""
-    is_too_wide = shape.width > THRESHOLDS.max_factor_width
+    is_too_wide = dataset.source.width > THRESHOLDS.max_factor_width
     if not (is_too_wide and options.asks_for_errors) or options.is_penalised:
         return
+    shape = Shape.of(dataset.source, dataset.stats)
     if not (shape.has_few_rows or shape.should_absorb):
         raise InputError(
             f"Standard errors need the Gram matrix of all {shape.width:,} columns, and the limit "

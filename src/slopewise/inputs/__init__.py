@@ -1,1 +1,1 @@
-"""From what the user passes to a source of blocks: input -> schema -> source."""
+"""From what the user passes to a `Dataset`: input -> design -> source. Start at `loading`."""

@@ -13,8 +13,7 @@ import numpy as np
 from dask.core import flatten
 
 from slopewise.core.errors import InputError
-from slopewise.io.dask_kinds import is_dask, is_dask_frame
-from slopewise.io.frame_kinds import library_of
+from slopewise.io.input_kinds import is_dask, is_dask_frame, library_of
 from slopewise.sources.dask_partitions import Partition, Partitions, current_client
 
 

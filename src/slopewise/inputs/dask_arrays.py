@@ -13,19 +13,18 @@ from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inputs.dask_alignment import partitioned
 from slopewise.io.arrays import as_matrix, as_targets, as_weights, weight_unit
 from slopewise.io.beside import numbered_labels
-from slopewise.io.dask_kinds import is_dask, is_dask_frame
-from slopewise.io.frame_kinds import target_names
 from slopewise.sources.block import Block
 from slopewise.sources.dask_partitions import Partitions
 from slopewise.sources.dask_source import DistinctLabels, RemoteSource, block_sum
-from slopewise.sources.source import NARROW_WIDTH
+from slopewise.sources.moments import Stats
+from slopewise.sources.statistics import checked
 
 _LABELS = 3  # The place of the first kind of label among a partition's pieces.
 
 
 def array_source(
     X: Any, y: Any, sample_weight: Any, labels: Mapping[str, Any] = {}
-) -> RemoteSource:
+) -> tuple[RemoteSource, Stats]:
     """Check a Dask array and the columns beside it, and wrap them."""
     if not np.ndim(y):
         as_targets(y, 0)  # Says what is wrong with it.
@@ -40,20 +39,7 @@ def array_source(
         partitions = partitions.mapped(partial(_numbered, kind, numbering[kind]), place)
     shape = moments.width, moments.n_targets
     source = RemoteSource(partitions, partial(_blocks, unit, kinds), counts, shape, cells)
-    source.remember(moments)
-    return source
-
-
-def names_beside(y: Any) -> tuple[str, ...]:
-    """Return the names that the targets bring along."""
-    return target_names(sample_of(y))
-
-
-def sample_of(values: Any) -> Any:
-    """Stand in for a Dask collection by one of its kind with no rows."""
-    if is_dask_frame(values):
-        return values._meta
-    return np.empty((0, *values.shape[1:])) if is_dask(values) else values
+    return source, checked(moments, source)
 
 
 def _first_round(partitions: Partitions, unit: float, kinds: Sequence[str]) -> tuple[Any, ...]:

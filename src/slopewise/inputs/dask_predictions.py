@@ -10,8 +10,7 @@ import numpy as np
 
 from slopewise.core.numeric import Floats
 from slopewise.inputs.dask_alignment import whole_rows
-from slopewise.inputs.dask_arrays import sample_of
-from slopewise.io.dask_kinds import is_dask_frame
+from slopewise.io.input_kinds import is_dask_frame, sample_of
 from slopewise.sources.dask_partitions import in_partition
 
 

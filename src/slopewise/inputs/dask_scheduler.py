@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from slopewise.core.errors import InputError, import_extra
-from slopewise.io.dask_kinds import RemoteFiles
+from slopewise.io.input_kinds import RemoteFiles
 
 _SECONDS_TO_CONNECT = 10
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from slopewise.core.errors import InputError
+from slopewise.design.features import row_number_columns
 from slopewise.design.layout import Layout
 from slopewise.design.recipe import Recipe, make_recipe
 from slopewise.design.survey import Survey
@@ -17,27 +17,29 @@ from slopewise.design.table_design import TableDesign, warn_of_unseen
 from slopewise.design.usable_rows import (
     Numbering,
     check_dropped,
-    count_rows,
-    needed_columns,
     needed_inputs,
     row_labels,
-    row_targets,
-    row_weights,
     usable_rows,
 )
 from slopewise.inputs.dask_alignment import partitioned
-from slopewise.inputs.dask_arrays import sample_of
-from slopewise.inputs.dataset import Dataset
-from slopewise.inputs.tables import row_number_columns, settle
+from slopewise.inputs.encoded_rows import EncodedRows, count_usable
+from slopewise.inputs.tables import (
+    Findings,
+    TableRoute,
+    gathered_moments,
+    no_rows_error,
+    survey_parts,
+    with_kinds_settled,
+)
 from slopewise.io.beside import find_labels, find_targets, find_weights
 from slopewise.io.columns import EMPTY, Part, level_value
-from slopewise.io.dask_kinds import RemoteFiles
-from slopewise.io.files import KindChanged
+from slopewise.io.input_kinds import RemoteFiles, sample_of
 from slopewise.io.table import Table, open_table
-from slopewise.options import Options
 from slopewise.sources.block import Block
 from slopewise.sources.dask_partitions import Partition, Partitions
 from slopewise.sources.dask_source import DistinctLabels, RemoteSource
+from slopewise.sources.moments import Stats
+from slopewise.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def _parts(table: Table, recipe: Recipe, kinds: Mapping[str, str]) -> Iterator[P
     return (part for part in table.parts(columns, kinds) if part.rows)
 
 
-class _Findings(NamedTuple):
+class _PartitionFacts(NamedTuple):
     """What the client must know of one partition.
 
     Attributes:
@@ -77,71 +79,76 @@ class _Findings(NamedTuple):
     notes: tuple[str, ...]
 
 
-def load_remote_table(
-    data: Any,
-    y: Any,
-    sample_weight: Any,
-    labels: Mapping[str, Any],
-    table_options: Mapping[str, Any],
-    options: Options,
-) -> Dataset:
-    """Do the work of `load` for a Dask frame or `RemoteFiles`."""
-    beside = {"y": y, "sample_weight": sample_weight, **labels}
-    is_files = isinstance(data, RemoteFiles)
-    table = open_table(data.paths[0] if is_files else sample_of(data), table_options)
-    samples = {kind: sample_of(given) for kind, given in labels.items()}
-    recipe = make_recipe(table, sample_of(y), sample_of(sample_weight), samples, table_options)
-    if is_files:
-        rest = None, None, *labels.values()
-        members = [Partition(k, (path, *rest)) for k, path in enumerate(data.paths)]
-        partitions = Partitions(members)
-    else:
-        partitions = partitioned(data, beside)
-    reader = _Reader(table_options, {"columns": table.names} if is_files else {}, tuple(labels))
-    findings, survey, distinct = partitions.fold(partial(_survey, reader, recipe))
-    if survey is None:
-        raise InputError("The table has no rows, so there is nothing to fit.")
-    if not is_files:
-        survey = _with_sorted_levels(survey, sample_of(data))
+class DaskRoute(TableRoute):
+    """Has the workers read a table, a partition each."""
 
-    found = [one.row_numbers for one in findings if one.row_numbers is not None]
-    left_out = {name: why for name, why in found[0].items() if all(name in x for x in found)}
-    design, omissions = settle(survey, options, table, left_out)
-    design = replace(design, formats=_common_formats(findings))
-    omissions = omissions._replace(notes=tuple(x for one in findings for x in one.notes)[:10])
+    def survey(self) -> Findings:
+        data, y, sample_weight, labels, options = self.given
+        is_files = isinstance(data, RemoteFiles)
+        table = open_table(data.paths[0] if is_files else sample_of(data), options)
+        samples = {kind: sample_of(given) for kind, given in labels.items()}
+        recipe = make_recipe(table, sample_of(y), sample_of(sample_weight), samples, options)
+        if is_files:
+            rest = None, None, *labels.values()
+            members = [Partition(k, (path, *rest)) for k, path in enumerate(data.paths)]
+            self._partitions = Partitions(members)
+        else:
+            self._partitions = partitioned(data, {"y": y, "sample_weight": sample_weight, **labels})
+        self._reader = _Reader(options, {"columns": table.names} if is_files else {}, tuple(labels))
+        facts, survey, self._labels = self._partitions.fold(partial(_survey, self._reader, recipe))
+        if survey is None:
+            raise no_rows_error()
+        self._survey = survey if is_files else _with_sorted_levels(survey, sample_of(data))
+        needed = needed_inputs(recipe, survey.kinds)
+        self._counts = [
+            sum(count for empty, count in one.used.items() if empty.isdisjoint(needed))
+            for one in facts
+        ]
+        found = [one.row_numbers for one in facts if one.row_numbers is not None]
+        left_out = {name: why for name, why in found[0].items() if all(name in x for x in found)}
+        notes = [note for one in facts for note in one.notes][:10]
+        return Findings(self._survey, left_out, _common_formats(facts), notes, table.beside)
 
-    needed = needed_inputs(recipe, survey.kinds)
-    counts = [sum(n for gone, n in one.used.items() if gone.isdisjoint(needed)) for one in findings]
-    recipe = recipe.without(omissions.columns.keys() - design.levels.keys())
-    reader = replace(reader, formats=design.formats)
-    encode = partial(_encode, reader, recipe, design.layout, distinct.numbering())
-    source = _source(partitions.mapped(encode), recipe, design.layout, counts)
-    if survey.gathered is not None and not survey.gathered.skipped & set(recipe.terms):
-        source.remember(survey.gathered.arranged(design.layout.keys))
-    return Dataset(source, design, omissions)
+    def source(self, recipe: Recipe, design: TableDesign) -> tuple[Source, Stats | None]:
+        reader, layout = replace(self._reader, formats=design.formats), design.layout
+        encode = partial(_encode, reader, recipe, layout, self._labels.numbering())
+        source = _source(self._partitions.mapped(encode), recipe, layout, self._counts)
+        return source, gathered_moments(self._survey, recipe, layout)
+
+    def source_for(self, design: TableDesign) -> Source:
+        data, y, sample_weight, _, options = self.given
+        samples = sample_of(data), sample_of(y), sample_of(sample_weight)
+        recipe = design.read_to_score(*samples, options, {})[0]
+        partitions = partitioned(data, {"y": y, "sample_weight": sample_weight})
+        rows, counts, gaps, news = partitions.fold(partial(_count, design, options))
+        check_dropped(rows, sum(counts), gaps, is_fit=False)
+        unseen: dict[str, set[str | None]] = {}
+        for name, levels in news:
+            unseen.setdefault(name, set()).update(levels)
+        warn_of_unseen(unseen)
+        encoded = partitions.mapped(partial(_encode_to_score, design, options))
+        return _source(encoded, recipe, design.layout_for_new_rows, counts)
 
 
 def _survey(reader: _Reader, recipe: Recipe, number: int, *pieces: Any) -> tuple[Any, ...]:
-    table = reader.open(*pieces)
-    while True:
-        with suppress(KindChanged):  # Each time, one more column's kind is known for good.
-            return _survey_table(table, recipe, reader.options)
+    return with_kinds_settled(partial(_survey_table, reader.open(*pieces), recipe, reader.options))
 
 
 def _survey_table(table: Table, recipe: Recipe, options: Mapping[str, Any]) -> tuple[Any, ...]:
-    total, row_numbers, used = None, None, Counter[frozenset[str]]()
+    row_numbers, used = None, Counter[frozenset[str]]()
     numbering: Numbering = {}
-    for part in _parts(table, recipe, recipe.fixed_kinds):
+
+    def watch(part: Part, survey: Survey) -> None:
+        nonlocal row_numbers
         if row_numbers is None:
             row_numbers = row_number_columns(table, part, recipe, options)
-        survey = Survey.of(part, recipe, gather=True)
-        empty = frozenset(name for name, kind in survey.kinds.items() if kind == EMPTY)
-        used[empty] += survey.used
+        used[frozenset(name for name, kind in survey.kinds.items() if kind == EMPTY)] += survey.used
         row_labels(part, recipe, usable_rows(part, recipe, survey.kinds), numbering)
-        total = survey if total is None else total + survey
-    findings = _Findings(used, row_numbers, dict(table.formats), tuple(table.notes))
+
+    total = survey_parts(_parts(table, recipe, recipe.fixed_kinds), recipe, watch)
+    facts = _PartitionFacts(used, row_numbers, dict(table.formats), tuple(table.notes))
     distinct = DistinctLabels((kind, frozenset(labels)) for kind, labels in numbering.items())
-    return [findings], total, distinct
+    return [facts], total, distinct
 
 
 def _with_sorted_levels(survey: Survey, sample: Any) -> Survey:
@@ -159,11 +166,11 @@ def _with_sorted_levels(survey: Survey, sample: Any) -> Survey:
     return replace(survey, declared=declared)
 
 
-def _common_formats(findings: list[_Findings]) -> dict[str, Any]:
+def _common_formats(facts: list[_PartitionFacts]) -> dict[str, Any]:
     """Each file settled its conventions alone, so they must turn out the same."""
-    formats = reduce(lambda first, other: {**other, **first}, (one.formats for one in findings))
+    formats = reduce(lambda first, other: {**other, **first}, (one.formats for one in facts))
     for name in ("decimal", "date_order"):
-        if any(one.formats.get(name) not in (None, formats.get(name)) for one in findings):
+        if any(one.formats.get(name) not in (None, formats.get(name)) for one in facts):
             raise InputError(f"The files disagree on {name}. Give that option, or make them alike.")
     return dict(formats)
 
@@ -173,24 +180,13 @@ def _encode(
 ) -> list[tuple[Any, ...]]:
     kinds = {name: layout.kinds[name] for name in recipe.columns if name in layout.kinds}
     parts = _parts(reader.open(*pieces), recipe, recipe.fixed_kinds | kinds)
-    return [_cells(part, recipe, layout, numbering) for part in parts]
-
-
-def _cells(part: Part, recipe: Recipe, layout: Layout, numbering: Any) -> tuple[Any, ...]:
-    """Encode a part as plain arrays, whose size Dask can tell when memory runs short."""
-    rows = usable_rows(part, recipe, layout.kinds)
-    return (
-        *layout.cells(part, rows),
-        row_targets(part, recipe, rows),
-        row_weights(part, recipe, rows),
-        row_labels(part, recipe, rows, numbering),
-    )
+    return [tuple(EncodedRows.of(part, recipe, layout, numbering)) for part in parts]
 
 
 def _blocks(layout: Layout, runs: list[tuple[Any, ...]]) -> Iterator[Block]:
-    for numbers, codes, targets, weights, labels in runs:
-        if len(targets):
-            yield Block(layout.matrix(numbers, codes), targets, weights, labels=labels)
+    """The runs are plain tuples, whose size Dask can tell when memory runs short."""
+    encoded = map(EncodedRows._make, runs)
+    return (run.to_block(layout) for run in encoded if len(run.targets))
 
 
 def _source(encoded: Partitions, recipe: Recipe, layout: Layout, counts: list[int]) -> RemoteSource:
@@ -200,36 +196,18 @@ def _source(encoded: Partitions, recipe: Recipe, layout: Layout, counts: list[in
     return source
 
 
-def source_to_score(
-    design: TableDesign, data: Any, y: Any, sample_weight: Any, options: Mapping[str, Any]
-) -> RemoteSource:
-    """Do the work of `TableDesign.source` for a Dask frame or array."""
-    samples = sample_of(data), sample_of(y), sample_of(sample_weight)
-    recipe = design.read_to_score(*samples, options, {})[0]
-    partitions = partitioned(data, {"y": y, "sample_weight": sample_weight})
-    rows, counts, gaps, news = partitions.fold(partial(_count, design, options))
-    check_dropped(rows, sum(counts), gaps, is_fit=False)
-    unseen: dict[str, set[str | None]] = {}
-    for name, levels in news:
-        unseen.setdefault(name, set()).update(levels)
-    warn_of_unseen(unseen)
-    encoded = partitions.mapped(partial(_encode_to_score, design, options))
-    return _source(encoded, recipe, design.layout_for_new_rows, counts)
-
-
 def _count(
     design: TableDesign, options: Mapping[str, Any], number: int, data: Any, y: Any, weights: Any
 ) -> Any:
     unseen: dict[str, set[str | None]] = {}
     recipe, kinds, parts = design.read_to_score(data, y, weights, options, unseen)
     (part,) = parts()
-    gaps = Counter({name: part.count_gaps(name) for name in needed_columns(recipe, kinds)})
-    used = count_rows(part, usable_rows(part, recipe, kinds))
-    return part.rows, [used], +gaps, list(unseen.items())
+    rows, used, gaps = count_usable(part, recipe, kinds)
+    return rows, [used], gaps, list(unseen.items())
 
 
 def _encode_to_score(
     design: TableDesign, options: Mapping[str, Any], data: Any, y: Any, weights: Any
 ) -> Any:
     recipe, _, parts = design.read_to_score(data, y, weights, options, {})
-    return [_cells(part, recipe, design.layout_for_new_rows, {}) for part in parts()]
+    return [tuple(EncodedRows.of(part, recipe, design.layout_for_new_rows, {})) for part in parts()]

@@ -1,103 +1,138 @@
-"""The one way in: from whatever the user passed to a schema and a source."""
+"""The one way in: from whatever the user passed to a dataset, or to features to predict from."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from slopewise.core.errors import InputError
-from slopewise.design.base import ArrayDesign, Design, own_source, refuse_table_options
-from slopewise.inputs.dataset import Dataset, Omissions
-from slopewise.io.arrays import as_block, is_sparse
-from slopewise.io.dask_kinds import is_dask, is_dask_frame, is_remote
-from slopewise.io.frame_kinds import is_table, target_names
+from slopewise.design.base import ArrayDesign, Design, Encoded
+from slopewise.inputs.dataset import Dataset, Given
+from slopewise.io.arrays import as_block, as_matrix, as_numbers, refuse_table_options
+from slopewise.io.input_kinds import (
+    InputKind,
+    input_kind,
+    is_series,
+    is_sparse,
+    sample_of,
+    target_names,
+)
 from slopewise.io.labels import CLUSTER, GROUPS, given_labels
-from slopewise.options import Options
+from slopewise.options.checked import Options
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.source import Source
 
-__all__ = ["Dataset", "Omissions", "design_from_dict", "load"]
+if TYPE_CHECKING:
+    from slopewise.design.table_design import TableDesign
+    from slopewise.inputs.tables import TableRoute
 
 
 def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: Options) -> Dataset:
-    """Check the user's data and wrap it. `table` holds any of `TABLE_OPTIONS`."""
+    """Check the data for a fit, and choose its design. `table` holds any of `TABLE_OPTIONS`."""
     if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
         return X
-    labels = given_labels(options)
+    kind, given = input_kind(X), Given(X, y, sample_weight, given_labels(options), table)
+    if kind in (InputKind.DASK_ARRAY, InputKind.DASK_TABLE) and options.batch_size is not None:
+        from slopewise.sources.dask_source import refuse_batches
+
+        refuse_batches()
+    if kind in (InputKind.TABLE, InputKind.DASK_TABLE):
+        from slopewise.inputs.tables import load_table
+
+        dataset = load_table(_table_route(kind)(given), options)
+    else:
+        dataset = _load_arrays(kind, given)
     has_weights = not (sample_weight is None or np.isscalar(sample_weight))
-    return _load(X, y, sample_weight, labels, table, options)._replace(
+    return dataset._replace(
         is_weighted=has_weights or table.get("weights") is not None,
-        grouping=next((kind for kind in (GROUPS, CLUSTER) if kind in labels), None),
+        grouping=next((kind for kind in (GROUPS, CLUSTER) if kind in given.labels), None),
     )
 
 
-def _load(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    labels: Mapping[str, Any],
-    table: Mapping[str, Any],
-    options: Options,
+def load_for(
+    design: Design, data: Any, y: Any = None, sample_weight: Any = None, **table: Any
 ) -> Dataset:
-    if isinstance(X, Source):
-        source = own_source(X, y=y, sample_weight=sample_weight, **labels, **table)
-        return Dataset(source, ArrayDesign(source.width, source.n_targets))
-    if is_remote(X):
-        return _load_remote(X, y, sample_weight, labels, table, options)
-    if is_table(X):
-        from slopewise.inputs.tables import load_table
+    """Read the usable rows of `data` as a fitted design does, to score, validate or plot."""
+    kind, given = input_kind(data), Given(data, y, sample_weight, {}, table)
+    if table_design := _table_design(design, kind, data, table, y):
+        return Dataset(_table_route(kind)(given).source_for(table_design), design)
+    dataset = _load_arrays(kind, given)
+    _check_width(design, dataset.source.width)
+    if (found := dataset.source.n_targets) != (wanted := len(design.target_names)):
+        raise InputError(f"The model has {wanted} targets, but y has {found}.")
+    return dataset._replace(design=design)
 
-        return load_table(X, y, sample_weight, labels, table, options)
-    refuse_table_options(table)
-    block = as_block(X, y, sample_weight)
-    if labels:
-        from slopewise.io.beside import numbered_labels
 
-        numbers = {kind: numbered_labels(kind, one, block.rows)[0] for kind, one in labels.items()}
-        block = block._replace(labels=numbers)
-    source = source_of(block)
+def encode(
+    design: Design, data: Any, keep: Sequence[str] = (), **reading: Any
+) -> Iterable[Encoded]:
+    """Return the features of every row of `data`, in order, a part at a time."""
+    kind = input_kind(data)
+    if table_design := _table_design(design, kind, data, reading):
+        return table_design.encode(data, keep, **reading)
+    refuse_table_options({"keep": keep or None, **reading})
+    if kind is InputKind.SOURCE:
+        _check_width(design, data.width)
+        return (Encoded(block.features) for block in data.blocks())
+    features = as_matrix(data)
+    if features.shape == (design.width, 1) and design.width > 1 and _is_flat(data):
+        features = as_matrix(as_numbers(data, "X")[None])
+    _check_width(design, features.shape[1])
+    return [Encoded(features)]
+
+
+def _table_route(kind: InputKind) -> type[TableRoute]:
+    if kind in (InputKind.DASK_TABLE, InputKind.DASK_ARRAY):
+        from slopewise.inputs.dask_tables import DaskRoute
+
+        return DaskRoute
+    from slopewise.inputs.local_tables import LocalRoute
+
+    return LocalRoute
+
+
+def _table_design(
+    design: Design, kind: InputKind, data: Any, options: Mapping[str, Any], y: Any = None
+) -> TableDesign | None:
+    """Return what reads `data` as a table, unless both it and the design are of plain arrays."""
+    if not isinstance(design, ArrayDesign):
+        return cast("TableDesign", design)
+    if kind is InputKind.DASK_TABLE or (kind is InputKind.TABLE and not is_series(data)):
+        from slopewise.design.by_position import design_by_position
+
+        return design_by_position(sample_of(data), options, y, design)
+    return None
+
+
+def _load_arrays(kind: InputKind, given: Given) -> Dataset:
+    X, y, sample_weight, labels, table = given
+    source: Source
+    stats = None
+    if kind is InputKind.SOURCE:
+        source = _own_source(X, y=y, sample_weight=sample_weight, **labels, **table)
+    elif kind is InputKind.DASK_ARRAY:
+        from slopewise.inputs.dask_arrays import array_source
+
+        refuse_table_options(table)
+        (source, stats), y = array_source(X, y, sample_weight, labels), sample_of(y)
+    else:
+        refuse_table_options(table)
+        source = source_of(_labelled(as_block(X, y, sample_weight), labels))
     design = ArrayDesign(source.width, source.n_targets, target_names(y))
-    return Dataset(source, design, is_sparse=is_sparse(X))
+    return Dataset(source, design, stats=stats, is_sparse=is_sparse(X))
 
 
-def _load_remote(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    labels: Mapping[str, Any],
-    table: Mapping[str, Any],
-    options: Options,
-) -> Dataset:
-    from slopewise.inputs.dask_arrays import array_source, names_beside
-    from slopewise.sources.dask_source import refuse_batches
+def _labelled(block: Block, labels: Mapping[str, Any]) -> Block:
+    if not labels:
+        return block
+    from slopewise.io.beside import numbered_labels
 
-    if options.batch_size is not None:
-        refuse_batches()
-    if is_dask_frame(X) or not is_dask(X):
-        from slopewise.inputs.dask_tables import load_remote_table
-
-        return load_remote_table(X, y, sample_weight, labels, table, options)
-    refuse_table_options(table)
-    source = array_source(X, y, sample_weight, labels)
-    return Dataset(source, ArrayDesign(source.width, source.n_targets, names_beside(y)))
-
-
-def design_from_dict(stored: Mapping[str, Any]) -> Design:
-    """Rebuild a schema from `Design.to_dict`.
-
-    Raises:
-        KeyError, TypeError, ValueError: It is damaged.
-    """
-    if stored["kind"] == "array":
-        return ArrayDesign.from_dict(stored)
-    if stored["kind"] == "table":
-        from slopewise.design.table_design import TableDesign
-
-        return TableDesign.from_dict(stored)
-    raise InputError(f"There is no kind of schema called {stored['kind']!r:.60}.")
+    numbers = {kind: numbered_labels(kind, one, block.rows)[0] for kind, one in labels.items()}
+    return block._replace(labels=numbers)
 
 
 def source_of(whole: Block) -> Source:
@@ -107,3 +142,20 @@ def source_of(whole: Block) -> Source:
     from slopewise.sources.device_source import DeviceSource
 
     return DeviceSource(whole)
+
+
+def _own_source(source: Source, **beside: Any) -> Source:
+    """Take a source that was passed as `X`. The copy keeps each fit's count of passes apart."""
+    for name, value in beside.items():
+        if value is not None:
+            raise InputError(f"A source brings all its own columns, so leave {name} out.")
+    return copy(source)
+
+
+def _check_width(design: Design, width: int) -> None:
+    if width != design.width:
+        raise InputError(f"The model was fitted on {design.width:,} columns, but X has {width:,}.")
+
+
+def _is_flat(data: Any) -> bool:
+    return data.ndim == 1 if hasattr(data, "ndim") else not hasattr(data[0], "__len__")

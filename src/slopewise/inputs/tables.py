@@ -1,194 +1,139 @@
-"""Read a table for a fit: survey it, settle its features, and wrap it as a source."""
+"""Read a table for a fit: survey it, settle its features, and wrap it as a source.
+
+`load_table` is the one driver. A `TableRoute` only says where the parts are read, here or on Dask's
+workers, and every route reads them with the functions below.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple, TypeVar
 
 from slopewise.core import progress, threads
-from slopewise.core.errors import DataWarning, InputError, warn
-from slopewise.core.thresholds import THRESHOLDS
-from slopewise.design.layout import Effect, Layout
-from slopewise.design.recipe import Recipe, make_recipe
+from slopewise.core.errors import DataWarning, InputError, KindChanged, warn
+from slopewise.design.base import Omissions
+from slopewise.design.features import choose_features
+from slopewise.design.layout import Layout
+from slopewise.design.recipe import Recipe
 from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
-from slopewise.design.usable_rows import check_dropped, incomplete_rows
-from slopewise.inputs.dataset import Dataset, Omissions
-from slopewise.inputs.table_sources import StreamSource, memory_source
-from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, NUMBER, Part, Values, level_value
-from slopewise.io.files import KindChanged
+from slopewise.design.usable_rows import check_dropped
+from slopewise.inputs.dataset import Dataset, Given
+from slopewise.io.columns import IDENTIFIER, level_value
 from slopewise.io.labels import GROUPS
-from slopewise.io.table import Table, listed, open_table
-from slopewise.matrix.base import SMALL_CELLS
-from slopewise.options import Options
+from slopewise.io.table import listed
+from slopewise.options.checked import Options
+from slopewise.sources.moments import Moments, Stats
 from slopewise.sources.source import Source
+from slopewise.sources.statistics import checked
 
-MOSTLY_DISTINCT = "its text is mostly distinct; categorical keeps it"
-
-
-def load_table(
-    data: Any,
-    y: Any,
-    sample_weight: Any,
-    labels: Mapping[str, Any],
-    table_options: Mapping[str, Any],
-    options: Options,
-) -> Dataset:
-    """Do the work of `load` for a frame or files."""
-    table = open_table(data, table_options)
-    while True:
-        with suppress(KindChanged):  # Each time, one more column's kind is known for good.
-            table.beside.clear()
-            return _load(table, y, sample_weight, labels, table_options, options)
+Result = TypeVar("Result")
 
 
-def _load(
-    table: Table,
-    y: Any,
-    sample_weight: Any,
-    labels: Mapping[str, Any],
-    table_options: Mapping[str, Any],
-    options: Options,
-) -> Dataset:
-    recipe = make_recipe(table, y, sample_weight, labels, table_options)
-    columns = {name: name for name in recipe.columns if name not in table.beside}
-    kinds = recipe.fixed_kinds
-    parts = table.parts(columns, kinds)
-    head = list(islice(parts, 2))
-    if not head:
-        raise InputError("The table has no rows, so there is nothing to fit.")
-    left_out = row_number_columns(table, head[0], recipe, table_options)
-    recipe = recipe.without(left_out)
+class Findings(NamedTuple):
+    """What one reading of a whole table learnt.
 
-    whole = head.pop() if len(head) == 1 else None
-    numeric = None if whole is None else _source_if_all_numbers(whole, recipe)
-    if whole is not None:
-        survey = Survey.of(whole, recipe)
-    else:
-        survey = survey_stream(chain((head.pop(0) for _ in range(2)), parts), recipe)
-    design, omissions = settle(survey, options, table, left_out)
-
-    recipe, layout = recipe.without(omissions.columns.keys() - design.levels.keys()), design.layout
-    if whole is not None:
-        return Dataset(numeric or memory_source(whole, recipe, layout), design, omissions)
-    columns = {name: name for name in recipe.columns if name in columns}
-    kinds = {name: survey.kinds[name] for name in columns}
-    source = StreamSource(lambda: table.parts(columns, kinds), recipe, layout, survey.used)
-    source.passes = 1
-    if survey.gathered is not None and not survey.gathered.skipped & set(recipe.terms):
-        source.known_moments = source.checked(survey.gathered.arranged(layout.keys))
-    return Dataset(source, design, omissions)
-
-
-def _source_if_all_numbers(part: Part, recipe: Recipe) -> Source | None:
-    """Wrap a large frame of plain numbers like an array, unless it proves to have gaps.
-
-    The sums that a fit starts with show any gap, which spares a pass in search of them.
+    Attributes:
+        survey: Its kinds, levels and gaps.
+        left_out: For each column that was given up on the way, the reason.
+        formats: The conventions that its files follow.
+        notes: Sentences on anything in them that was passed over.
+        beside: The columns that were given apart from it, such as `y`.
     """
-    inputs = recipe.inputs
-    if recipe.in_terms or recipe.labels or part.rows * len(inputs) <= SMALL_CELLS:
-        return None
-    kinds = {name: part[name].kind for name in inputs}
-    if CATEGORY in kinds.values() or incomplete_rows(part, recipe.responses) is not None:
-        return None
-    hopeful = replace(part, known_gaps=dict.fromkeys(inputs))
-    layout = Layout((Effect(term, {(None,): 1.0}) for term in recipe.terms), kinds, {})
-    source = memory_source(hopeful, recipe, layout)
-    try:
-        _ = source.moments() if source.width <= THRESHOLDS.narrow_width else source.marginals()
-    except InputError:
-        return None
-    part.known_gaps |= hopeful.known_gaps
-    return source
+
+    survey: Survey
+    left_out: Mapping[str, str]
+    formats: Mapping[str, Any]
+    notes: Sequence[str]
+    beside: Collection[str]
 
 
-def survey_stream(parts: Iterable[Part], recipe: Recipe) -> Survey:
+class TableRoute(ABC):
+    """A way to read the parts of a table."""
+
+    def __init__(self, given: Given) -> None:
+        self.given = given
+
+    @abstractmethod
+    def survey(self) -> Findings:
+        """Read every row once."""
+
+    @abstractmethod
+    def source(self, recipe: Recipe, design: TableDesign) -> tuple[Source, Stats | None]:
+        """Return the surveyed rows as features, with any statistics that were gathered of them."""
+
+    @abstractmethod
+    def source_for(self, design: TableDesign) -> Source:
+        """Return the usable rows as the features of a fitted design, with no survey."""
+
+
+def load_table(route: TableRoute, options: Options) -> Dataset:
+    """Do the work of `load` for a frame, files or a Dask frame."""
+    findings = route.survey()
+    design, omissions = _settle(findings, options)
+    recipe = findings.survey.recipe.without(omissions.columns.keys() - design.levels.keys())
+    source, stats = route.source(recipe, design)
+    return Dataset(source, design, omissions, stats and checked(stats, source))
+
+
+def with_kinds_settled(read: Callable[[], Result]) -> Result:
+    """Read again whenever later rows overturn a column's kind, which is then known for good."""
+    while True:
+        with suppress(KindChanged):
+            return read()
+
+
+def survey_parts(
+    parts: Iterable[Part], recipe: Recipe, watch: Callable[[Part, Survey], None] | None = None
+) -> Survey | None:
     """Survey the parts and gather their moments on other threads, while the next are parsed."""
-    identifiers: frozenset[str] = frozenset()
+    total, identifiers = None, frozenset[str]()
 
     def survey_part(part: Part) -> tuple[Survey, float]:
-        return Survey.of(part, recipe, gather=True, identifiers=identifiers), part.fraction
+        survey = Survey.of(part, recipe, gather=True, identifiers=identifiers)
+        if watch is not None:
+            watch(part, survey)
+        return survey, part.fraction
 
-    surveys: Iterator[tuple[Survey, float]] = threads.ordered_map(survey_part, parts)
-    total, _ = next(surveys)
-    for survey, fraction in surveys:
-        total += survey
+    for survey, fraction in threads.ordered_map(survey_part, parts):
+        total = survey if total is None else total + survey
         identifiers = frozenset(name for name, kind in total.kinds.items() if kind == IDENTIFIER)
         progress.report("Reading", fraction)
     return total
 
 
-def row_number_columns(
-    table: Table, first: Part, recipe: Recipe, table_options: Mapping[str, Any]
-) -> dict[str, str]:
-    """Find the unnamed columns that only number the rows, unless the user chose them."""
-    if table_options.get("features") is not None:
-        return {}
-    found = {}
-    for name in table.unnamed:
-        if name in recipe.inputs and name not in recipe.in_terms:
-            column = first[name]
-            if isinstance(column, Values) and column.kind == NUMBER and _counts_rows(column.array):
-                found[name] = "it numbers the rows"
-    return found
+def gathered_moments(survey: Survey, recipe: Recipe, layout: Layout) -> Moments | None:
+    """Return the features' moments, if the survey gathered them all."""
+    if survey.gathered is None or survey.gathered.skipped & set(recipe.terms):
+        return None
+    return survey.gathered.arranged(layout.keys)
 
 
-def _counts_rows(values: Any) -> bool:
-    """A saved index may be filtered or shuffled, or start again where tables were joined."""
-    if not (np.isfinite(values).all() and (values == np.floor(values)).all()):
-        return False
-    return len(np.unique(values)) == len(values) or np.mean(np.diff(values) == 1) > 0.5
+def no_rows_error() -> InputError:
+    return InputError("The table has no rows, so there is nothing to fit.")
 
 
-def settle(
-    survey: Survey, options: Options, table: Table, left_out: Mapping[str, str]
-) -> tuple[TableDesign, Omissions]:
+def _settle(findings: Findings, options: Options) -> tuple[TableDesign, Omissions]:
     """Check a finished survey, and decide which columns and levels become features."""
+    survey, left_out, formats, notes, beside = findings
     recipe, gaps = survey.recipe, survey.costly_gaps
     check_dropped(survey.rows, survey.used, gaps, is_fit=True, responses=recipe.responses)
     if not survey.weight:
         raise InputError("Every weight is zero, so there is nothing to fit.")
-    weights = None if recipe.weights in table.beside else recipe.weights
+    weights = None if recipe.weights in beside else recipe.weights
     own = replace(survey, recipe=replace(recipe, weights=weights, labels={}))
     groups = recipe.labels.get(GROUPS)
-    if groups is not None and groups not in (*table.beside, *recipe.inputs, *recipe.responses):
+    if groups is not None and groups not in (*beside, *recipe.inputs, *recipe.responses):
         left_out = {**left_out, groups: "it holds the groups"}
     flags = not options.is_penalised, options.fit_intercept
-    design, omissions = choose_features(own, *flags, table.formats, left_out)
+    design, omissions = choose_features(own, *flags, formats, left_out)
     for name, levels in design.levels.items():
         if name not in recipe.categorical and name not in survey.declared:
             _warn_if_numbers(name, levels)
-    return design, omissions._replace(missing=gaps, notes=tuple(table.notes))
-
-
-def choose_features(
-    survey: Survey,
-    has_baselines: bool,
-    has_intercept: bool,
-    formats: Mapping[str, Any],
-    left_out: Mapping[str, str],
-) -> tuple[TableDesign, Omissions]:
-    """Decide which columns and levels become features."""
-    recipe, reasons = survey.recipe, dict(left_out)
-    for name in recipe.inputs:
-        if survey.kinds[name] == EMPTY:
-            reasons[name] = "it is empty"
-        elif survey.kinds[name] == IDENTIFIER or survey.is_mostly_distinct(name):
-            reasons[name] = MOSTLY_DISTINCT
-    kept = survey.for_recipe(recipe.without(reasons))
-    design = TableDesign(kept, has_baselines, has_intercept, formats)
-    reasons |= dict.fromkeys(design.idle_columns, "it has a single level")
-    if not design.layout.width:
-        causes = "".join(
-            f" Column {name!r} is left out, as {why}." for name, why in reasons.items()
-        )
-        raise InputError(f"The table has no columns to predict from.{causes:.1000}")
-    return design, Omissions(survey.rows - survey.used, survey.costly_gaps, reasons)
+    return design, omissions._replace(missing=gaps, notes=tuple(notes))
 
 
 def _warn_if_numbers(name: str, levels: list[str | None]) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Numbers
-from slopewise.io.arrays import as_numbers, is_sparse
+from slopewise.io.arrays import as_numbers
 from slopewise.io.columns import DATE, NUMBER, Column, Part, Values, refuse_nan
+from slopewise.io.input_kinds import is_sparse
 from slopewise.io.table import Frame, Table, listed, open_table
 
 

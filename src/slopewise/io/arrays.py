@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Numbers
-from slopewise.io.dask_kinds import is_dask
 from slopewise.io.forking import require_polars_threads
-from slopewise.matrix.base import SMALL_CELLS, ArrayMatrix, Matrix, dense_matrix, median_row
+from slopewise.io.input_kinds import is_dask, is_sparse
+from slopewise.matrix.base import SMALL_CELLS, ArrayMatrix, Matrix, median_row
 from slopewise.matrix.device import host_view, is_on_device, is_tensor
+from slopewise.matrix.wrapping import dense_matrix
 from slopewise.sources.block import Block, spread_rows
 
 # A sparse column whose spread is below this share of its size would lose digits to its offset.
 _OFFSET_SPREAD = 0.05
-
-
-def is_sparse(values: object) -> bool:
-    """Tell whether this is a SciPy sparse matrix, without importing SciPy to find out."""
-    if type(values) is np.ndarray or "scipy.sparse" not in sys.modules:
-        return False
-    return sys.modules["scipy.sparse"].issparse(values)
 
 
 def as_numbers(values: Any, name: str) -> Numbers:
@@ -63,7 +57,7 @@ def as_numbers(values: Any, name: str) -> Numbers:
 def _from_tensor(tensor: Any, name: str) -> Any:
     if (view := host_view(tensor)) is not None:
         return view
-    from slopewise.sources.device_source import from_device
+    from slopewise.matrix.device.tensors import from_device
 
     return from_device(tensor, name)
 
@@ -114,9 +108,8 @@ def as_block(X: Any, y: Any, sample_weight: Any = None) -> Block:
     X = X if is_sparse(X) else as_numbers(X, "X")
     rows = X.shape[0] if X.ndim else 0
     if is_on_device(X):
-        from slopewise.sources.device_source import beside
-
-        y, sample_weight = beside(X, y, "y"), beside(X, sample_weight, "sample_weight")
+        y = _on_device_of(X, y, "y")
+        sample_weight = _on_device_of(X, sample_weight, "sample_weight")
     weights = as_weights(sample_weight, rows)
     features = as_matrix(X, weights)
     if not rows:
@@ -224,3 +217,26 @@ def _check_indices(indices: Numbers, size: int, axis: str, stored: int) -> None:
             f"The sparse matrix X is malformed: stored value {place} has the {axis} index "
             f"{indices[place]}, out of range for {size:,} {axis}s."
         )
+
+
+def _on_device_of(X: Any, values: Any, name: str) -> Any:
+    """Put targets or weights on the device of `X`, unless they are there already."""
+    from slopewise.matrix.device.row_values import RowValues
+    from slopewise.matrix.device.tensors import on_device
+    from slopewise.matrix.device.transfer import Device
+
+    if is_tensor(values) and values.ndim and Device.of(values) == X.device:
+        return on_device(values, name)
+    if values is None or not (values := as_numbers(values, name)).ndim:
+        return values
+    return RowValues(X.device, X.device.upload(values), -values.ndim)
+
+
+def refuse_table_options(options: Mapping[str, Any]) -> None:
+    """Refuse options that mean nothing for a plain array."""
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(
+                f"{name} applies to a table, but X is a plain array. Pass a dataframe or a file, "
+                f"or leave {name} out."
+            )

@@ -19,7 +19,7 @@ from slopewise.io.columns import (
     place_in_memory,
     refuse_nan,
 )
-from slopewise.io.frame_kinds import is_frame, is_series, series_name, target_names
+from slopewise.io.input_kinds import is_frame, is_series, series_name, target_names
 from slopewise.io.table import Table, listed, open_table
 
 

@@ -17,7 +17,6 @@ EMPTY = "empty"  # No value so far, so it could still turn out to be any kind.
 IDENTIFIER = "identifier"  # Text with too many distinct values to keep track of.
 
 Place: TypeAlias = Callable[[int], str]
-Rows: TypeAlias = slice | Integers
 
 
 class Values(NamedTuple):

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.errors import InputError
-from slopewise.io.dask_kinds import is_dask
-from slopewise.io.frame_kinds import is_series
+from slopewise.io.input_kinds import is_dask, is_series
 from slopewise.options import Options
 
 CLUSTER, GROUPS, FOLD = "cluster", "groups", "cv"

@@ -13,10 +13,8 @@ from typing import Any
 from slopewise.core import progress
 from slopewise.core.errors import InputError, did_you_mean
 from slopewise.io.columns import CATEGORY, Column, Labels, Part, Values
-from slopewise.io.files import is_file_input, open_files
 from slopewise.io.files.reading import name_key
 from slopewise.io.forking import require_polars_threads
-from slopewise.io.frame_kinds import is_series, library_of, series_name
 from slopewise.io.frames import (
     distinct_names,
     from_arrow,
@@ -24,6 +22,7 @@ from slopewise.io.frames import (
     pandas_column,
     polars_column,
 )
+from slopewise.io.input_kinds import is_file_input, is_series, library_of, series_name
 from slopewise.options import READING_OPTIONS
 
 # Files with up to this many cells are held in memory, and larger ones are streamed.
@@ -210,6 +209,8 @@ def _polars_part(
 
 class _Files(Table):
     def __init__(self, paths: Any, formats: Mapping[str, Any], reading: Mapping[str, Any]) -> None:
+        from slopewise.io.files.file_table import open_files  # Frames do without Polars.
+
         self._files = open_files(paths, formats, **reading)
         super().__init__(self._files.names)
 

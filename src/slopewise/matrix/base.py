@@ -10,19 +10,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from functools import reduce
 from operator import iadd
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers, Numbers, row_dots
-from slopewise.matrix.device import is_on_device
-
-if TYPE_CHECKING:
-    from slopewise.matrix.compiled import CompiledMatrix
 
 # Up to this many cells, array operations are done long before Numba could be imported.
 SMALL_CELLS = 2**18
+# Large enough to hide Python's overhead; small enough for Ctrl-C and for temporary copies.
+BLOCK_CELLS = 2**20
 
 
 class Matrix(ABC):
@@ -45,9 +42,9 @@ class Matrix(ABC):
     def to_array(self) -> Floats:
         """Return the values as a dense array, which the caller must not write to."""
 
-    @abstractmethod
-    def compiled(self) -> CompiledMatrix:
-        """Return the same values in a form that kernels can read row by row."""
+    def to_rows(self) -> Floats:
+        """Return the values as a row-major array, for a kernel."""
+        return np.ascontiguousarray(self.to_array())
 
     @abstractmethod
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
@@ -91,7 +88,7 @@ class Matrix(ABC):
 
     def take_columns(self, columns: Integers) -> Matrix:
         """Return a copy of some columns, which are given in rising order."""
-        return dense_matrix(self.to_array().take(columns, axis=1))
+        return ArrayMatrix(self.to_array().take(columns, axis=1))
 
     def unknown_variance(self, coef: Floats) -> Floats | float:
         """Return the variance of `matvec` where a row's values stand in for unknown ones."""
@@ -154,11 +151,6 @@ class ArrayMatrix(Matrix):
     def to_array(self) -> Floats:
         return self.values
 
-    def compiled(self) -> CompiledMatrix:
-        from slopewise.matrix.compiled import DenseMatrix
-
-        return DenseMatrix(np.ascontiguousarray(self.values))
-
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
         return coef @ (self.values - shift).T
 
@@ -183,33 +175,6 @@ class ArrayMatrix(Matrix):
 
     def row_squares(self, factors: Floats, shift: Floats) -> Floats:
         return (self.values - shift) ** 2 @ factors
-
-
-def dense_matrix(values: Any) -> Matrix:
-    """Wrap a 2-D array of any real type, layout and device, without copying a large one."""
-    if type(values) is not np.ndarray and is_on_device(values):
-        from slopewise.matrix.device.device_matrix import DeviceMatrix
-
-        return DeviceMatrix(values)
-    if values.size <= SMALL_CELLS:
-        return ArrayMatrix(values)
-    from slopewise.matrix.compiled import DenseMatrix
-
-    return DenseMatrix(values)
-
-
-def table_matrix(numbers: Floats, codes: Integers, width: int) -> Matrix:
-    """Wrap a table: its numbers fill the first columns, and its levels the rest.
-
-    `codes[i, c]` is the column that holds a one for category `c` in row `i`, or -1 for none.
-    """
-    if not codes.shape[1] and width == numbers.shape[1]:
-        return dense_matrix(numbers)
-    if len(numbers) * width <= SMALL_CELLS:
-        return ArrayMatrix(one_hot(numbers, codes, width))
-    from slopewise.matrix.compiled import TableMatrix
-
-    return TableMatrix(numbers, codes, width)
 
 
 def one_hot(numbers: Floats, codes: Integers, width: int) -> Floats:

@@ -49,9 +49,6 @@ class CompiledMatrix(Matrix):
         """Whether rows can be read in any order at full speed."""
         return True
 
-    def compiled(self) -> CompiledMatrix:
-        return self
-
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
         rows, rest = self.rows(shift)
         result = np.empty((len(coef), self.shape[0]))

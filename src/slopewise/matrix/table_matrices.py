@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers, Numbers
-from slopewise.io.columns import Rows
-from slopewise.matrix.base import SMALL_CELLS, ArrayMatrix, Matrix, dense_matrix
-from slopewise.sources.source import BLOCK_CELLS
-
-if TYPE_CHECKING:
-    from slopewise.matrix.compiled import CompiledMatrix
+from slopewise.matrix.base import BLOCK_CELLS, SMALL_CELLS, ArrayMatrix, Matrix
+from slopewise.matrix.wrapping import dense_matrix
 
 CACHED_CELLS = 2**17
 
@@ -97,9 +92,12 @@ class ColumnMatrix(Matrix):
     def typical(self, rows: Integers) -> Floats:
         return self._joined().typical(rows) if self._is_block else super().typical(rows)
 
-    def compiled(self) -> CompiledMatrix:
-        rows = stack_rows(self._views(), slice(None), self.shape[0], np.float64)
-        return dense_matrix(rows).compiled()
+    def to_rows(self) -> Floats:
+        return stack_rows(self._views(), slice(None), self.shape[0], np.float64)
+
+    def take_columns(self, columns: Integers) -> Matrix:
+        views = self._views()
+        return dense_matrix(np.array([views[column] for column in columns], np.float64).T)
 
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
         """Leave this one to BLAS, which is as quick, so that predicting never waits for Numba."""
@@ -153,9 +151,6 @@ class AveragedMatrix(Matrix):
 
     def typical(self, rows: Integers) -> Floats:
         return self._known.typical(rows)
-
-    def compiled(self) -> CompiledMatrix:
-        return dense_matrix(self.to_array()).compiled()
 
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
         return self._known.matvec(coef, shift) + (coef @ self._averages.T) @ self._unseen.T

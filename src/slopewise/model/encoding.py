@@ -19,9 +19,9 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
-from slopewise.design.base import Design
-from slopewise.inputs.loading import design_from_dict
+from slopewise.design.base import ArrayDesign, Design
 
 # Nobody reads a longer array, and its digits would take twenty times as long as its bytes.
 MAX_SPELLED_OUT = 2**12
@@ -60,29 +60,32 @@ def _item_types(kind: Any, count: int) -> tuple[Any, ...]:
     return items[:1] * count if get_origin(kind) is list or items[-1] is ... else items
 
 
-def encode(value: Any, kind: Any) -> Any:
+def to_json_values(value: Any, kind: Any) -> Any:
     """Return `value` as JSON values. JSON has no NaN or infinity, so those become text."""
     if value is None or kind is Any:
         return value
     if choices := _choices(kind):
         if len(choices) > 1 and _is_record(type(value)):
-            return {"kind": _tag(type(value)), **encode(value, type(value))}
+            return {"kind": _tag(type(value)), **to_json_values(value, type(value))}
         if isinstance(value, np.ndarray) and Floats in choices:
-            return encode(value, Floats)
-        return encode(value, choices[0] if len(choices) == 1 else Any)
+            return to_json_values(value, Floats)
+        return to_json_values(value, choices[0] if len(choices) == 1 else Any)
     if kind is Design:
         return value.to_dict()
     if _is_record(kind):
-        return {name: encode(getattr(value, name), one) for name, one in field_types(kind).items()}
+        return {
+            name: to_json_values(getattr(value, name), one)
+            for name, one in field_types(kind).items()
+        }
     if kind in _ARRAY_TYPES:
         array = np.asarray(value, _ARRAY_TYPES[kind])
         if array.size <= MAX_SPELLED_OUT and 0 not in array.shape[:-1]:
             return spell_out(array)
         return _packed(array)
     if get_origin(kind) in (Mapping, dict):
-        return {key: encode(item, get_args(kind)[1]) for key, item in value.items()}
+        return {key: to_json_values(item, get_args(kind)[1]) for key, item in value.items()}
     if get_origin(kind) in (tuple, list):
-        return list(map(encode, value, _item_types(kind, len(value))))
+        return list(map(to_json_values, value, _item_types(kind, len(value))))
     if kind is float:
         return float(value) if math.isfinite(value) else str(float(value))
     if kind in (bool, int, str):
@@ -130,7 +133,7 @@ def spell_out(array: Numbers) -> Any:
 
 
 def decode(stored: Any, kind: Any, place: str) -> Any:
-    """Rebuild a value from `encode`. An absent field takes its default, so old files still open.
+    """Rebuild a value from `to_json_values`. An absent field takes its default, so old files still open.
 
     Raises:
         Damaged: `stored`, which is at `place` in its file, does not fit `kind`.
@@ -205,3 +208,18 @@ def _expect(stored: Any, kind: type) -> Any:
     if type(stored) is not kind:
         raise TypeError(f"{stored!r:.60} should be of type {kind.__name__}")
     return stored
+
+
+def design_from_dict(stored: Mapping[str, Any]) -> Design:
+    """Rebuild a schema from `Design.to_dict`.
+
+    Raises:
+        KeyError, TypeError, ValueError: It is damaged.
+    """
+    if stored["kind"] == "array":
+        return ArrayDesign.from_dict(stored)
+    if stored["kind"] == "table":
+        from slopewise.design.table_design import TableDesign
+
+        return TableDesign.from_dict(stored)
+    raise InputError(f"There is no kind of schema called {stored['kind']!r:.60}.")

@@ -14,11 +14,11 @@ from slopewise.core import threads
 from slopewise.core.errors import InputError
 from slopewise.core.history import History
 from slopewise.core.numeric import Floats
-from slopewise.design.base import Design, Encoded
+from slopewise.design.base import Design, Encoded, Omissions
 from slopewise.inference.results import Inference, checked_level
-from slopewise.inputs.dataset import Omissions
-from slopewise.io.dask_kinds import is_dask
+from slopewise.inputs.loading import encode, load_for
 from slopewise.io.forking import require_polars_threads
+from slopewise.io.input_kinds import is_dask
 from slopewise.matrix.device import like
 from slopewise.model import display
 from slopewise.model.curvature import Curvature
@@ -177,7 +177,7 @@ class Model:
 
     def predict_parts(self, data: Any, **reading: Any) -> Iterator[tuple[Encoded, Floats]]:
         """Yield the rows a part at a time, each with a row of predictions for each target."""
-        parts = iter(self.design.encode(data, **reading))
+        parts = iter(encode(self.design, data, **reading))
         while True:
             with threads.limit(self.options.get("n_threads")):  # Not held while the caller runs.
                 if (part := next(parts, None)) is None:
@@ -240,7 +240,9 @@ class Model:
     ) -> Quality:
         """Return the number of usable rows of `data`, and the MSE and R² on them."""
         with threads.limit(self.options.get("n_threads")):
-            problem = Problem(self.design.source(data, y, sample_weight, **table), Squared())
+            problem = Problem(
+                load_for(self.design, data, y, sample_weight, **table), Squared()
+            ).source
             return Quality.of(problem, problem.measure(self.params).data_loss)
 
     def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:

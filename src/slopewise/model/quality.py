@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.numeric import Floats
+from slopewise.inputs.dataset import Dataset
 from slopewise.problem.problem import Problem
 
 
@@ -34,8 +35,14 @@ class Quality:
         return iter((self.rows, self.mse, self.r2))
 
     @classmethod
-    def of(cls, problem: Problem, mse: Floats) -> Quality:
+    def of(cls, problem: Problem, mse: Floats, weighted: bool = False) -> Quality:
         variance = problem.target_variance
         # As in scikit-learn, a constant target scores 1 if it is met and 0 if not.
         unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
-        return cls(problem.stats.rows, mse, 1 - unexplained)
+        return cls(problem.stats.rows, mse, 1 - unexplained, weighted)
+
+    @classmethod
+    def measure(cls, dataset: Dataset, params: Floats) -> Quality:
+        """Score parameters on some rows, by a pass."""
+        problem = Problem.of(dataset.source, dataset.stats)
+        return cls.of(problem, problem.measure(params).data_loss)

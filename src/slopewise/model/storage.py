@@ -20,7 +20,14 @@ from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
 from slopewise.design.base import ArrayDesign
 from slopewise.inference.results import Inference
-from slopewise.model.encoding import Damaged, decode, decode_fields, encode, field_types, spell_out
+from slopewise.model.encoding import (
+    Damaged,
+    decode,
+    decode_fields,
+    field_types,
+    spell_out,
+    to_json_values,
+)
 from slopewise.model.model import Model
 
 FORMAT = "slopewise-model"
@@ -39,7 +46,9 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         raise InputError(f"The model was not saved to {name}, since {error}.") from error
     with atomic_write(name) as file:
         # The one thing that UTF-8 lacks, a lone surrogate, gets the escape that JSON uses for it.
-        file.writelines(piece.encode("utf-8", "backslashreplace") for piece in _pieces(stored))
+        file.writelines(
+            piece.to_json_values("utf-8", "backslashreplace") for piece in _pieces(stored)
+        )
         file.write(b"\n")
 
 
@@ -70,7 +79,7 @@ def model_to_dict(model: Model) -> dict[str, Any]:
         "feature_names": model.feature_names,
         "coef": spell_out(model.params[:, :-1]),
         "intercept": spell_out(model.params[:, -1]),
-        **{name: encode(getattr(model, name), kind) for name, kind in others.items()},
+        **{name: to_json_values(getattr(model, name), kind) for name, kind in others.items()},
     }
 
 

@@ -16,10 +16,10 @@ from slopewise.api.fitting import fit_dataset
 from slopewise.core import threads
 from slopewise.core.errors import ConvergenceWarning, warn
 from slopewise.core.numeric import EPSILON, Floats, Integers
-from slopewise.design.base import ArrayDesign, Design
-from slopewise.inputs.dataset import Dataset, Omissions
+from slopewise.design.base import ArrayDesign, Design, Omissions
+from slopewise.inputs.dataset import Dataset
 from slopewise.kernels import triangle
-from slopewise.matrix.base import ArrayMatrix
+from slopewise.matrix.base import BLOCK_CELLS, ArrayMatrix
 from slopewise.model.model import Model
 from slopewise.model.stream_record import EXACT
 from slopewise.online.learner import VALUE_LIMIT, Learner, Levels, Port, UnusableRow
@@ -30,7 +30,6 @@ from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
 from slopewise.sources.root_source import RootSource
-from slopewise.sources.source import BLOCK_CELLS
 
 # The root takes 8 MB at this width, and a row half a millisecond.
 MAX_EXACT_WIDTH = 1024

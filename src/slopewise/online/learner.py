@@ -7,12 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self
 
-import numpy as np
-
-from slopewise.core.history import History, Recorder, Snapshot
-from slopewise.core.numeric import Floats, Integers, Numbers, ratio
-from slopewise.design.base import Design
-from slopewise.inputs.dataset import Omissions
+from slopewise.core.numeric import Floats, Integers
+from slopewise.design.base import Design, Omissions
 from slopewise.model.model import Model
 from slopewise.model.quality import Quality
 from slopewise.objective.losses import Loss, Squared

@@ -10,19 +10,33 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, warn
-from slopewise.design.base import ArrayDesign, refuse_table_options
+from slopewise.design.base import ArrayDesign
+from slopewise.design.by_position import design_by_position
 from slopewise.design.growing import GrowingTable, Reader
-from slopewise.design.table_design import design_by_position
 from slopewise.design.usable_rows import check_dropped, count_rows, make_block, usable_rows
-from slopewise.io.arrays import as_csr, as_numbers, as_targets, as_weights, check_sparse, is_sparse
-from slopewise.io.columns import Rows
-from slopewise.io.dask_kinds import is_dask
-from slopewise.io.files import INPUT_OPTIONS, is_file_input
-from slopewise.io.frame_kinds import is_series, is_table, library_of, target_names
+from slopewise.io.arrays import (
+    as_csr,
+    as_numbers,
+    as_targets,
+    as_weights,
+    check_sparse,
+    refuse_table_options,
+)
+from slopewise.io.files.reading import INPUT_OPTIONS
+from slopewise.io.input_kinds import (
+    is_dask,
+    is_file_input,
+    is_series,
+    is_sparse,
+    is_table,
+    library_of,
+    target_names,
+)
 from slopewise.io.table import open_table
-from slopewise.matrix.base import Matrix, dense_matrix
+from slopewise.matrix.base import Matrix
 from slopewise.matrix.compiled import SparseMatrix
 from slopewise.matrix.device import is_tensor
+from slopewise.matrix.wrapping import dense_matrix
 from slopewise.sources.block import Block
 
 Columns: TypeAlias = ArrayDesign | GrowingTable

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from slopewise.core.atomic import locked
-from slopewise.io.files import INPUT_OPTIONS
+from slopewise.io.files.reading import INPUT_OPTIONS
 from slopewise.model.model import Model
 from slopewise.model.storage import load
 from slopewise.online.stream import Online

@@ -11,9 +11,8 @@ import numpy as np
 
 from slopewise.core.errors import DivergenceError, InputError
 from slopewise.core.numeric import Floats
-from slopewise.design.base import ArrayDesign
+from slopewise.design.base import ArrayDesign, Design, Omissions
 from slopewise.design.growing import GrowingTable
-from slopewise.inputs.dataset import Omissions
 from slopewise.io.arrays import weight_unit
 from slopewise.model.assembly import OVERFLOW
 from slopewise.model.curvature import MAX_KEPT_WIDTH

@@ -10,15 +10,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from slopewise.api.fitting import loss_of
 from slopewise.core.errors import DivergenceError, InputError
-from slopewise.core.numeric import Floats, Integers
-from slopewise.design.base import Design
-from slopewise.inputs.dataset import Omissions
+from slopewise.core.history import History, Recorder, Snapshot
+from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.design.base import Design, Omissions
 from slopewise.kernels import running
 from slopewise.kernels.running import Chunk
-from slopewise.matrix.base import ArrayMatrix
+from slopewise.matrix.base import BLOCK_CELLS, ArrayMatrix
 from slopewise.matrix.compiled import SparseMatrix, vector
+from slopewise.matrix.wrapping import compiled
 from slopewise.model.model import Model
 from slopewise.objective.losses import Huber, Loss, for_target
 from slopewise.online.learner import (
@@ -31,8 +31,8 @@ from slopewise.online.learner import (
     last_step,
 )
 from slopewise.options.methods import SMOOTH_LOSSES
+from slopewise.solvers.posing import loss_of
 from slopewise.sources.block import Block
-from slopewise.sources.source import BLOCK_CELLS
 
 MAX_WIDTH = 2**24
 _ANCHOR = "anchor"
@@ -194,7 +194,7 @@ class Stochastic(Learner):
         step = max(step // batch, 1) * batch
         for start in range(0, block.rows, step):
             part = block.take(slice(start, start + step))
-            features = part.features.compiled()
+            features = compiled(part.features)
             no_shift = features.base if isinstance(features, SparseMatrix) else np.zeros(self.width)
             rows = features.rows(no_shift)[0]
             for k in range(self.n_targets):

@@ -13,11 +13,11 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from slopewise.core import progress
-from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
+from slopewise.core.errors import DataWarning, InputError, KindChanged, did_you_mean, warn
 from slopewise.core.numeric import Floats
 from slopewise.design.growing import GrowingTable
-from slopewise.io.arrays import is_sparse
-from slopewise.io.files import INPUT_OPTIONS, KindChanged, is_file_input
+from slopewise.io.files.reading import INPUT_OPTIONS
+from slopewise.io.input_kinds import is_file_input, is_sparse
 from slopewise.model.model import Model
 from slopewise.model.storage import load
 from slopewise.model.stream_record import RENEWABLE
@@ -28,7 +28,6 @@ from slopewise.online.settings import BATCH_OPTIONS, EXPERTS, Settings
 from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
 from slopewise.online.state import NotExact, StreamState, max_width
 from slopewise.options import READING_OPTIONS
-from slopewise.options.signatures import StreamOptions, lists_options
 
 # A renewable step costs work for every feature, so a wider new stream descends stochastically.
 _MAX_RENEWABLE_WIDTH = 2**16

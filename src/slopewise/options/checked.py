@@ -174,8 +174,8 @@ class Options(_Defaults):
             self.patience = 10
         if "tol" not in given:
             is_noisy = self.batch_size is not None or self.average
-            loose_tol = default_tolerance(self.method, self.loss, is_noisy)
-            self.tol = None if self.has_numeric_rate and self.has_budget else loose_tol
+            reachable = default_tolerance(self.method, self.loss, is_noisy)
+            self.tol = None if self.has_numeric_rate and self.has_budget else reachable
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:

@@ -17,6 +17,7 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, ratio
 from slopewise.linalg.rank_revealing import factor_gram
+from slopewise.matrix.wrapping import compiled
 from slopewise.problem.gram_factor import (
     GramFactor,
     curvature_along,
@@ -80,4 +81,4 @@ def _blocks_of_gram(problem: Problem, levels: range) -> tuple[Floats, Floats]:
 def _level_sums(levels: range, centre: Floats, block: Block) -> tuple[Moments, Floats]:
     others, groups = block.features.split_category(levels)
     moments = Block(others, block.targets[:, :0], block.weights).moments()
-    return moments, others.compiled().group_sums(groups, len(levels), centre, block.weights)
+    return moments, compiled(others).group_sums(groups, len(levels), centre, block.weights)

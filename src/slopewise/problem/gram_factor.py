@@ -18,10 +18,11 @@ from slopewise.core.numeric import Floats, Integers, ratio, row_dots
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.linalg.cholesky import inverse_root
 from slopewise.linalg.rank_revealing import factor_gram
+from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
-from slopewise.sources.source import BLOCK_CELLS, MappedSource
+from slopewise.sources.source import MappedSource
 
 _SAMPLE_ROWS_PER_COLUMN = 32
 _FLOAT32_ROUNDING = 16 * float(np.finfo(np.float32).eps)

@@ -8,10 +8,11 @@ import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats
 from slopewise.linalg.cholesky import split_small_pivots
+from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.problem.gram_factor import GramFactor
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
-from slopewise.sources.source import BLOCK_CELLS, Source
+from slopewise.sources.source import Source
 
 # A direction is taken from a Gram matrix if it keeps this share of its square, once the
 # earlier ones are taken out. The others are measured again.

@@ -16,10 +16,11 @@ import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats, Numbers, ratio, row_dots
 from slopewise.core.threads import cached_property
-from slopewise.objective.losses import Loss, Squared
+from slopewise.objective.losses import SQUARED, Loss, Squared
 from slopewise.objective.penalties import Penalty
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments, Stats
+from slopewise.sources.root_source import RootSource
 from slopewise.sources.source import Source
 from slopewise.sources.statistics import gather_marginals, gather_moments
 
@@ -102,6 +103,11 @@ class Problem:
         objective = loss, penalty or Penalty.none(width), fit_intercept
         return cls(source, stats, *objective, *columns, means[width:], variances[width:])
 
+    @classmethod
+    def of_moments(cls, moments: Moments, **objective: Any) -> Problem:
+        """State a squared loss on rows that are no longer there. `objective` is as for `of`."""
+        return cls.of(RootSource.of(moments), moments, **objective)
+
     @property
     def weight(self) -> float:
         """The total weight of the rows."""
@@ -128,6 +134,11 @@ class Problem:
         """The moments, which must be known. `with_moments` sees to that."""
         assert isinstance(self.stats, Moments)
         return self.stats
+
+    @property
+    def unpenalised(self) -> Numbers:
+        """Marks the features that a penalty spares."""
+        return (self.penalty.units[:-1] == 0) & (self.alpha > 0)
 
     @cached_property
     def baseline(self) -> Floats:

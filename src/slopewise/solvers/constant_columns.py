@@ -7,6 +7,7 @@ So no solver meets a feature without a penalty in a penalised problem.
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,14 +16,17 @@ from slopewise.options import Options
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.choice import choose_solver
 from slopewise.solvers.loop import Iterates, Solver
+from slopewise.solvers.plan import Plan
 
 
 def with_intercept(problem: Problem) -> Problem:
     """Return the same objective with an intercept in place of any unpenalised columns."""
-    if not problem.unpenalised.any():
+    if problem.fit_intercept or not problem.unpenalised.any():
         return problem
-    penalty = problem.alpha, problem.l1_ratio, problem.standardize_penalty
-    return Problem(problem.source, problem.loss, True, *penalty)
+    penalty = replace(
+        problem.penalty, units=problem.penalty.units + np.append(problem.unpenalised, 0)
+    )
+    return Problem.of(problem.source, problem.stats, problem.loss, True, penalty)
 
 
 def into_intercept(problem: Problem, params: Floats) -> Floats:
@@ -44,14 +48,14 @@ def out_of_intercept(problem: Problem, params: Floats) -> Floats:
     return result
 
 
-def solver_for(problem: Problem, start: Floats, options: Options) -> Solver:
+def solver_for(problem: Problem, plan: Plan, start: Floats, options: Options) -> Solver:
     """Set up the method that the options name, whether or not some columns are unpenalised."""
     solved = with_intercept(problem)
     if solved is problem:
-        return choose_solver(problem, start, options)
-    solver = choose_solver(solved, into_intercept(problem, start), options)
+        return choose_solver(problem, plan, start, options)
+    solver = choose_solver(solved, plan, into_intercept(problem, start), options)
     iterates = _restored(problem, solved, solver.iterates)
-    return solver._replace(iterates=iterates, preconditioner=None)
+    return solver._replace(iterates=iterates, factor=None)
 
 
 def _restored(problem: Problem, solved: Problem, iterates: Iterates) -> Iterates:
@@ -65,5 +69,5 @@ def _restored(problem: Problem, solved: Problem, iterates: Iterates) -> Iterates
     with suppress(StopIteration):
         iterate = next(iterates)
         while True:
-            stop = yield iterate._replace(point=restore(iterate.point), preconditioner=None)
+            stop = yield iterate._replace(point=restore(iterate.point), factor=None)
             iterate = iterates.send(stop)

@@ -182,8 +182,8 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
     if goes_back and not snapshot.validation_loss <= best[1].validation_loss:
         iterate, snapshot = best
         status = "converged" if _will_do(iterate, options) else "stopped"
-    if solver.preconditioner:
-        iterate = iterate._replace(preconditioner=solver.preconditioner)
+    if solver.factor:
+        iterate = iterate._replace(factor=solver.factor)
     return Solution(iterate, status or "budget", recorder.finish(snapshot))
 
 

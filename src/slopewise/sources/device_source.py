@@ -1,4 +1,4 @@
-"""Take the user's tensors in, and sum over their rows on their own device."""
+"""Sum over rows on their own device."""
 
 from __future__ import annotations
 
@@ -9,42 +9,14 @@ from typing import Any
 import numpy as np
 
 from slopewise.core import threads
-from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
-from slopewise.io.arrays import as_numbers
 from slopewise.matrix.base import ArrayMatrix, Matrix
-from slopewise.matrix.device import is_tensor, plain
 from slopewise.matrix.device.device_matrix import STRIP_CELLS, DeviceMatrix
 from slopewise.matrix.device.row_values import RowValues
-from slopewise.matrix.device.transfer import Device, download
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.source import Sum
 from slopewise.sources.statistics import refuse_bad_values
-
-
-def on_device(tensor: Any, name: str) -> RowValues:
-    """Wrap a tensor whose first axis runs over the rows, without copying it."""
-    tensor = plain(tensor)
-    device = Device.of(tensor)
-    if device.xp.isdtype(tensor.dtype, "complex floating"):
-        raise InputError(f"{name} must hold real numbers, not {tensor.dtype}.")
-    device.require_float64()
-    return RowValues(device, tensor, -tensor.ndim)
-
-
-def beside(X: Any, values: Any, name: str) -> Any:
-    """Put targets or weights on the device of `X`, unless they are there already."""
-    if is_tensor(values) and values.ndim and Device.of(values) == X.device:
-        return on_device(values, name)
-    if values is None or not (values := as_numbers(values, name)).ndim:
-        return values
-    return RowValues(X.device, X.device.upload(values), -values.ndim)
-
-
-def from_device(tensor: Any, name: str) -> Any:
-    """Leave features where they are, and fetch anything else, such as starting coefficients."""
-    return on_device(tensor, name) if name == "X" else download(plain(tensor))
 
 
 class DeviceSource(MemorySource):

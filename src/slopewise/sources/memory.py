@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.sources.block import Block
-from slopewise.sources.source import BLOCK_CELLS, Source
+from slopewise.sources.source import Source
 
 
 class MemorySource(Source):

@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers
 from slopewise.matrix.base import ArrayMatrix
+from slopewise.problem.gram_root import plain_root
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
 from slopewise.sources.source import Source
@@ -41,6 +42,11 @@ class RootSource(Source):
         self.rows, self.width, self.n_targets = moments.rows, moments.width, moments.n_targets
         self.cells = self.rows * self.width
         self._root, self._moments = root, moments
+
+    @classmethod
+    def of(cls, moments: Moments) -> RootSource:
+        """Stand in for rows of which only the moments are known."""
+        return cls(plain_root(moments)[0], moments, 0.0)
 
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         moments, width, count = self._moments, self.width, 2 * len(self._root)

@@ -11,13 +11,9 @@ import numpy as np
 
 from slopewise.core import progress, threads
 from slopewise.core.errors import InputError
-from slopewise.core.numeric import Numbers
 from slopewise.sources.block import Block
 
 Sum = TypeVar("Sum")
-
-# Large enough to hide Python's overhead; small enough for Ctrl-C and for temporary copies.
-BLOCK_CELLS = 2**20
 
 
 def add(left: Any, right: Any) -> Any:
@@ -43,7 +39,6 @@ class Source(ABC):
         passes: How often the rows have been read.
         names: The names of the features and then the targets, for messages, if they have any.
         indicators: For each category of a table, the range of features that mark its levels.
-        binary: Marks a table's indicators and Booleans, which have no units to standardise.
         rounding: The error that the rows already carry, as a share of each column's spread.
         is_compilable: Whether kernels can read its blocks. On a GPU they cannot.
     """
@@ -55,7 +50,6 @@ class Source(ABC):
     passes: int = 0
     names: list[str] | None = None
     indicators: tuple[range, ...] = ()
-    binary: Numbers | None = None
     rounding: float = 0.0
     is_compilable = True
 

@@ -12,7 +12,7 @@ from slopewise.core.numeric import Floats, Integers
 from slopewise.views import style
 from slopewise.views.landscape import choose_plane
 from slopewise.views.loss_plot import CLOCKS, choose_clock, default_measure, draw_loss, measure_runs
-from slopewise.views.motion import Shape, Trail
+from slopewise.views.motion import Profile, Trail
 from slopewise.views.path_plot import draw_path
 from slopewise.views.row_plots import draw_fit
 from slopewise.views.scene import Scene
@@ -27,7 +27,7 @@ class Panel(NamedTuple):
     """One of a film's plots, drawn at the end of the descent, with the parts of it that move."""
 
     ax: Axes
-    parts: list[Trail] | list[Shape]
+    parts: list[Trail] | list[Profile]
 
 
 class Film(NamedTuple):
@@ -47,7 +47,7 @@ class Film(NamedTuple):
         """Return how many of a trail's points each frame shows."""
         return np.maximum(np.searchsorted(trail.rows, self.rows[trail.run], side="right"), 1)
 
-    def heights(self, shape: Shape) -> Floats:
+    def heights(self, shape: Profile) -> Floats:
         """Return a row of a shape's heights for each frame, never too far out to be drawn."""
         rows, frames = np.unique(self.rows[shape.run], return_inverse=True)
         assert shape.line.axes is not None

@@ -19,7 +19,7 @@ class Trail(NamedTuple):
     rows: Integers
 
 
-class Shape(NamedTuple):
+class Profile(NamedTuple):
     """A line or a cloud whose heights change. `heights` gives them for some rows of the history."""
 
     run: int

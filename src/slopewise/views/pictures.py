@@ -18,7 +18,7 @@ from matplotlib.layout_engine import TightLayoutEngine
 from slopewise.core.numeric import Floats
 from slopewise.views import style
 from slopewise.views.film import Film, Panel
-from slopewise.views.motion import Shape, Trail
+from slopewise.views.motion import Profile, Trail
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,7 +98,7 @@ def stage(film: Film, panel: Panel) -> tuple[dict[str, Any], dict[str, Any]]:
     return backdrop | {"size": size.round().tolist(), "window": window}, {"parts": moving}
 
 
-def _look(part: Trail | Shape) -> dict[str, Any]:
+def _look(part: Trail | Profile) -> dict[str, Any]:
     line = part.line
     is_cloud = line.get_linestyle() == "None"
     width = (line.get_markersize() if is_cloud else line.get_linewidth()) * _UNITS_PER_POINT

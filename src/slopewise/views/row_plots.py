@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers
 from slopewise.views import style
-from slopewise.views.motion import Shape
+from slopewise.views.motion import Profile
 from slopewise.views.sample import Sample
 from slopewise.views.scene import Scene
 
@@ -84,7 +84,7 @@ def _checked_sample(scene: Scene, max_rows: int) -> Sample:
 
 def draw_fit(
     ax: Axes, scene: Scene, sample: Sample, truth: Floats | None, named: bool = True
-) -> list[Shape]:
+) -> list[Profile]:
     """Draw a line if the model depends on one column alone, and else a cloud."""
     column = _only_input(scene, sample)
     if column is None:
@@ -100,7 +100,7 @@ def draw_fit(
 
 def _draw_lines(
     ax: Axes, scene: Scene, sample: Sample, truth: Floats | None, column: int
-) -> list[Shape]:
+) -> list[Profile]:
     x = sample.predict(np.eye(1, len(scene.feature_names) + 1, column))[0]
     observed = sample.target(scene.output)
     ax.plot(x, observed, label=_rows_drawn(scene, sample), **_dots(len(x), style.GREY))
@@ -115,7 +115,7 @@ def _draw_lines(
         if run.diverged and len(scene.runs) == 1:  # Its last line is far out of sight.
             first = heights(np.arange(min(len(trail), 5)))
             ax.plot(x[along], first.T, linewidth=1, alpha=0.5, **look)[0].set_label("first steps")
-        shapes.append(Shape(index, line, heights))
+        shapes.append(Profile(index, line, heights))
     if truth is not None:
         true_line = sample.predict(truth[None])[0, along]
         ax.plot(x[along], true_line, label="true", color=style.INK, lw=1.3, dashes=(4, 3))
@@ -142,7 +142,7 @@ def _only_input(scene: Scene, sample: Sample) -> int | None:
     return int(varying[0]) if len(varying) == 1 else 0 if len(names) == 1 else None
 
 
-def _draw_clouds(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -> list[Shape]:
+def _draw_clouds(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -> list[Profile]:
     observed, shapes = sample.target(scene.output), []
     spans, runs = [observed], _runs_in_view(scene)
     if truth is not None:
@@ -153,7 +153,7 @@ def _draw_clouds(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -
         heights = partial(_heights, sample, scene.trails[index], slice(None))
         spans.append(heights(np.array([-1]))[0])
         (cloud,) = ax.plot(observed, spans[-1], **_cloud(scene, sample, index))
-        shapes.append(Shape(index, cloud, heights))
+        shapes.append(Profile(index, cloud, heights))
     ends = style.padded(observed, 0.04)
     ax.plot(ends, ends, color=style.INK, linewidth=1, dashes=(4, 3), label="a perfect fit")
     ax.set(xlim=ends, ylim=style.padded(np.concatenate(spans), 0.04))

@@ -1,4 +1,4 @@
-"""Few rows in place of many: a random sample, or made-up rows with the same moments."""
+"""A random sample of the rows, to draw."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.core.numeric import EPSILON, Floats, Integers, ratio
-from slopewise.matrix.base import dense_matrix
+from slopewise.core.numeric import Floats, Integers
 from slopewise.sources.block import Block
-from slopewise.sources.memory import MemorySource
-from slopewise.sources.moments import Moments
 from slopewise.sources.source import Source
 
 # The most feature values that a sample copies: 80 MB.
@@ -61,14 +58,3 @@ def _chosen_rows(chosen: Integers, block: Block) -> list[Block]:
     if block.weights is not None:
         rows = rows[np.flatnonzero(block.weights[rows])]
     return [block.take(rows)] if len(rows) else []
-
-
-def stand_in(moments: Moments) -> Source:
-    """Make up rows with these means and covariances, and so with the same squared loss."""
-    spread = np.sqrt(np.maximum(moments.squares, 0))
-    values, vectors = np.linalg.eigh(ratio(moments.products, np.outer(spread, spread)))
-    # Rounding must not turn collinear columns into a direction of their own.
-    values[values < 4 * len(values) * EPSILON * values[-1]] = 0
-    arms = (vectors * np.sqrt(values * len(values) / moments.weight)).T * spread
-    rows, width = moments.mean + np.vstack([arms, -arms]), moments.width
-    return MemorySource(Block(dense_matrix(rows[:, :width].copy()), rows[:, width:]))

@@ -10,22 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.api import validation
-from slopewise.api.fitting import fit_dataset, pose
+from slopewise.api.fitting import fit_dataset
 from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
 from slopewise.core.numeric import Floats
 from slopewise.inputs.dataset import Dataset
-from slopewise.inputs.loading import load
+from slopewise.inputs.loading import load, load_for
 from slopewise.io.arrays import as_numbers
-from slopewise.io.files import INPUT_OPTIONS
+from slopewise.io.files.reading import INPUT_OPTIONS
 from slopewise.model.model import Model
 from slopewise.objective.losses import NAMED_LOSSES, Squared, name_of
 from slopewise.options import Options, split_options
 from slopewise.options.methods import LOSS_PARAMETERS
 from slopewise.problem.problem import Problem
-from slopewise.sources.source import Source
+from slopewise.solvers.posing import pose
+from slopewise.sources.root_source import RootSource
+from slopewise.validation import holdout
 from slopewise.views.runs import Run, as_subject
-from slopewise.views.sample import Sample, stand_in
+from slopewise.views.sample import Sample
 
 _OBJECTIVE = ("alpha", "l1_ratio", "standardize_penalty", "fit_intercept")
 _OF_A_BARE_HISTORY = (*_OBJECTIVE, "loss", *LOSS_PARAMETERS)
@@ -82,7 +83,7 @@ class Scene:
             return X
         # The model already knows which columns to use, and how.
         table = {name: value for name, value in self._table.items() if name in INPUT_OPTIONS}
-        return Dataset(model.design.source(*self._data, **table), model.design)
+        return load_for(model.design, *self._data, **table)
 
     @cached_property
     def feature_names(self) -> list[str]:
@@ -115,21 +116,21 @@ class Scene:
         """The fit's objective: from the data if that is the fit's own, else from the moments."""
         moments = None if self.model is None else self.model.moments
         if self.model and moments is not None and (not self.has_data or self._mismatch):
-            source = stand_in(moments)
-            source.binary = self.model.design.binary
-            return pose(source, self.options)
+            return pose(
+                Dataset(RootSource.of(moments), self.model.design, stats=moments), self.options
+            )
         return self._problem_on_data
 
     @cached_property
     def _problem_on_data(self) -> Problem:
         return pose(self._fitted_rows(), self.options)
 
-    def _fitted_rows(self) -> Source:
+    def _fitted_rows(self) -> Dataset:
         model, dataset = self.model, self.dataset
         if model is None or not isinstance(model.options.get("validation"), float):
-            return dataset.source
+            return dataset
         split = {name: model.options.get(name, 0) for name in ("validation", "random_state")}
-        return validation.split(dataset, Options(split))[0]
+        return holdout.split(dataset, Options(split))[0]
 
     @cached_property
     def _mismatch(self) -> str | None:
@@ -158,7 +159,9 @@ class Scene:
             return model.params
         if not self.has_objective:
             return None
-        dataset = Dataset(self.problem.source, (model or self.dataset).design)
+        dataset = Dataset(
+            self.problem.source, (model or self.dataset).design, stats=self.problem.stats
+        )
         return fit_dataset(dataset, self.options.changed(errors=None), time.perf_counter()).params
 
     @cached_property
@@ -198,7 +201,7 @@ class Scene:
             return np.pad(own, ((0, 0), (0, 0), (0, 1)))
         rolled, is_first = np.roll(own, -1, axis=2), self._intercept_first
         if is_first is None:
-            problem = Problem(self.dataset.source, Squared())
+            problem = Problem.of(self.dataset.source, self.dataset.stats)
             is_first = problem.evaluate(rolled[-1]).loss[0] <= problem.evaluate(own[-1]).loss[0]
         return rolled if is_first else own
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.api.fitting import fit_dataset, pose
+from slopewise.api.fitting import fit_dataset
 from slopewise.core.numeric import Floats
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.design.base import ArrayDesign
@@ -20,6 +20,7 @@ from slopewise.options.methods import LOSS_PARAMETERS
 from slopewise.problem.problem import Problem
 from slopewise.solvers.classic.coordinates import coordinates
 from slopewise.solvers.classic.spectrum import Spectrum
+from slopewise.solvers.posing import pose
 from slopewise.views.scene import Scene
 
 # Each is a pass over wide data, and gives one more exact step.

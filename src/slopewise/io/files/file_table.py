@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
-from slopewise.io.files import KindChanged
+from slopewise.core.errors import DataWarning, InputError, KindChanged, did_you_mean, warn
 from slopewise.io.files.column_kinds import Tally
 from slopewise.io.files.conventions import Arbiter
 from slopewise.io.files.conversion import Converter, kind_of, tidied
@@ -19,6 +18,7 @@ from slopewise.io.files.origins import Origin, expand
 from slopewise.io.files.parquet import ParquetFile
 from slopewise.io.files.reading import check_reading, hint, name_key
 from slopewise.io.files.text import TextFile
+from slopewise.io.forking import require_polars_threads
 
 _KINDS = ("number", "text", "date", "boolean")
 _REMEMBERED_OPTIONS = ("na_values", "units")
@@ -229,3 +229,16 @@ class _Pass:
         if kind == "text" and (remark := tally.remark_on_text()):
             self._table.column_notes[name] = f"Column {name!r} {remark}."
         return kind
+
+
+def open_files(paths: Any, formats: Mapping[str, Any] | None = None, **reading: Any) -> FileTable:
+    """Open files as one table.
+
+    Args:
+        paths: A path, a glob, a list of them, or `"-"` for standard input.
+        formats: The `FileTable.formats` of the files that a model was fitted on. They settle
+            what these files leave open, and name the columns of a file with no header.
+        **reading: Any of `READING_OPTIONS`.
+    """
+    require_polars_threads()
+    return FileTable(paths, formats or {}, reading)

@@ -35,7 +35,7 @@ class DeviceMatrix(Matrix):
     def to_array(self) -> Floats:
         return self.values.astype(np.float64).to_host()
 
-    def compiled(self) -> NoReturn:
+    def to_rows(self) -> NoReturn:
         refuse_host_copy()
 
     def _strips(self, shift: Floats) -> Iterator[tuple[slice, Any]]:

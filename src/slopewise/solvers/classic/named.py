@@ -14,6 +14,7 @@ from slopewise.certify.bounds import (
 )
 from slopewise.core.history import MAX_ROWS
 from slopewise.core.numeric import Floats
+from slopewise.matrix.wrapping import compiled
 from slopewise.objective.rules import RULES
 from slopewise.objective.schedules import Schedule
 from slopewise.options import Options
@@ -160,11 +161,11 @@ def _stepper_and_coordinates(
         if not options.has_numeric_rate and "precondition" not in options.given:
             typical = whole.features.typical(spread_rows(whole.rows, whole.weights, 5))
             lazy = sparse_coordinates(problem, typical * problem.fit_intercept)
-    elif batches.size > 1 or problem.has_l1 or not whole.features.compiled().has_contiguous_rows:
+    elif batches.size > 1 or problem.has_l1 or not compiled(whole.features).has_contiguous_rows:
         return CompiledBatches, usual
     shrinkage = problem.penalty.l2[:-1] * lazy.gradient_scale[0, :-1] ** 2
     is_even = np.ptp(shrinkage) <= 1e-12 * shrinkage.max()
-    if is_even and not np.any(whole.features.compiled().rows(lazy.origin)[1]):
+    if is_even and not np.any(compiled(whole.features).rows(lazy.origin)[1]):
         return LazyBatches, lazy
     return CompiledBatches, usual
 

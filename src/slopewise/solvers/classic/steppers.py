@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from slopewise.core.numeric import Floats, Integers
+from slopewise.matrix.base import BLOCK_CELLS
+from slopewise.matrix.wrapping import compiled
 from slopewise.objective.losses import for_target
 from slopewise.problem.problem import Evaluation, Problem, loss_sums
 from slopewise.solvers.classic.batches import Batches
 from slopewise.solvers.classic.optimizer import Optimizer
 from slopewise.sources.block import Block
-from slopewise.sources.source import BLOCK_CELLS
 
 if TYPE_CHECKING:
     from slopewise.kernels.descent import Examples, Position
@@ -123,7 +124,7 @@ class CompiledBatches(Stepper):
         """Yield the next rows a run at a time, as examples for each target."""
         for part, order in self.batches.draw(rows):
             if self._prepared is None or self._prepared[0] is not part:
-                is_ready = part.features.compiled().has_contiguous_rows
+                is_ready = compiled(part.features).has_contiguous_rows
                 self._prepared = part, self._examples(part, order) if is_ready else []
             if self._prepared[1]:
                 yield [examples._replace(order=order) for examples in self._prepared[1]]
@@ -141,7 +142,7 @@ class CompiledBatches(Stepper):
         from slopewise.kernels.descent import Examples
         from slopewise.matrix.compiled import vector
 
-        rows, rest = block.features.compiled().rows(self.optimizer.coordinates.origin)
+        rows, rest = compiled(block.features).rows(self.optimizer.coordinates.origin)
         rest, weights = vector(rest if np.any(rest) else None), vector(block.weights)
         return [
             Examples(rows, rest, vector(targets), weights, self._mean_weight, order)

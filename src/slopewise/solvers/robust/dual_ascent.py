@@ -14,6 +14,7 @@ import numpy as np
 
 from slopewise.certify.robust_gap import slope_range
 from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.matrix.wrapping import compiled
 from slopewise.objective.penalties import soft_threshold
 from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.smoothing import Candidate, Candidates, Residuals, SmoothedLoss
@@ -33,7 +34,7 @@ def has_random_access(problem: Problem) -> bool:
     whole = problem.source.in_memory()
     if whole is None or not whole.features.is_compilable:
         return False
-    features = whole.features.compiled()
+    features = compiled(whole.features)
     if not features.has_contiguous_rows:
         return False
     rest = features.rows(problem.centre)[1]
@@ -50,7 +51,7 @@ def coordinate_ascent(problem: Problem, params: Floats) -> Candidates:
     l1, l2 = problem.penalty.l1, problem.penalty.l2
     whole: Any = source.in_memory()
     # Sparse rows cannot be centred, so the kernel's columns lie `rest` above the centred ones.
-    rows, rest = whole.features.compiled().rows(problem.centre)
+    rows, rest = compiled(whole.features).rows(problem.centre)
     rest = np.zeros(len(l1)) if rest is None else np.append(rest, 0)
     squares = (problem.scale**2 + rest**2) * (problem.scale > 0)
     data = vector(whole.targets[:, 0]), vector(whole.weights), (low, high, loss.hinges()[-1].kink)

@@ -11,11 +11,12 @@ import numpy as np
 
 from slopewise.certify.robust_gap import Slopes
 from slopewise.core.numeric import Floats, Integers
-from slopewise.matrix.base import ArrayMatrix, dense_matrix
+from slopewise.matrix.base import BLOCK_CELLS, ArrayMatrix
+from slopewise.matrix.wrapping import dense_matrix
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
-from slopewise.sources.source import BLOCK_CELLS, Source
+from slopewise.sources.source import Source
 from slopewise.sources.statistics import gram_rows
 
 # A few rows are joined into one dense matrix, if it has up to this many columns a stored value.

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from slopewise.core.numeric import Floats
-from slopewise.matrix.base import dense_matrix
+from slopewise.matrix.wrapping import dense_matrix
 from slopewise.problem.gram_factor import GramFactor
 from slopewise.problem.problem import Problem
 from slopewise.solvers.shape import Shape

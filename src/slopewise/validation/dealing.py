@@ -17,6 +17,7 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Integers, on_host
+from slopewise.inputs.dataset import Dataset
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source, Sum
 
@@ -36,16 +37,14 @@ class Deal(NamedTuple):
     assignment: Assignment
 
 
-def deal_folds(
-    source: Source, count: int, grouping: str | None, generator: np.random.Generator
-) -> Deal:
+def deal_folds(dataset: Dataset, count: int, generator: np.random.Generator) -> Deal:
     """Deal long runs of rows, or the groups that the labels `grouping` make, to `count` folds."""
-    if grouping is not None:
-        groups, sizes = _shuffled_groups(source, grouping, generator)
+    if (grouping := dataset.grouping) is not None:
+        groups, sizes = _shuffled_groups(dataset.source, grouping, generator)
         count, largest_first = min(count, len(groups)), np.argsort(-sizes, kind="stable")
         folds = _to_and_fro(len(groups), count, generator)
         return Deal(count, _by_label(grouping, groups[largest_first], folds))
-    rows, position_of = _weighted_rows(source)
+    rows, position_of = _weighted_rows(dataset)
     if count > rows:
         raise InputError(
             f"cv asks for {count:,} folds, but there are fewer rows to hold out: {rows:,}. Ask "
@@ -63,15 +62,13 @@ def numbered_folds(source: Source, kind: str) -> Deal:
     return Deal(len(present), _by_label(kind, present, np.arange(len(present))))
 
 
-def deal_share(
-    source: Source, share: float, grouping: str | None, generator: np.random.Generator
-) -> Assignment:
+def deal_share(dataset: Dataset, share: float, generator: np.random.Generator) -> Assignment:
     """Give 1 to a share of the rows, in long runs or whole groups, and 0 to the rest."""
-    if grouping is not None:
-        groups, sizes = _shuffled_groups(source, grouping, generator)
+    if (grouping := dataset.grouping) is not None:
+        groups, sizes = _shuffled_groups(dataset.source, grouping, generator)
         last = np.abs(np.cumsum(sizes)[:-1] - share * sizes.sum()).argmin()
         return _by_label(grouping, groups, 1 * (np.arange(len(groups)) <= last))
-    rows, position_of = _weighted_rows(source)
+    rows, position_of = _weighted_rows(dataset)
     held_out = round(share * rows)
     if not 0 < held_out < rows:
         raise InputError(f"validation={share} leaves no rows on one side, of {rows:,} in all.")
@@ -114,13 +111,13 @@ def _with_weight(block: Block) -> Integers | slice:
     return slice(None) if block.weights is None else np.flatnonzero(on_host(block.weights))
 
 
-def _weighted_rows(source: Source) -> tuple[int, Callable[[Integers], Integers]]:
+def _weighted_rows(dataset: Dataset) -> tuple[int, Callable[[Integers], Integers]]:
     """Count the rows of positive weight, and return what gives their positions by their ranks."""
-    whole = source.in_memory()
-    rows = source.marginals().rows if whole is None else whole.weighted_rows
+    source, stats = dataset.source, dataset.stats
+    rows = stats.rows if stats else _sum_without_features(source, lambda block: block.weighted_rows)
     if rows == source.rows:
         return rows, lambda ranks: ranks
-    length = 1 if whole is not None else -(-source.rows // _STRETCHES)
+    length = 1 if source.is_in_memory else -(-source.rows // _STRETCHES)
     stretches = -(-source.rows // length)
 
     def count(block: Block) -> Integers:

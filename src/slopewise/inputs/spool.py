@@ -5,29 +5,18 @@ from __future__ import annotations
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from slopewise.core.numeric import Floats, Integers
+from slopewise.inputs.encoded_rows import EncodedRows
 from slopewise.io.files.origins import temporary_copy_errors
 
 _BLOCK_BYTES = 2**23
 # A mixed block is made of this many runs of rows, from evenly spread places.
 _RUNS_IN_A_BLOCK = 1_024
-
-
-class EncodedRows(NamedTuple):
-    """Some encoded rows, as arrays. Rows that are not consecutive have their `positions`."""
-
-    numbers: Floats
-    codes: Integers
-    targets: Floats
-    weights: Floats | None
-    labels: Mapping[str, Integers]
-    positions: Integers | None = None
 
 
 class Spool:

@@ -9,10 +9,11 @@ import numpy as np
 from slopewise.core.numeric import Floats, Integers
 from slopewise.design.table_design import TableDesign
 from slopewise.design.terms import plain
-from slopewise.matrix.base import Matrix, dense_matrix, table_matrix
+from slopewise.matrix.base import Matrix
+from slopewise.matrix.wrapping import dense_matrix, table_matrix
 from slopewise.sources.block import Block
-from slopewise.sources.folds import Fold
 from slopewise.sources.source import MappedSource
+from slopewise.validation.folds import Fold
 
 
 def filled_features(design: TableDesign) -> Integers:
@@ -25,12 +26,14 @@ def filled_features(design: TableDesign) -> Integers:
 
 def refilled(fold: Fold, features: Integers) -> Fold:
     """Return the fold with the means of its training rows in the `filled_features`."""
-    sums, weights, lows, highs = np.stack(fold.training.sum(partial(_present, features)), axis=1)
+    sums, weights, lows, highs = np.stack(
+        fold.training.source.sum(partial(_present, features)), axis=1
+    )
     weight = weights.sum(axis=0)
     # Rounding must not make a column vary that is constant here, or scaling would magnify that.
     means = np.clip(sums.sum(axis=0) / np.where(weight, weight, 1), lows.min(0), highs.max(0))
     refill = partial(_refill, features, np.where(weight, means, 0))
-    return Fold(*(MappedSource(side, refill) for side in fold))
+    return Fold(*(side.on(MappedSource(side.source, refill)) for side in fold))
 
 
 def _numbers(matrix: Matrix) -> Floats:

@@ -15,12 +15,13 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Integers
+from slopewise.inputs.dataset import Dataset
 from slopewise.io.labels import FOLD, GROUPS, is_fold_numbers
 from slopewise.sources.block import Block
-from slopewise.sources.dealing import Assignment, all_labels, deal_folds, numbered_folds
 from slopewise.sources.moments import Moments
 from slopewise.sources.source import MappedSource, Source
-from slopewise.sources.statistics import rows_for_copied_gram
+from slopewise.sources.statistics import checked, rows_for_copied_gram
+from slopewise.validation.dealing import Assignment, all_labels, deal_folds, numbered_folds
 
 # The most values of Gram matrices that one pass gathers, and that are kept for all the folds.
 _GATHERED_AT_ONCE, _MAX_KEPT = 2**22, 2**27
@@ -29,81 +30,76 @@ _GATHERED_AT_ONCE, _MAX_KEPT = 2**22, 2**27
 class Fold(NamedTuple):
     """The rows to fit, and the rows to score that fit on."""
 
-    training: Source
-    held_out: Source
+    training: Dataset
+    held_out: Dataset
 
     @classmethod
-    def holding_out(cls, source: Source, assignment: Assignment, number: int) -> Fold:
+    def holding_out(cls, dataset: Dataset, assignment: Assignment, number: int) -> Fold:
         """Hold out the rows that are assigned this number, and fit the others."""
         sides = (partial(_side, assignment, number, held) for held in (False, True))
-        return cls(*(MappedSource(source, side) for side in sides))
+        return cls(*(dataset.on(MappedSource(dataset.source, side)) for side in sides))
 
 
 class Folds:
     """The folds that the `cv` option describes.
 
     Args:
-        source: All the rows.
+        dataset: All the rows.
         cv: A number of folds, a fold number for each row, a scikit-learn splitter, or pairs of
             training and held-out rows.
-        grouping: The kind of label whose rows stay together, if there is one.
         generator: Decides which rows go together, given a number of folds.
     """
 
-    def __init__(
-        self, source: Source, cv: Any, grouping: str | None, generator: np.random.Generator
-    ) -> None:
-        self._source = source
+    def __init__(self, dataset: Dataset, cv: Any, generator: np.random.Generator) -> None:
+        self._dataset, source = dataset, dataset.source
         self._pairs: list[tuple[Integers, Integers]] = []
         self._moments: dict[int, Moments] | None = None
         self._assignment: Assignment | None
         if isinstance(cv, int):
-            self.count, self._assignment = deal_folds(source, cv, grouping, generator)
+            self.count, self._assignment = deal_folds(dataset, cv, generator)
         elif is_fold_numbers(cv):
             self.count, self._assignment = numbered_folds(source, FOLD)
         else:
-            pairs = _index_pairs(cv, source, grouping)
+            pairs = _index_pairs(cv, source, dataset.grouping)
             self.count, self._assignment = len(pairs), _as_partition(pairs, source.rows)
             if self._assignment is None:
                 self._pairs = pairs
 
-    def gather_moments(self) -> None:
-        """Gather every fold's moments, and so the source's too, reading each row once."""
-        source, assignment = self._source, self._assignment
+    def gather_moments(self) -> Dataset:
+        """Gather every fold's moments, reading each row once, and return all the rows with theirs."""
+        dataset, source, assignment = self._dataset, self._dataset.source, self._assignment
         if assignment is None or self.count * source.width**2 > _MAX_KEPT:
-            source.moments()
-            return
+            return dataset.with_moments()
         found = _MomentsByFold()
         together = max(_GATHERED_AT_ONCE // source.width**2, 1)
         for first in range(0, self.count, together):
             gather = partial(_moments_by_fold, assignment, range(first, first + together))
-            found |= source.sum(gather, self.count * source.rows_for_copied_gram(source.width))
-        total = reduce(add, found.values())
-        if source.known_moments is None:
-            source.remember(total)
+            found |= source.sum(gather, self.count * rows_for_copied_gram(source, source.width))
         self._moments = {fold: found[fold] for fold in sorted(found) if found[fold].weight}
+        if isinstance(dataset.stats, Moments):
+            return dataset
+        return dataset._replace(stats=checked(reduce(add, found.values()), source))
 
     def __iter__(self) -> Iterator[Fold]:
         """Yield the folds that hold out any weight."""
         if self._moments is not None and len(self._moments) > 1:
             parts = list(self._moments.values())
             for number, part, rest in zip(self._moments, parts, _rests(parts), strict=True):
-                fold = self._fold(number)
-                fold.training.known_moments, fold.held_out.known_moments = rest, part
-                yield fold
+                training, held_out = self._fold(number)
+                yield Fold(training._replace(stats=rest), held_out._replace(stats=part))
             return
         for number in range(self.count):
             fold = self._fold(number)
-            if not fold.training.sum(_weight):
+            if not fold.training.source.sum(_weight):
                 raise InputError(f"Fold {number} of cv has no rows of positive weight to fit.")
-            if fold.held_out.sum(_weight):
+            if fold.held_out.source.sum(_weight):
                 yield fold
 
     def _fold(self, number: int) -> Fold:
         if self._assignment is not None:
-            return Fold.holding_out(self._source, self._assignment, number)
+            return Fold.holding_out(self._dataset, self._assignment, number)
         sides = (partial(_repeated, rows) for rows in self._pairs[number])
-        return Fold(*(MappedSource(self._source, side) for side in sides))
+        return Fold(*(self._dataset.on(MappedSource(self._dataset.source, side)) for side in sides))
 
 
 def _side(assignment: Assignment, number: int, held: bool, block: Block) -> Block:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from slopewise.api.validation import mean_loss
 from slopewise.core import progress
 from slopewise.core.errors import ConvergenceWarning, InputError, warn
 from slopewise.core.numeric import Floats
@@ -25,15 +24,15 @@ from slopewise.solvers.penalty_path import (
     PathSolver,
     automatically,
     plan_grid,
-    repays_moments,
 )
-from slopewise.sources.folds import Fold, Folds
-from slopewise.sources.source import Source
+from slopewise.solvers.posing import pose, with_first_pass
+from slopewise.solvers.shape import Shape
+from slopewise.validation.folds import Fold, Folds
+from slopewise.validation.holdout import mean_loss
 
 if TYPE_CHECKING:
     from slopewise.design.table_design import TableDesign
 
-Pose: TypeAlias = Callable[[Source, Options], Problem]
 
 # A fold's fit is only scored, so where each digit costs passes it needs fewer than a model does.
 _ON_MOMENTS = {"tol": 1e-8}
@@ -55,18 +54,10 @@ def with_some_alpha(dataset: Dataset, options: Options) -> Options:
     return options.changed(alpha=1.0, cv=Options.cv, groups=None, standardize_penalty=standardize)
 
 
-def pose_for_path(source: Source, options: Options, pose: Pose) -> Problem:
-    """Pose a problem for a `PathSolver`, which finds Huber's default delta anew for each alpha."""
-    return pose(source, options.changed(delta=1.0) if options.finds_delta else options)
-
-
-def choose_alpha(
-    dataset: Dataset, source: Source, options: Options, pose: Pose
-) -> tuple[Options, ValidationCurve]:
-    """Return the options with the best alpha in place of "cv", and the curve that chose it."""
-    with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
-        curve = CrossValidation(dataset, source, options, pose).search()
-    return with_some_alpha(dataset, options).changed(alpha=curve.alpha), curve
+def follows_moments(dataset: Dataset, options: Options) -> bool:
+    """Tell whether a path of fits is cheapest on the Gram matrix."""
+    shape = Shape.of(dataset.source, dataset.stats)
+    return options.loss == "squared" and shape.suits_path_on_moments
 
 
 def _check_listed_folds(dataset: Dataset, options: Options) -> None:
@@ -85,7 +76,7 @@ def _refiller(dataset: Dataset) -> Callable[[Fold], Fold] | None:
     """Return what gives a fold its own filled-in means, if a table has any."""
     if isinstance(dataset.design, ArrayDesign):
         return None
-    from slopewise.design.refilling import filled_features, refilled
+    from slopewise.validation.refilling import filled_features, refilled
 
     features = filled_features(cast("TableDesign", dataset.design))
     return partial(refilled, features=features) if features.size else None
@@ -104,18 +95,22 @@ class CrossValidation:
     """Follows every fold down a falling list of strengths, a stretch at a time.
 
     A fold's problem is posed on its training rows alone: its means, its scales, Huber's delta.
+
+    Attributes:
+        dataset: All the rows, with the statistics that the folds have gathered of them.
     """
 
-    def __init__(self, dataset: Dataset, source: Source, options: Options, pose: Pose) -> None:
+    def __init__(self, dataset: Dataset, options: Options) -> None:
         _check_listed_folds(dataset, options)
-        self._source, self._options, self._pose = source, with_some_alpha(dataset, options), pose
-        self._folds = Folds(source, options.cv, dataset.grouping, options.generator())
-        self._on_moments = options.loss == "squared" and repays_moments(source)
+        self._options = with_some_alpha(dataset, options)
+        self._folds = Folds(dataset, options.cv, options.generator())
+        self._on_moments = follows_moments(dataset, options)
         self._refill = _refiller(dataset)
-        if self._on_moments and self._refill:
-            source.moments()
-        elif self._on_moments:
-            self._folds.gather_moments()
+        if self._on_moments and not self._refill:
+            dataset = self._folds.gather_moments()
+        self.dataset = (
+            dataset.with_moments() if self._on_moments else with_first_pass(dataset, self._options)
+        )
         self._keeps_folds = not self._on_moments and self._folds.count <= _MAX_KEPT_FOLDS
         self._kept: list[_Trial] = []
         self._alphas = self._gaps = np.empty(0)
@@ -123,7 +118,7 @@ class CrossValidation:
 
     def search(self) -> ValidationCurve:
         """Go down the automatic grid until the held-out loss has passed its least."""
-        problem = pose_for_path(self._source, self._options, self._pose)
+        problem = pose(self.dataset, self._options, finds_delta=False)
         grid = plan_grid(with_intercept(problem), self._options)
         stretch = 2 if self._keeps_folds else grid.per_decade
         curve = self.extend(grid.alphas(0, grid.length if self._on_moments else 1))
@@ -180,14 +175,15 @@ class CrossValidation:
         for fold in self._folds:
             training, held_out = self._refill(fold) if self._refill else fold
             if self._on_moments:
-                training.moments()
-                held_out.moments()
-            problem = pose_for_path(training, self._options, self._pose)
+                training, held_out = training.with_moments(), held_out.with_moments()
+            held_out = held_out.with_marginals()
+            assert held_out.stats is not None
+            problem = pose(training, self._options, finds_delta=False)
             # Losses with different deltas cannot be compared, but absolute errors can.
             score = mean_loss(held_out, Quantile(0.5) if options.finds_delta else problem.loss)
             solved = with_intercept(problem)
             solver = PathSolver(solved, solved.constant_model(), options)
-            yield _Trial(problem, solver, score, held_out.marginals().weight)
+            yield _Trial(problem, solver, score, held_out.stats.weight)
 
     def warn_if_rough(self, curve: ValidationCurve) -> None:
         """Warn if the choice rests on fits that were far from converged."""
