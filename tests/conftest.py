@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.io.files.file_table import open_files
 from tests.files import whole
 
@@ -55,3 +56,15 @@ def read(save):
 def small_chunks(monkeypatch):
     monkeypatch.setattr("slopewise.io.files.text.CHUNK_CELLS", 500)
     monkeypatch.setattr("slopewise.io.files.chunks._FOOTER_BYTES", 100)
+
+
+@pytest.fixture
+def thresholds(monkeypatch):
+    """Move the switches between plans, to sizes at which an oracle is quick."""
+
+    def move(**values):
+        for name, value in values.items():
+            assert hasattr(THRESHOLDS, name)
+            monkeypatch.setitem(vars(THRESHOLDS), name, value)
+
+    return move

@@ -3,8 +3,7 @@
 import numpy as np
 
 from slopewise.inputs.loading import encode, load
-from slopewise.options import Options
-from slopewise.options.registry import TABLE_OPTIONS
+from slopewise.options.checked import split_options
 
 PEOPLE = {
     "sex": ["m", "f", "f", None, "m", "f"],

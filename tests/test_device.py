@@ -152,7 +152,7 @@ def test_many_blocks_wide_collinear_and_whole_numbers(put, monkeypatch):
     monkeypatch.setattr(source.DeviceSource, "block_cells", 2**21)
     X, y, _ = arrays(16_000, 520)
     model = sw.fit(put(X), put(y))
-    assert "sampled rows" in model.description
+    assert model.stage.factor == "sampled"
     assert model.mse == pytest.approx(sw.fit(X, y).mse, rel=1e-9)
     X = np.rint(X[:500, -3:]).astype(np.int32)[:, [0, 1, 2, 2]]
     assert_same(sw.fit(put(X), put(y[:500] > 0)), sw.fit(X, y[:500] > 0))

@@ -52,15 +52,13 @@ def test_tall_enough_for_kernels(name):
 @pytest.mark.parametrize("alpha", [0, 1e-3])
 @pytest.mark.parametrize("name", VALID)
 def test_more_columns_than_rows(name, alpha):
-    assert "rows" in check(grown(CASES[name](), 80, 200), alpha=alpha).description
+    assert check(grown(CASES[name](), 80, 200), alpha=alpha).stage.factor == "row_side"
 
 
 @pytest.fixture
-def early_switches(monkeypatch):
-    """Move the switches between plans down, to sizes at which the oracle is quick."""
-    monkeypatch.setattr("slopewise.solvers.automatic.NARROW_WIDTH", 8)
-    monkeypatch.setattr("slopewise.solvers.automatic._LITTLE_WORK", 0)
-    return monkeypatch
+def early_switches(thresholds):
+    thresholds(narrow_width=8, little_work=0)
+    return thresholds
 
 
 @pytest.mark.parametrize("name", VALID)
@@ -70,7 +68,7 @@ def test_wide_enough_to_sample(name, early_switches):
 
 def test_a_sample_that_misses_the_steepest_rows_still_certifies(early_switches):
     case = grown(CASES["well_scaled"](), 20_000, 30)
-    assert "sampled" in check(case).description
+    assert check(case).stage.factor == "sampled"
     case["X"][7, :3] *= 1e4
     case["X"][:, 4] *= np.arange(20_000) == 11
     check(case)
@@ -78,9 +76,9 @@ def test_a_sample_that_misses_the_steepest_rows_still_certifies(early_switches):
 
 @pytest.mark.parametrize("name", VALID)
 def test_too_wide_to_factor(name, early_switches):
-    early_switches.setattr("slopewise.solvers.automatic.MAX_FACTOR_WIDTH", 8)
+    early_switches(max_factor_width=8)
     case = grown(CASES[name](), 4000, 70, density=0.05)
-    assert "scaling" in check(case, alpha=1e-3).description
+    assert check(case, alpha=1e-3).stage.factor == "diagonal"
     estimated = sw.fit(**case)
     assert (estimated.status, estimated.certified) == ("converged", False)
     assert true_gap(estimated, **case) <= 1e-8
@@ -128,7 +126,7 @@ def test_a_matrix_factored_by_panels_gives_the_same_fit(width, monkeypatch):
     if width == 600:
         X[:, 1], X[:, 3] = X[:, 0], X[:, 2] + 1e-6 * X[:, 3]
     expected = sw.fit(X, y)
-    monkeypatch.setattr("slopewise.linalg.rank_revealing.BLOCKED_FROM_WIDTH", 1)
+    monkeypatch.setattr("slopewise.linalg.cholesky.BLOCKED_FROM_WIDTH", 1)
     model = sw.fit(X, y)
     assert (model.status, model.collinear) == ("converged", expected.collinear)
     np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-6)
@@ -163,13 +161,13 @@ def test_collinear_and_constant_columns_are_named_and_share_evenly():
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.float32])
 def test_long_rows_in_any_layout(layout, early_switches):
     case = grown(CASES["count_weights"](), 7003, 300)
-    assert "sampled" in check(case | {"X": layout(case["X"])}).description
+    assert check(case | {"X": layout(case["X"])}).stage.factor == "sampled"
 
 
 def test_sparse_ridge_with_far_more_columns_than_rows():
     X, y = counts(3000, 20_000, 20)
     model = sw.fit(X, y, alpha=1e-3)
-    assert "scaling" in model.description
+    assert model.stage.factor == "diagonal"
     assert model.certified
     exact = sw.fit(X, y, alpha=1e-3, method="exact")
     assert model.history.loss[-1] == pytest.approx(exact.history.loss[-1], rel=1e-9)

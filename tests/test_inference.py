@@ -270,7 +270,7 @@ def test_an_absorbed_category_gives_the_errors_of_its_dummies(kind, fit_intercep
     monkeypatch.setattr("slopewise.solvers.automatic.NARROW_WIDTH", 10)
     monkeypatch.setattr("slopewise.solvers.automatic._LITTLE_WORK", 0)
     model = ours(table, y, kind, groups, weights, fit_intercept=fit_intercept)
-    assert "absorbed" in model.description
+    assert model.stage.factor == "absorbed"
     dummies = np.eye(100)[levels]
     design = with_ones(np.c_[X, dummies[:, 1:]]) if fit_intercept else np.c_[X, dummies]
     expected = theirs(design, y, kind, groups, weights)

@@ -11,13 +11,10 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet
 
 import slopewise as sw
-from slopewise.certify.lasso_gap import support_gap
-from slopewise.io.arrays import as_block
+from slopewise.certify.lasso_gap import lasso_gap, support_gap
 from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
-from slopewise.objective.losses import Squared
-from slopewise.problem.problem import Problem
-from slopewise.sources.memory import MemorySource
 from tests.hard_cases import CASES, MUST_REJECT
+from tests.problems import problem_of
 
 
 def signals(rows, width, density=1.0, seed=0):
@@ -70,20 +67,20 @@ def test_the_hard_cases_converge_at_any_strength(name):
 
 
 @pytest.mark.parametrize(
-    ("shape", "alpha", "plan"),
+    ("shape", "alpha", "factor"),
     [
-        ((300, 40), 0.05, "whole Gram"),
-        ((60, 700), 1e-3, "working sets"),
-        ((1600, 1500), 0.02, "working sets"),
-        ((2000, 3000, 0.01), 2e-3, "proximal"),
+        ((300, 40), 0.05, "dense"),
+        ((60, 700), 1e-3, "working_set"),
+        ((1600, 1500), 0.02, "working_set"),
+        ((2000, 3000, 0.01), 2e-3, "diagonal"),
     ],
 )
 @pytest.mark.parametrize(("l1_ratio", "fit_intercept"), [(1, True), (0.5, False)])
-def test_every_plan_reaches_the_optimum(shape, alpha, plan, l1_ratio, fit_intercept):
+def test_every_plan_reaches_the_optimum(shape, alpha, factor, l1_ratio, fit_intercept):
     X, y = signals(*shape)
     weights = np.random.default_rng(2).integers(0, 4, len(y))
     model = sw.fit(X, y, weights, alpha=alpha, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
-    assert plan in model.description
+    assert model.stage.factor == factor
     assert_optimal(model, X, y, weights, 1e-6 if l1_ratio == 1 else 1e-2)
     assert 0 < np.count_nonzero(model.coef) < X.shape[1]
 
@@ -92,7 +89,7 @@ def test_ill_conditioned_sparse_columns_fall_back_on_working_sets():
     X, y = signals(2000, 1000, 0.01)
     X = sparse.hstack([X, X + 1e-3 * signals(2000, 1000, 0.01, seed=1)[0]]).tocsr()
     model = sw.fit(X, y, alpha=2e-3, l1_ratio=1)
-    assert "working sets" in model.description
+    assert model.stage.factor == "working_set"
     assert_optimal(model, X, y)
 
 
@@ -104,7 +101,7 @@ def test_a_table_with_a_large_category():
     model = sw.fit(table, target="y", categorical=["shop"], alpha=1e-3, l1_ratio=1, tol=1e-15)
     levels = np.unique(shop, return_inverse=True)[1]
     X = sparse.hstack([x[:, None], sparse.csr_array((np.ones(9000), (np.arange(9000), levels)))])
-    assert "working sets" in model.description
+    assert model.stage.factor == "working_set"
     assert_optimal(model, X.tocsr(), y, tolerance=1e-4)
 
 
@@ -141,14 +138,14 @@ def test_a_strong_penalty_zeroes_everything_from_any_start(shape):
 def test_no_gap_is_below_the_true_excess(name, l1_ratio):
     case, rng = CASES[name](), np.random.default_rng(4)
     best = sw.fit(**case, alpha=0.02, l1_ratio=l1_ratio)
-    problem = Problem(MemorySource(as_block(case["X"], case["y"])), Squared(), True, 0.02, l1_ratio)
+    problem = problem_of(case["X"], case["y"], alpha=0.02, l1_ratio=l1_ratio)
     for size in 10.0 ** rng.uniform(-6, 0, 40):
         kept = (best.params != 0) | (rng.random(best.params.shape) < size)
         params = (best.params + size * rng.normal(size=best.params.shape)) * kept
         point = problem.measure(params * (rng.random(params.shape) > size / 2))
         excess = point.loss[0] - best.history.loss[-1] - 1e-14
         assert excess <= support_gap(problem, point, None, 1000).excess[0]
-        assert excess <= duality_gap(problem, point).excess[0]
+        assert excess <= lasso_gap(problem, point).excess[0]
 
 
 def test_small_fits_load_nothing_heavy():

@@ -1,5 +1,6 @@
 """The model file: exact on a round trip, and clear about damage."""
 
+import inspect
 import json
 import pickle
 from dataclasses import dataclass, is_dataclass, replace
@@ -10,9 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import slopewise as sw
+from slopewise.core import codec
 from slopewise.core.numeric import Floats, Integers
 from slopewise.design.base import Design
-from slopewise.model import encoding, storage
+from slopewise.model import file_format
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TERMS = ["flipper_length_mm^2", "log(bill_length_mm)", "bill_depth_mm:sex"]
@@ -31,7 +33,7 @@ def assert_identical(left, right):
         assert_array_equal(left, right, strict=True)
     elif is_dataclass(left) or hasattr(left, "_fields"):
         assert type(left) is type(right)
-        for name in encoding.field_types(type(left)):
+        for name in inspect.signature(type(left)).parameters:
             assert_identical(getattr(left, name), getattr(right, name))
     else:
         assert left == right or (left != left and right != right)
@@ -103,9 +105,9 @@ class Record:
 def test_any_annotated_record_can_be_stored(repeats):
     values = np.tile([np.nan, np.inf, -np.inf, -0.0, 5e-324, 0.1], (repeats, 1))
     record = Record(values, np.full(repeats, 2**62 + 1), (-np.inf, "\udc80"))
-    stored = json.loads(json.dumps(encoding.encode(record, Record), allow_nan=False))
+    stored = json.loads(json.dumps(codec.to_json_values(record, Record), allow_nan=False))
     del stored["added_later"]
-    again = encoding.decode(stored, Record, "record")
+    again = codec.from_json_values(stored, Record, "record")
     assert_identical(record, again)
     assert again.values.tobytes() == values.tobytes()
 
@@ -113,11 +115,11 @@ def test_any_annotated_record_can_be_stored(repeats):
 @pytest.mark.parametrize("shaped", [np.tril, np.triu, lambda matrix: matrix + matrix.T])
 def test_half_of_a_symmetric_or_triangular_matrix_is_stored(shaped):
     matrix = shaped(np.random.default_rng(0).normal(size=(100, 100)))
-    stored = encoding.encode(matrix, Floats)
+    stored = codec.to_json_values(matrix, Floats)
     assert len(stored["base64"]) < 0.7 * matrix.nbytes
-    assert encoding.decode(stored, Floats, "matrix").tobytes() == matrix.tobytes()
-    with pytest.raises(encoding.Damaged, match="not half"):
-        encoding.decode(stored | {"shape": [10**6, 10**6]}, Floats, "matrix")
+    assert codec.from_json_values(stored, Floats, "matrix").tobytes() == matrix.tobytes()
+    with pytest.raises(codec.Damaged, match="not half"):
+        codec.from_json_values(stored | {"shape": [10**6, 10**6]}, Floats, "matrix")
 
 
 def test_a_model_that_would_not_load_replaces_no_file(path):
@@ -147,7 +149,7 @@ def test_files_of_version_one_still_open(penguins):
         (b"", "not a Slopewise model"),
         (b"x,y\n1,2\n", "not a Slopewise model"),
         (b'{"coef": [1]}', "not a Slopewise model"),
-        (pickle.dumps({"format": storage.FORMAT}), "not a Slopewise model"),
+        (pickle.dumps({"format": file_format.FORMAT}), "not a Slopewise model"),
         (b'{"format": "slopewise-model", "version": 1, "coef": [[1.0', "not valid JSON"),
         (b'{"format": "\xff"}', "not valid JSON"),
         (b'{"a": ' + b"[" * 100_000, "not valid JSON"),
@@ -176,7 +178,7 @@ def places(value, route=()):
 def test_damage_anywhere_is_refused_or_harmless(name, penguins):
     original = strict_json(FIXTURES / f"{name}_model_v1.json")
     data = line()[0] if name == "array" else penguins
-    expected = storage.model_from_dict(original).predict(data)
+    expected = file_format.model_from_dict(original, sw.Model).predict(data)
     for *route, key in places(original):
         for damage in (..., None, "text", [], {}, 10**400):
             parent = stored = json.loads(json.dumps(original))
@@ -186,8 +188,8 @@ def test_damage_anywhere_is_refused_or_harmless(name, penguins):
             if damage is ...:
                 del parent[key]
             try:
-                model = storage.model_from_dict(stored)
-            except encoding.Damaged:
+                model = file_format.model_from_dict(stored, sw.Model)
+            except codec.Damaged:
                 continue
             assert "Status" in model.summary(), (route, key, damage)
             assert_allclose(model.predict(data), expected, err_msg=str((route, key, damage)))
@@ -200,7 +202,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 
     model = sw.fit(*line())
     path.write_text("old")
-    monkeypatch.setattr(storage, "_pieces", cut_short)
+    monkeypatch.setattr(file_format, "_pieces", cut_short)
     with pytest.raises(sw.InputError, match="No space left"):
         model.save(path)
     assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])

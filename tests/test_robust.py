@@ -20,10 +20,10 @@ from slopewise.options import Options
 from slopewise.problem.problem import Problem
 from slopewise.solvers import automatic
 from slopewise.solvers.posing import pose
-from slopewise.solvers.robust import one_target as plans
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.shared_passes import SharedSource
 from tests.hard_cases import CASES, MUST_REJECT
+from tests.problems import problem_of
 from tests.robust_oracles import best_known, objective
 
 HUBER, MEDIAN = {"loss": "huber"}, {"loss": "quantile"}
@@ -92,7 +92,7 @@ def test_every_loss_with_every_penalty(loss, penalty, fit_intercept):
 @pytest.mark.parametrize("penalty", ["none", "lasso"])
 def test_too_many_rows_to_hold(loss, penalty):
     model = check(*heavy_tails(9000, 5), **loss, **PENALTIES[penalty])
-    assert "Newton" in model.description
+    assert model.stage.solver == "near_kinks"
     assert model.passes < 30
 
 
@@ -124,7 +124,7 @@ def test_lasso_on_100_000_sparse_columns(loss):
 @LOSSES
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("penalty", [{}, {"alpha": 1e-3}, {"alpha": 1e-3, "l1_ratio": 1}], ids=str)
-def test_without_a_matrix_the_gap_covers_the_truth(loss, penalty, fit_intercept, monkeypatch):
+def test_without_a_matrix_the_gap_covers_the_truth(loss, penalty, fit_intercept, thresholds):
     X, y = sparse_rows(1500, 520, 12)
     options = {
         **loss,
@@ -133,11 +133,9 @@ def test_without_a_matrix_the_gap_covers_the_truth(loss, penalty, fit_intercept,
         "delta": 1 if loss is HUBER else None,
     }
     exact = sw.fit(X, y, **options)
-    monkeypatch.setattr(automatic, "MAX_FACTOR_WIDTH", 10)
-    monkeypatch.setattr(automatic, "_LITTLE_WORK", 0)
-    monkeypatch.setattr(plans, "MAX_WORKING_SET", -1)
+    thresholds(max_factor_width=10, little_work=0, max_working_set=-1)
     model = sw.fit(X, y, np.ones(len(y)), **options)
-    assert model.description in ("dual coordinate ascent", "L-BFGS on standardised columns")
+    assert model.stage.solver in ("dual_ascent", "lbfgs")
     assert (model.status, model.certified) == ("converged", bool(penalty))
     assert 1 - objective(exact, X, y) / objective(model, X, y) <= model.gap + 1e-12
     assert model.gap <= (1e-10 if loss is HUBER and penalty else 1e-2)
@@ -150,7 +148,7 @@ def test_no_slopes_can_prove_too_much(loss, penalty, may_factor):
     X, y = heavy_tails(40, 3)
     name = {Huber: "huber", Quantile: "quantile"}.get(type(loss), "epsilon_insensitive")
     best = sw.fit(X, y, loss=name, **loss._asdict(), **PENALTIES[penalty])
-    problem = Problem(MemorySource(as_block(X, y)), loss, **PENALTIES[penalty])
+    problem = problem_of(X, y, loss=name, **loss._asdict(), **PENALTIES[penalty])
     gap, rng = DualityGap(problem, may_factor), np.random.default_rng(0)
     for size in np.geomspace(1e-6, 1, 200):
         params = best.params + size * rng.normal(size=4)
@@ -164,7 +162,7 @@ def test_no_slopes_can_prove_too_much(loss, penalty, may_factor):
 def test_the_baseline_is_never_above_the_best_constant(loss):
     X, y = heavy_tails(200, 3)
     best = loss.value(y - np.linspace(-10, 10, 4001)[:, None]).mean(axis=1).min()
-    assert best / 4 < Problem(MemorySource(as_block(X, y)), loss).baseline[0] <= best
+    assert best / 4 < Problem.of(MemorySource(as_block(X, y)), loss=loss).baseline[0] <= best
 
 
 @LOSSES

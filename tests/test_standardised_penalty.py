@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import slopewise as sw
 from slopewise.certify.bounds import ridge_bound
-from slopewise.certify.lasso_gap import support_gap
+from slopewise.certify.lasso_gap import lasso_gap, support_gap
 from slopewise.certify.robust_gap import DualityGap
 from slopewise.inputs.loading import load_for
 from slopewise.io.arrays import as_block
@@ -32,7 +32,7 @@ def test_indicators_and_booleans_are_not_scaled():
     options = {"target": "y", "terms": ["flag:shop", "x:flag"], "missing": "mean"}
     options["standardize_penalty"] = True
     model = sw.fit(frame, alpha=0.3, **options)
-    X = load_for(model.design, frame).in_memory().features.to_array().source
+    X = load_for(model.design, frame).source.in_memory().features.to_array()
     X = X - X.mean(0)
     units = np.where(np.isin(model.feature_names, ["x", "x:flag"]), X.var(0), 1)
     best = np.linalg.solve(X.T @ X / 300 + 0.3 * np.diag(units), X.T @ y / 300)
@@ -87,7 +87,7 @@ def test_no_bound_overlooks_an_unpenalised_feature(loss, l1_ratio):
             for factors in (False, True)
         ]
     elif l1_ratio:
-        bounds = [duality_gap(problem, point), support_gap(problem, point, None, 4)]
+        bounds = [lasso_gap(problem, point), support_gap(problem, point, None, 4)]
     else:
         bounds = [ridge_bound(problem)(point)]
     excess = point.loss - problem.measure(best).loss

@@ -197,7 +197,7 @@ def test_rows_with_unseen_levels_multiply_like_their_dense_form():
     design = read(PEOPLE, target="pay").design
     new = PEOPLE | {"town": ["z", "a", "z", "z", "z", "b"], "sex": ["m", "x"] * 3}
     with pytest.warns(DataWarning):
-        block = load_for(design, new, sample_weight=generator.random(6)).in_memory().source
+        block = load_for(design, new, sample_weight=generator.random(6)).source.in_memory()
     dense = block._replace(features=ArrayMatrix(block.features.to_array()))
     assert_allclose(block.moments().products, dense.moments().products, atol=1e-12)
     assert_allclose(block.marginals().products, dense.marginals().products, atol=1e-12)
@@ -258,10 +258,10 @@ def test_frames_and_arrays_stand_in_for_each_other():
     for design, data in [(of_table, values), (of_table, table[["b", "a"]]), (of_array, table)]:
         assert_array_equal(encoded(design, data), values)
         assert_array_equal(
-            load_for(design, data, [1, 2]).in_memory().features.to_array(), values
-        ).source
+            load_for(design, data, [1, 2]).source.in_memory().features.to_array(), values
+        )
     assert_array_equal(encoded(of_table, table.iloc[1]), values[1:])
-    assert of_array.source(table.assign(t=[1, 2]), target="t").width == 2
+    assert load_for(of_array, table.assign(t=[1, 2]), target="t").source.width == 2
     with pytest.raises(InputError, match="fitted on 2 columns"):
         encoded(of_table, np.ones((2, 3)))
     with pytest.raises(InputError, match="Pass a dataframe"):
@@ -308,4 +308,4 @@ def test_one_gap_in_a_large_numeric_frame_is_found(width):
     for sample_weight in (None, weights):
         dataset = read(pd.DataFrame(values), target=0, sample_weight=sample_weight)
         assert dataset.omissions[:2] == (1, {"5": 1})
-        assert_allclose(dataset.source.marginals().mean[:-1], values[weights, 1:].mean(axis=0))
+        assert_allclose(dataset.with_marginals().stats.mean[:-1], values[weights, 1:].mean(axis=0))

@@ -49,12 +49,12 @@ def written_out(table, model):
 )
 @pytest.mark.parametrize("features", [["shop"], ["time", "size", "region", "shop", "day"]], ids=len)
 def test_absorbing_gives_the_fit_of_the_whole_gram_matrix(monkeypatch, features, options):
-    monkeypatch.setattr("slopewise.solvers.automatic._LITTLE_WORK", 0)
+    thresholds(little_work=0)
     table = shops(4_000, 560)
     model = sw.fit(table, target="y", features=features, weights="weight", **options)
     X, y, weights = written_out(table, model), table["y"].to_numpy(), table["weight"].to_numpy()
     expected = sw.fit(X, y, weights, method="exact", **options)
-    assert "absorbed" in model.description
+    assert model.stage.factor == "absorbed"
     assert (model.status, model.certified, model.collinear) == (
         "converged",
         True,

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from slopewise.core.errors import InputError
-from slopewise.model.encoding import design_from_dict
+from slopewise.design.stored_design import design_from_dict
 from tests.tables import PEOPLE, encoded, read
 
 pytestmark = pytest.mark.filterwarnings("error::slopewise.core.errors.DataWarning")

@@ -84,7 +84,7 @@ def test_one_read_gives_the_moments_of_the_whole(cuts, **options):
     with pytest.MonkeyPatch.context() as patch:
         file = stream(patch, table, cuts)
         actual = read("file", target="y", **options)
-        ours, theirs = actual.source.moments(), expected.source.moments()
+        ours, theirs = actual.with_moments().stats, expected.with_moments().stats
         assert file.reads == 1
         assert_allclose(joined(actual.source.blocks()), joined(expected.source.blocks()))
     assert actual.design.feature_names == expected.design.feature_names
@@ -99,9 +99,11 @@ def test_one_read_gives_the_moments_of_the_whole(cuts, **options):
 
 def test_a_mean_inside_a_term_costs_a_second_read_and_is_right(monkeypatch):
     options = {"target": "y", "missing": "mean", "terms": "late number^2", "drop": "time"}
-    expected = read(awkward_table(), **options).source.moments()
+    expected = read(awkward_table(), **options).with_moments().stats
     file = stream(monkeypatch, awkward_table(), [20, 40, 100])
-    assert_allclose(read("file", **options).source.moments().products, expected.products, atol=1e-7)
+    assert_allclose(
+        read("file", **options).with_moments().stats.products, expected.products, atol=1e-7
+    )
     assert file.reads == 2
 
 
@@ -109,9 +111,9 @@ def test_a_mean_inside_a_term_costs_a_second_read_and_is_right(monkeypatch):
 def test_an_identifier_neither_costs_a_read_nor_fills_memory(monkeypatch, categorical, reads):
     monkeypatch.setattr("slopewise.design.survey.IDENTIFIER_LEVELS", 1_500)
     table, options = awkward_table(1_800), {"target": "y"}
-    expected = read(table, categorical=categorical, **options).source.marginals()
+    expected = read(table, categorical=categorical, **options).with_marginals().stats
     file = stream(monkeypatch, table, [300, 1_400, 1_600])
-    actual = read("file", categorical=categorical, **options).source.marginals()
+    actual = read("file", categorical=categorical, **options).with_marginals().stats
     assert_allclose(actual.squares, expected.squares)
     assert file.reads == reads
 
@@ -130,7 +132,7 @@ def test_later_passes_come_from_the_spool_with_the_same_clusters(monkeypatch):
 
 
 def test_each_block_of_an_epoch_is_a_fair_draw_from_a_sorted_file(monkeypatch):
-    monkeypatch.setattr("slopewise.sources.spool._BLOCK_BYTES", 2**16)
+    monkeypatch.setattr("slopewise.inputs.spool._BLOCK_BYTES", 2**16)
     y = np.arange(50_001.0)
     stream(monkeypatch, pl.DataFrame({"x": 2 * y, "y": y}), [20_000])
     source, generator = read("file", target="y").source, np.random.default_rng(0)

@@ -8,7 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from slopewise.core.errors import ConvergenceWarning, DataWarning, DivergenceError, InputError
-from slopewise.io import forking
+from slopewise.core.version import __version__
+from slopewise.io import forking  # noqa: F401  It must see every fork.
 
 if TYPE_CHECKING:
     from slopewise import plot
@@ -20,14 +21,15 @@ if TYPE_CHECKING:
     from slopewise.api.synthetic import make_data
     from slopewise.core.history import History
     from slopewise.estimator import GDRegressor
+    from slopewise.io.arrays import as_block
     from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
+    from slopewise.model.opening import load
     from slopewise.model.penalty_paths import RegularisationPath, ValidationCurve
-    from slopewise.model.storage import load
     from slopewise.online.stream import Online
+    from slopewise.sources.source import Source
     from slopewise.views.page import report
 
-__version__ = "0.1.0"
 
 _HOMES = {
     "stability": "api.conditioning",
@@ -36,13 +38,15 @@ _HOMES = {
     "GDRegressor": "estimator",
     "History": "core.history",
     "Model": "model.model",
+    "Source": "sources.source",
+    "as_block": "io.arrays",
     "Online": "online.stream",
     "RegularisationPath": "model.penalty_paths",
     "ValidationCurve": "model.penalty_paths",
     "path": "api.regularisation",
     "compare": "api.comparing",
     "fit": "api.fitting",
-    "load": "model.storage",
+    "load": "model.opening",
     "make_data": "api.synthetic",
     "report": "views.page",
 }
@@ -58,7 +62,10 @@ __all__ = [
     "Model",
     "Online",
     "RegularisationPath",
+    "Source",
     "ValidationCurve",
+    "__version__",
+    "as_block",
     "compare",
     "descend",
     "fit",

@@ -235,16 +235,16 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """Hold a table's model as its file would, in the plain values that skops can save."""
         state = dict(super().__getstate__())
         if "_learnt" in state and not isinstance(self.model_.design, ArrayDesign):
-            from slopewise.model.storage import model_to_dict
+            from slopewise.model.file_format import model_to_dict
 
             state["_learnt"] = model_to_dict(self.model_)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state.get("_learnt"), dict):
-            from slopewise.model.storage import model_from_dict
+            from slopewise.model.file_format import model_from_dict
 
-            state = state | {"_learnt": (model_from_dict(state["_learnt"]), ())}
+            state = state | {"_learnt": (model_from_dict(state["_learnt"], Model), ())}
         super().__setstate__(state)
 
     def _options(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from slopewise.core import progress, threads
 from slopewise.inputs.dataset import Dataset
+from slopewise.inputs.loading import load
 from slopewise.options.checked import Options, split_options
 from slopewise.sources.source import Source
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from slopewise.cli.terminal import plain
-from slopewise.io.files.numbers import NUMBER
+from slopewise.io.columns import NUMBER
 
 
 def write_csv(batches: Iterable[Mapping[str, Any]], output: BinaryIO) -> None:

@@ -49,10 +49,6 @@ class Design(ABC):
         """Marks a table's indicators and Booleans among the features."""
         return None
 
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """Return the schema as JSON values, with its `"kind"`."""
-
 
 @dataclass(frozen=True)
 class ArrayDesign(Design):
@@ -71,20 +67,6 @@ class ArrayDesign(Design):
         if self.names:
             return list(self.names)
         return ["y"] if self.n_targets == 1 else [f"y{k}" for k in range(self.n_targets)]
-
-    def to_dict(self) -> dict[str, Any]:
-        names = {"names": list(self.names)} if self.names else {}
-        return {"kind": "array", "width": self.width, "n_targets": self.n_targets, **names}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> ArrayDesign:
-        """Rebuild a schema from `to_dict`, checking it."""
-        width, n_targets, names = stored["width"], stored["n_targets"], stored.get("names", [])
-        if not all(type(count) is int and count > 0 for count in (width, n_targets)):
-            raise ValueError("the numbers of columns and targets must be positive whole numbers")
-        if names != [str(name) for name in names] or len(names) not in (0, n_targets):
-            raise ValueError("the targets' names must be one text for each")
-        return cls(width, n_targets, tuple(names))
 
 
 class Omissions(NamedTuple):

@@ -11,6 +11,7 @@ from slopewise.design.recipe import Recipe
 from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
 from slopewise.design.terms import plain
+from slopewise.io.columns import NUMBER
 from slopewise.io.table import open_table
 
 

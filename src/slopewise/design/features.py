@@ -12,7 +12,7 @@ from slopewise.design.base import Omissions
 from slopewise.design.recipe import Recipe
 from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
-from slopewise.io.columns import EMPTY, IDENTIFIER, Values
+from slopewise.io.columns import EMPTY, IDENTIFIER, NUMBER, Part, Values
 from slopewise.io.table import Table
 
 MOSTLY_DISTINCT = "its text is mostly distinct; categorical keeps it"

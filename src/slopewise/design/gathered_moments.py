@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.core.numeric import Rows
 from slopewise.design.layout import Key, Layout
 from slopewise.design.recipe import Recipe
 from slopewise.design.terms import IS_MISSING, Factor, Term, plain

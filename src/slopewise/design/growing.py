@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.core.errors import InputError
-from slopewise.core.numeric import Floats, Integers
+from slopewise.core.numeric import Integers
 from slopewise.design.base import Omissions
 from slopewise.design.features import MOSTLY_DISTINCT, choose_features, row_number_columns
 from slopewise.design.layout import Effect, Key, Layout

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.core.errors import InputError
-from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.core.numeric import Floats, Integers, Numbers, Rows
 from slopewise.design.terms import IS_MISSING, LOG, Factor, Level, Term, plain, term_name
 from slopewise.io.columns import BOOLEAN, CATEGORY, Labels, Part, as_labels
 from slopewise.matrix.base import Matrix

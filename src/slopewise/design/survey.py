@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.core.errors import InputError
-from slopewise.core.numeric import Floats
+from slopewise.core.numeric import Floats, Rows
 from slopewise.design.gathered_moments import MAX_WIDTH, Gathered, part_moments, widest_terms
 from slopewise.design.layout import Effect, Layout, combined_levels
 from slopewise.design.recipe import Recipe

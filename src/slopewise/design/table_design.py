@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
-from slopewise.core.numeric import Numbers
+from slopewise.core.numeric import Numbers, Rows
 from slopewise.design.base import Design, Encoded
 from slopewise.design.layout import Effect, Layout
 from slopewise.design.recipe import Recipe
-from slopewise.design.stored_survey import survey_from_dict, survey_to_dict
 from slopewise.design.survey import Survey
 from slopewise.design.terms import Level, Term, plain
 from slopewise.design.usable_rows import incomplete_rows, needed_inputs, usable_rows
@@ -189,26 +188,6 @@ class TableDesign(Design):
                 yield part
 
         return recipe, kinds, parts
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "kind": "table",
-            "has_baselines": self.has_baselines,
-            "has_intercept": self.has_intercept,
-            "formats": dict(self.formats),
-            **survey_to_dict(self.survey),
-        }
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> TableDesign:
-        """Rebuild a schema from `to_dict`, checking it."""
-        flags = stored["has_baselines"], stored["has_intercept"]
-        if not (all(isinstance(flag, bool) for flag in flags) and type(stored["formats"]) is dict):
-            raise ValueError("the schema's flags or formats have the wrong type")
-        design = cls(survey_from_dict(stored), *flags, stored["formats"])
-        if not design.layout.width:
-            raise ValueError("the schema has no features")
-        return design
 
     def _open(self, data: Any, options: Mapping[str, Any]) -> Table:
         inputs = self.survey.recipe.inputs

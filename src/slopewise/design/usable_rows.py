@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, warn
-from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.core.numeric import Floats, Integers, Numbers, Rows
 from slopewise.design.recipe import Recipe
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, as_labels
 from slopewise.matrix.base import Matrix

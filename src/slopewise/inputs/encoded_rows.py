@@ -18,6 +18,7 @@ from slopewise.design.usable_rows import (
     row_weights,
     usable_rows,
 )
+from slopewise.io.columns import Part
 from slopewise.sources.block import Block
 
 

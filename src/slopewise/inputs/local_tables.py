@@ -32,7 +32,7 @@ from slopewise.inputs.tables import (
     survey_parts,
     with_kinds_settled,
 )
-from slopewise.io.columns import CATEGORY
+from slopewise.io.columns import CATEGORY, Part
 from slopewise.io.table import open_table
 from slopewise.matrix.base import SMALL_CELLS
 from slopewise.sources.memory import MemorySource

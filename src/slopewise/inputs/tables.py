@@ -22,7 +22,7 @@ from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
 from slopewise.design.usable_rows import check_dropped
 from slopewise.inputs.dataset import Dataset, Given
-from slopewise.io.columns import IDENTIFIER, level_value
+from slopewise.io.columns import IDENTIFIER, Part, level_value
 from slopewise.io.labels import GROUPS
 from slopewise.io.table import listed
 from slopewise.options.checked import Options

@@ -5,7 +5,7 @@ from __future__ import annotations
 from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.intrinsics import prefetch
-from slopewise.kernels.rows import Rows, entry, fetch, span, weight_of
+from slopewise.kernels.rows import StoredRows, entry, fetch, span, weight_of
 from slopewise.objective.penalties import soft_threshold
 
 _AHEAD = 4
@@ -15,7 +15,7 @@ _AHEAD = 4
 def ascend(
     slopes: Floats,
     columns: Floats,
-    rows: Rows,
+    rows: StoredRows,
     order: Integers,
     targets: Floats,
     weights: Floats,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels.compiler import bridge, inlined, kernel
 from slopewise.kernels.intrinsics import prefetch
-from slopewise.kernels.rows import Rows, add_row, dot, entry, fetch, locate, span, weight_of
+from slopewise.kernels.rows import StoredRows, add_row, dot, entry, fetch, locate, span, weight_of
 from slopewise.objective.losses import Loss
 from slopewise.objective.penalties import soft_threshold
 from slopewise.objective.rules import Rule
@@ -41,7 +41,7 @@ class Examples(NamedTuple):
         mean_weight: The mean weight of all the rows of the fit.
     """
 
-    rows: Rows
+    rows: StoredRows
     rest: Floats
     targets: Floats
     weights: Floats
@@ -218,7 +218,9 @@ def take_lazy_steps(
 
 
 @inlined
-def _add_scaled_row(total: Floats, rows: Rows, i: int, factor: float, rate_scale: Floats) -> None:
+def _add_scaled_row(
+    total: Floats, rows: StoredRows, i: int, factor: float, rate_scale: Floats
+) -> None:
     if not len(rate_scale):
         add_row(total, rows, i, factor)
         return

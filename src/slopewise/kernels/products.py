@@ -5,18 +5,18 @@ from __future__ import annotations
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.intrinsics import element
-from slopewise.kernels.rows import Rows, SparseRows, add_row, dot, entry, span, weight_of
+from slopewise.kernels.rows import SparseRows, StoredRows, add_row, dot, entry, span, weight_of
 
 
 @kernel
-def matvec(products: Floats, rows: Rows, coef: Floats) -> None:
+def matvec(products: Floats, rows: StoredRows, coef: Floats) -> None:
     """`X @ coef`."""
     for i in range(len(products)):
         products[i] = dot(rows, i, coef)
 
 
 @kernel
-def transpose_matvec(sums: Floats, rows: Rows, factors: Floats) -> None:
+def transpose_matvec(sums: Floats, rows: StoredRows, factors: Floats) -> None:
     """`X' @ factors`."""
     for i in range(len(factors)):
         add_row(sums, rows, i, factors[i])
@@ -24,7 +24,7 @@ def transpose_matvec(sums: Floats, rows: Rows, factors: Floats) -> None:
 
 @kernel
 def residual_sums(
-    sums: Floats, rows: Rows, coef: Floats, offset: float, targets: Floats, weights: Floats
+    sums: Floats, rows: StoredRows, coef: Floats, offset: float, targets: Floats, weights: Floats
 ) -> float:
     """`[X, 1]' W r` for `r = targets - offset - X @ coef`, reading X once. Returns `r' W r`."""
     total = squares = 0.0
@@ -39,7 +39,7 @@ def residual_sums(
 
 
 @kernel
-def column_sums(sums: Floats, rows: Rows, targets: Floats, weights: Floats) -> None:
+def column_sums(sums: Floats, rows: StoredRows, targets: Floats, weights: Floats) -> None:
     """For each column x, the weighted sums of x, of x squared and of x times the target."""
     for i in range(len(targets)):
         weight, target = weight_of(weights, i), targets[i]
@@ -53,7 +53,7 @@ def column_sums(sums: Floats, rows: Rows, targets: Floats, weights: Floats) -> N
 
 
 @kernel
-def row_squares(squares: Floats, rows: Rows, factors: Floats) -> None:
+def row_squares(squares: Floats, rows: StoredRows, factors: Floats) -> None:
     """`X**2 @ factors`."""
     for i in range(len(squares)):
         total = 0.0
@@ -65,7 +65,7 @@ def row_squares(squares: Floats, rows: Rows, factors: Floats) -> None:
 
 
 @kernel
-def sparse_gram(gram: Floats, rows: Rows, count: int, first: int, weights: Floats) -> None:
+def sparse_gram(gram: Floats, rows: StoredRows, count: int, first: int, weights: Floats) -> None:
     """`X' W X` over the entries of each row from the `first` on, each pair of entries once.
 
     A pair lands on one side of the diagonal only, so the caller adds the transpose.
@@ -83,7 +83,7 @@ def sparse_gram(gram: Floats, rows: Rows, count: int, first: int, weights: Float
 
 
 @kernel
-def group_sums(sums: Floats, rows: Rows, groups: Integers, weights: Floats) -> None:
+def group_sums(sums: Floats, rows: StoredRows, groups: Integers, weights: Floats) -> None:
     """For each group, the weighted sum of `[row, 1]` over its rows. Group -1 is left out."""
     for i in range(len(groups)):
         if groups[i] >= 0:

@@ -92,31 +92,31 @@ class TableRows(NamedTuple):
         pass
 
 
-Rows: TypeAlias = DenseRows | SparseRows | TableRows
+StoredRows: TypeAlias = DenseRows | SparseRows | TableRows
 
 
 @bridge
-def span(rows: Rows, i: int) -> tuple[int, int]:
+def span(rows: StoredRows, i: int) -> tuple[int, int]:
     return rows.span(i)
 
 
 @bridge
-def entry(rows: Rows, i: int, position: int) -> tuple[int, float]:
+def entry(rows: StoredRows, i: int, position: int) -> tuple[int, float]:
     return rows.entry(i, position)
 
 
 @bridge
-def fetch(rows: Rows, i: int) -> None:
+def fetch(rows: StoredRows, i: int) -> None:
     rows.fetch(i)
 
 
 @bridge
-def locate(rows: Rows, i: int) -> None:
+def locate(rows: StoredRows, i: int) -> None:
     rows.locate(i)
 
 
 @inlined
-def dot(rows: Rows, i: int, vector: Floats) -> float:
+def dot(rows: StoredRows, i: int, vector: Floats) -> float:
     """Return `row i . vector`."""
     total = 0.0
     start, stop = span(rows, i)
@@ -127,7 +127,7 @@ def dot(rows: Rows, i: int, vector: Floats) -> float:
 
 
 @inlined
-def add_row(total: Floats, rows: Rows, i: int, factor: float) -> None:
+def add_row(total: Floats, rows: StoredRows, i: int, factor: float) -> None:
     """Add `factor * row i` to `total`."""
     start, stop = span(rows, i)
     for position in range(start, stop):

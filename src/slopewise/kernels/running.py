@@ -12,7 +12,7 @@ from typing import NamedTuple
 from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import in_order, inlined, kernel
 from slopewise.kernels.descent import slope
-from slopewise.kernels.rows import Rows, entry, span, weight_of
+from slopewise.kernels.rows import StoredRows, entry, span, weight_of
 from slopewise.objective.losses import Loss
 
 # The places in `totals`: counts, typical sizes of the residuals and losses, and updates made.
@@ -31,7 +31,7 @@ _NORMAL_SPREAD = 1.256
 class Chunk(NamedTuple):
     """Rows with one target. `limit` is the size that no value may reach."""
 
-    rows: Rows
+    rows: StoredRows
     targets: Floats
     weights: Floats
     predictions: Floats

@@ -11,7 +11,7 @@ from scipy import sparse
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels import long_rows, products
 from slopewise.kernels.gram import dense_gram
-from slopewise.kernels.rows import DenseRows, Rows, SparseRows, TableRows
+from slopewise.kernels.rows import DenseRows, SparseRows, StoredRows, TableRows
 from slopewise.matrix.base import ArrayMatrix, Matrix, dense_row_gram, median_row, one_hot
 
 # From this many vectors on, BLAS repays the shifted copy of a dense block that it needs.
@@ -38,7 +38,7 @@ class CompiledMatrix(Matrix):
     _kernels: Any = products
 
     @abstractmethod
-    def rows(self, shift: Floats) -> tuple[Rows, Floats | None]:
+    def rows(self, shift: Floats) -> tuple[StoredRows, Floats | None]:
         """Return the rows for a kernel, and any part of `shift` that they do not subtract.
 
         Subtracting from a sparse column would fill it in, so the caller corrects for that part.

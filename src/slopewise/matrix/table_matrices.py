@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from slopewise.core import threads
-from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.core.numeric import Floats, Integers, Numbers, Rows
 from slopewise.matrix.base import BLOCK_CELLS, SMALL_CELLS, ArrayMatrix, Matrix
 from slopewise.matrix.wrapping import dense_matrix
 

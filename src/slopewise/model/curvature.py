@@ -55,7 +55,7 @@ class Curvature(NamedTuple):
         return cls(
             known.weight,
             known.mean,
-            np.maximum(known.squares, 0) / known.weight,
+            known.variance,
             known.products[:width, :width] / known.weight if has_gram else None,
             _spread(problem, point),
             point.data_gradient[:, :-1].copy() if problem.has_l1 else None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -26,8 +27,8 @@ from slopewise.model.penalty_paths import ValidationCurve
 from slopewise.model.quality import Quality
 from slopewise.model.stream_record import Stream
 from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summarise
-from slopewise.objective.losses import Loss, Squared
-from slopewise.problem.problem import Problem
+from slopewise.objective.losses import Loss
+from slopewise.solvers.plan import Plan, Stage
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
@@ -48,6 +49,8 @@ class Model:
         history: The descent that led here.
         method: The name of the method.
         description: What the method did, in words.
+        plan: The stages that were chosen for the shape of the data.
+        stage: The one of them in which the fit ended.
         passes: How often the rows were read.
         loss: The loss, with its parameter.
         alpha: The strength of the penalty.
@@ -86,6 +89,8 @@ class Model:
     design: Design
     omissions: Omissions
     quality: Quality
+    plan: Plan | None = None
+    stage: Stage | None = None
     collinear: tuple[int, ...] = ()
     constant: tuple[int, ...] = ()
     moments: Moments | None = None
@@ -240,10 +245,9 @@ class Model:
     ) -> Quality:
         """Return the number of usable rows of `data`, and the MSE and R² on them."""
         with threads.limit(self.options.get("n_threads")):
-            problem = Problem(
-                load_for(self.design, data, y, sample_weight, **table), Squared()
-            ).source
-            return Quality.of(problem, problem.measure(self.params).data_loss)
+            dataset = load_for(self.design, data, y, sample_weight, **table)
+            with closing(dataset.source):
+                return Quality.measure(dataset, self.params)
 
     def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:
         """Return R² on `data`, averaged over the targets. A table can hold its own target."""
@@ -255,7 +259,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, which `slopewise.load` reads back exactly."""
-        from slopewise.model.storage import save
+        from slopewise.model.file_format import save
 
         save(self, path)
 

@@ -80,7 +80,7 @@ class Gram(NamedTuple):
         return np.append(within + at_mean * offset, at_mean)
 
 
-class Iterate(NamedTuple):
+class AdmmState(NamedTuple):
     """A point of the descent. The vectors end with the prediction at the centre.
 
     Attributes:
@@ -118,8 +118,8 @@ class ChunkProblem:
         return self.features.weighted_sums((self.weights * values)[None], self.centre)[0]
 
     def solve(
-        self, params: Floats, gradient: Floats, loss: Loss, curvature: float, at: Iterate
-    ) -> Iterate:
+        self, params: Floats, gradient: Floats, loss: Loss, curvature: float, at: AdmmState
+    ) -> AdmmState:
         """Descend from `at`, for one target whose parameters were `params`."""
         descend, times = partial(self._descend, params, gradient, loss, curvature), 0
         at, is_travelling = descend(curvature, at)
@@ -202,6 +202,6 @@ def _proximal_slopes(loss: Loss, stiffness: float) -> Callable[[Floats], Floats]
     """Return what gives the slope at the `z` that minimises `loss(z) + stiffness (z - r)² / 2`."""
     if isinstance(loss, Squared):
         return lambda r: r * (2 * stiffness / (2 + stiffness))
-    ends = [((x.kink - x.reach, x.low), (x.kink + x.reach, x.high)) for x in loss.hinges()]
+    ends = [((x.kink - x.bandwidth, x.low), (x.kink + x.bandwidth, x.high)) for x in loss.hinges()]
     knots, slopes = np.reshape(ends, (-1, 2)).T
     return lambda r: np.interp(r, knots + slopes / stiffness, slopes)

@@ -214,10 +214,9 @@ class Exact(Learner):
         rounding = EPSILON * (64 + math.sqrt(rotations)) + float(totals[_INHERITED_ROUNDING])
         given = {key: x for key, x in settings.options.given.items() if key not in START_OPTIONS}
         source = RootSource(root, moments, rounding)
-        source.binary = levels.binary
         options = Options(given | ({"errors": None} if settings.why_no_errors else {}))
         with threads.limit(options.n_threads):
-            model = fit_dataset(Dataset(source, design, omissions), options, began)
+            model = fit_dataset(Dataset(source, design, omissions, moments), options, began)
         if model.status != "converged":
             warn(
                 "The columns are so nearly collinear that rounding leaves a gap of "

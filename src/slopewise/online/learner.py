@@ -7,7 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self
 
-from slopewise.core.numeric import Floats, Integers
+import numpy as np
+
+from slopewise.core.history import History, Recorder, Snapshot
+from slopewise.core.numeric import Floats, Integers, Numbers, ratio
 from slopewise.design.base import Design, Omissions
 from slopewise.model.model import Model
 from slopewise.model.quality import Quality

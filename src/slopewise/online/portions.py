@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, warn
+from slopewise.core.numeric import Rows
 from slopewise.design.base import ArrayDesign
 from slopewise.design.by_position import design_by_position
 from slopewise.design.growing import GrowingTable, Reader

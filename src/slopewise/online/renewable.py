@@ -14,13 +14,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse, special
 
-from slopewise.api.fitting import loss_of
 from slopewise.core import threads
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
-from slopewise.design.base import Design
-from slopewise.inputs.dataset import Omissions
-from slopewise.matrix.base import ArrayMatrix
+from slopewise.design.base import Design, Omissions
+from slopewise.matrix.base import BLOCK_CELLS, ArrayMatrix
 from slopewise.model.assembly import OVERFLOW
 from slopewise.model.curvature import MAX_DENSE_WIDTH, NORMAL_MEDIAN, Curvature
 from slopewise.model.model import Model
@@ -29,8 +27,10 @@ from slopewise.objective.losses import Huber, Loss, Squared, for_target
 from slopewise.objective.penalties import Penalty
 from slopewise.online.chunk_problem import ChunkProblem, Gram, Iterate
 from slopewise.online.learner import HUBER_SPREADS, VALUE_LIMIT, Learner, Levels, Port, UnusableRow
+from slopewise.solvers.posing import loss_of
 from slopewise.sources.block import Block
-from slopewise.sources.source import BLOCK_CELLS, MemorySource, first_bad_value
+from slopewise.sources.memory import MemorySource
+from slopewise.sources.statistics import first_bad_value
 
 # The places in `totals`, and the rows of `targets`.
 _ROWS, _WEIGHT = range(2)
@@ -190,7 +190,7 @@ class Renewable(Learner):
             total = old + Gram(new.weight, new.mean[:width], products)
             is_standardised = options.standardize_penalty is True
             units = penalty_units(total.squares / total.weight, is_standardised, levels.binary)
-            penalty = Penalty.elastic_net(float(options.alpha), options.l1_ratio, units)
+            penalty = Penalty(float(options.alpha), options.l1_ratio, units)
             problem = ChunkProblem(
                 block.features, block.weights, old, total, penalty, options.fit_intercept
             )

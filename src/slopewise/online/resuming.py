@@ -27,7 +27,7 @@ from slopewise.online.settings import EXPERTS, NLMS, SANDWICH_LOST, START_OPTION
 from slopewise.online.state import LEARNERS, StreamState, max_width
 from slopewise.online.stochastic import Stochastic
 from slopewise.options.methods import LOSS_PARAMETERS, METHOD_OPTIONS
-from slopewise.problem.gram_root import plain_root
+from slopewise.sources.root_source import plain_root
 
 FEATURE_OPTIONS = ("features", "drop", "terms", "categorical")
 _OBJECTIVE_OPTIONS = ("loss", *LOSS_PARAMETERS, "l1_ratio", "fit_intercept")
@@ -136,7 +136,7 @@ def _curvature(model: Model) -> Curvature:
     coef = model.params[:, :-1]
     variance = old.variance[: coef.shape[1]]
     units = penalty_units(variance, model.standardize_penalty, model.design.binary)
-    penalty = Penalty.elastic_net(model.alpha, model.l1_ratio, units)
+    penalty = Penalty(model.alpha, model.l1_ratio, units)
     l1, measured = penalty.l1[:-1], 0 if old.gradient is None else old.gradient
     gradient: Floats = np.where(coef, -l1 * np.sign(coef), np.clip(measured, -l1, l1))
     if old.whitening is not None:

@@ -9,7 +9,7 @@ from typing import Any
 from slopewise.core.atomic import locked
 from slopewise.io.files.reading import INPUT_OPTIONS
 from slopewise.model.model import Model
-from slopewise.model.storage import load
+from slopewise.model.opening import load
 from slopewise.online.stream import Online
 
 

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from slopewise.core.errors import InputError, did_you_mean
-from slopewise.model.stream_record import EXACT
+from slopewise.model.stream_record import EXACT, RENEWABLE
 from slopewise.options import Options, split_options
 from slopewise.options.methods import METHOD_OPTIONS, METHODS
 

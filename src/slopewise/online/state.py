@@ -11,7 +11,7 @@ import numpy as np
 
 from slopewise.core.errors import DivergenceError, InputError
 from slopewise.core.numeric import Floats
-from slopewise.design.base import ArrayDesign, Design, Omissions
+from slopewise.design.base import ArrayDesign, Omissions
 from slopewise.design.growing import GrowingTable
 from slopewise.io.arrays import weight_unit
 from slopewise.model.assembly import OVERFLOW
@@ -29,7 +29,7 @@ from slopewise.online.stochastic_learners import Experts, Filter, Textbook
 from slopewise.solvers.start import given_start
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
-from slopewise.sources.statistics import LARGEST_VALUE
+from slopewise.sources.statistics import LARGEST_VALUE, refuse_bad_values
 
 LEARNERS: dict[str, type[Learner]] = {
     one.name: one for one in (Exact, Renewable, Experts, Filter, Textbook)
@@ -105,7 +105,7 @@ class StreamState:
         try:
             self.learner.learn(block, self.levels, predictions)
         except UnusableRow:
-            MemorySource(block).refuse_bad_values()
+            refuse_bad_values(MemorySource(block))
             raise InputError(
                 f"The weighted values are too large to square: the limit is {LARGEST_VALUE / 4:g}. "
                 "Use larger units."

@@ -11,8 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from slopewise.core.errors import DivergenceError, InputError
-from slopewise.core.history import History, Recorder, Snapshot
-from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.core.numeric import Floats, Integers
 from slopewise.design.base import Design, Omissions
 from slopewise.kernels import running
 from slopewise.kernels.running import Chunk
@@ -132,7 +131,7 @@ class Stochastic(Learner):
 
     def port(self, levels: Levels) -> Port:
         values, target, weight, prediction = np.zeros((1, self.width)), *np.ones((3, 1))
-        rows = ArrayMatrix(values).compiled().rows(np.zeros(self.width))[0]
+        rows = compiled(ArrayMatrix(values)).rows(np.zeros(self.width))[0]
         learn = Chunk(rows, vector(target), vector(weight), _NO_PREDICTIONS, VALUE_LIMIT)
         predict = learn._replace(weights=vector(np.zeros(1)), predictions=prediction)
         step = self._stepper(0, learn, levels)

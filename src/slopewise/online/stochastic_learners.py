@@ -61,7 +61,8 @@ class Experts(Stochastic):
 
     def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
         options = self.settings.options
-        (l1,), (l2,) = Penalty.elastic_net(float(options.alpha), options.l1_ratio, np.ones(1))
+        penalty = Penalty(float(options.alpha), options.l1_ratio, np.ones(1))
+        (l1,), (l2,) = penalty.l1, penalty.l2
         coef, columns, panel, totals = self._of_target(target)
         standardised = np.ones(self.width if options.standardize_penalty is True else 0)
         if len(standardised) and levels.binary is not None:
@@ -166,7 +167,8 @@ class Textbook(Stochastic):
         params, state, total, columns, centre, totals = self._of_target(target)
         units, step_scale, unused = np.ones(size), np.ones(size), np.empty(0)
         units[-1], step_scale[-1] = 0, options.fit_intercept
-        l1, l2 = Penalty.elastic_net(float(options.alpha), options.l1_ratio, units)
+        penalty = Penalty(float(options.alpha), options.l1_ratio, units)
+        l1, l2 = penalty.l1, penalty.l2
         at = Position(
             *(params, state.T, unused, np.ones(size), step_scale),
             *(l1 if options.has_l1 else unused, l2, unused, unused, np.zeros(size)),

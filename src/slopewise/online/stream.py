@@ -19,7 +19,7 @@ from slopewise.design.growing import GrowingTable
 from slopewise.io.files.reading import INPUT_OPTIONS
 from slopewise.io.input_kinds import is_file_input, is_sparse
 from slopewise.model.model import Model
-from slopewise.model.storage import load
+from slopewise.model.opening import load
 from slopewise.model.stream_record import RENEWABLE
 from slopewise.online import curve
 from slopewise.online.portions import Portion, open_rows, rows_in
@@ -28,6 +28,7 @@ from slopewise.online.settings import BATCH_OPTIONS, EXPERTS, Settings
 from slopewise.online.single_rows import ArrayRows, DictRows, SingleRows
 from slopewise.online.state import NotExact, StreamState, max_width
 from slopewise.options import READING_OPTIONS
+from slopewise.options.signatures import StreamOptions, lists_options
 
 # A renewable step costs work for every feature, so a wider new stream descends stochastically.
 _MAX_RENEWABLE_WIDTH = 2**16

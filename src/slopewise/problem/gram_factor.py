@@ -155,20 +155,31 @@ def remeasure(problem: Problem, directions: Floats) -> tuple[Floats, Floats]:
 
 def curvature_along(problem: Problem, directions: Floats, shift: Floats) -> tuple[Floats, Floats]:
     """Do the work of `remeasure` for the columns `[X - shift, 1]`."""
-    curvature, products = problem.source.sum(partial(_direction_sums, directions, shift))
+    curvature, products = problem.source.sum(partial(direction_sums, directions, shift))
     ridge = directions * problem.penalty.l2
     return curvature / problem.weight + ridge @ directions.T, products / problem.weight + ridge
 
 
-def _direction_sums(directions: Floats, shift: Floats, block: Block) -> tuple[Floats, Floats]:
+def direction_sums(directions: Floats, shift: Floats, block: Block) -> tuple[Floats, Floats]:
+    """Return `V A'WA V'` and `V A'WA`, where A is the block's columns less `shift`, then ones.
+
+    The columns are the features, followed by the targets if `shift` is that long.
+    """
+    width = block.features.shape[1]
     curvature, products = np.zeros((len(directions),) * 2), np.zeros(directions.shape)
-    rows = max(BLOCK_CELLS // len(directions), len(shift))
+    rows = max(BLOCK_CELLS // len(directions), width)
     for start in range(0, block.rows, rows):
         part = block.take(slice(start, start + rows))
-        along = part.features.matvec(directions[:, :-1], shift) + directions[:, -1:]
+        along = part.features.matvec(directions[:, :width], shift[:width]) + directions[:, -1:]
+        targets = part.targets - shift[width:] if len(shift) > width else None
+        if targets is not None:
+            along += directions[:, width:-1] @ targets.T
         weighted = part.weigh(along)
         curvature += weighted @ along.T
-        products += part.features.weighted_sums(weighted, shift)
+        products[:, :width] += part.features.transpose_matvec(weighted, shift[:width])
+        products[:, -1] += weighted.sum(axis=1)
+        if targets is not None:
+            products[:, width:-1] += weighted @ targets
     return curvature, products
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats
 from slopewise.linalg.cholesky import split_small_pivots
-from slopewise.matrix.base import BLOCK_CELLS
-from slopewise.problem.gram_factor import GramFactor
-from slopewise.sources.block import Block
+from slopewise.problem.gram_factor import GramFactor, direction_sums
+from slopewise.problem.problem import Problem
 from slopewise.sources.moments import Moments
 from slopewise.sources.source import Source
 
@@ -20,11 +19,11 @@ _CLEAR = 1e-4
 _MAX_ROUNDS = 8
 
 
-def root_if_ill_conditioned(source: Source, exact: GramFactor | None) -> Floats | None:
+def root_if_ill_conditioned(problem: Problem, exact: GramFactor | None) -> Floats | None:
     """Measure a root of the moments if they alone could not give ten digits of a later fit."""
-    if exact is None or source.rounding or EPSILON * exact.amplification**2 < 1e-10:
+    if exact is None or problem.source.rounding or EPSILON * exact.amplification**2 < 1e-10:
         return None
-    return measured_root(source, source.moments())
+    return measured_root(problem.source, problem.moments)
 
 
 def measured_root(source: Source, moments: Moments) -> Floats:
@@ -46,7 +45,7 @@ def measured_root(source: Source, moments: Moments) -> Floats:
         if not len(faint := rest @ faint):
             break
         faint /= np.linalg.norm(faint * sizes, axis=1, keepdims=True)
-        curvature, products = source.sum(partial(_direction_sums, faint, moments))
+        curvature, products = _remeasure(source, moments, faint)
         lengths, overlap = np.sqrt(curvature.diagonal()), products @ white.T
         curvature = curvature - overlap @ overlap.T
         is_there = curvature.diagonal() + 100 * EPSILON * lengths**2 > (16 * EPSILON) ** 2
@@ -58,44 +57,8 @@ def measured_root(source: Source, moments: Moments) -> Floats:
     return root
 
 
-def _direction_sums(directions: Floats, moments: Moments, block: Block) -> tuple[Floats, Floats]:
-    """Return `V G V'` and `V G` for the features and the targets together."""
-    width, shift = moments.width, moments.shift
-    curvature, products = np.zeros((len(directions),) * 2), np.zeros(directions.shape)
-    rows = max(BLOCK_CELLS // len(directions), 1)
-    for start in range(0, block.rows, rows):
-        part = block.take(slice(start, start + rows))
-        targets = part.targets - shift[width:]
-        along = part.features.matvec(directions[:, :width], shift[:width])
-        along += directions[:, width:] @ targets.T - (directions @ moments.offset)[:, None]
-        weighted = part.weigh(along)
-        curvature += weighted @ along.T
-        products[:, :width] += part.features.transpose_matvec(weighted, shift[:width])
-        products[:, width:] += weighted @ targets
-        products -= np.outer(weighted.sum(axis=1), moments.offset)
-    return curvature, products
-
-
-def plain_root(moments: Moments) -> tuple[Floats, Floats]:
-    """Return a root from the moments alone, and the standardised curvatures of the features.
-
-    A direction that rounding swamps is taken to be missing. The targets come last, or a close fit
-    would blur which directions those are.
-    """
-    width, products = moments.width, moments.products
-    sizes = np.sqrt(np.maximum(moments.squares, 0))
-    units = np.where(sizes > 0, sizes, np.inf)
-    scaled = products / units / units[:, None]
-    curvatures, directions = _clear_directions(scaled[:width, :width])
-    upper = directions @ scaled[:width] / np.sqrt(curvatures)[:, None]
-    upper[:, :width] = directions * np.sqrt(curvatures)[:, None]
-    explained = upper[:, width:]
-    squares, mixes = _clear_directions(scaled[width:, width:] - explained.T @ explained)
-    lower = np.pad(mixes * np.sqrt(squares)[:, None], ((0, 0), (width, 0)))
-    return np.vstack([upper, lower]) * sizes, curvatures
-
-
-def _clear_directions(scaled: Floats) -> tuple[Floats, Floats]:
-    values, vectors = np.linalg.eigh(scaled)
-    is_there = values > 64 * EPSILON * max(values[-1], 1)
-    return values[is_there], vectors.T[is_there]
+def _remeasure(source: Source, moments: Moments, directions: Floats) -> tuple[Floats, Floats]:
+    """Return `V G V'` and `V G`, for the centred features and targets together."""
+    with_ones = np.column_stack([directions, -(directions @ moments.offset)])
+    curvature, products = source.sum(partial(direction_sums, with_ones, moments.shift))
+    return curvature, products[:, :-1] - np.outer(products[:, -1], moments.offset)

@@ -138,4 +138,4 @@ def _support_size(point: Evaluation) -> int:
 
 
 def _violations(problem: Problem, point: Evaluation) -> Floats:
-    return violations(problem, point.gradient, point.params[:, :-1].any(axis=0))
+    return violations(problem, point.gradient, np.count_nonzero(point.params[:, :-1], axis=0) > 0)

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from slopewise.core.numeric import Floats, Integers
+from slopewise.core.numeric import EPSILON, Floats, Integers
 from slopewise.matrix.base import ArrayMatrix
-from slopewise.problem.gram_root import plain_root
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
 from slopewise.sources.source import Source
@@ -55,3 +54,28 @@ class RootSource(Source):
         features = _AroundMean(deviations[:, :width], moments.shift[:width])
         targets = deviations[:, width:] + moments.shift[width:]
         return [Block(features, targets, np.full(count, moments.weight / count))]
+
+
+def plain_root(moments: Moments) -> tuple[Floats, Floats]:
+    """Return a root from the moments alone, and the standardised curvatures of the features.
+
+    A direction that rounding swamps is taken to be missing. The targets come last, or a close fit
+    would obscure which directions those are.
+    """
+    width, products = moments.width, moments.products
+    sizes = np.sqrt(np.maximum(moments.squares, 0))
+    units = np.where(sizes > 0, sizes, np.inf)
+    scaled = products / units / units[:, None]
+    curvatures, directions = _clear_directions(scaled[:width, :width])
+    upper = directions @ scaled[:width] / np.sqrt(curvatures)[:, None]
+    upper[:, :width] = directions * np.sqrt(curvatures)[:, None]
+    explained = upper[:, width:]
+    squares, mixes = _clear_directions(scaled[width:, width:] - explained.T @ explained)
+    lower = np.pad(mixes * np.sqrt(squares)[:, None], ((0, 0), (width, 0)))
+    return np.vstack([upper, lower]) * sizes, curvatures
+
+
+def _clear_directions(scaled: Floats) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(scaled)
+    is_there = values > 64 * EPSILON * max(values[-1], 1)
+    return values[is_there], vectors.T[is_there]

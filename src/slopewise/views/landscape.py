@@ -141,7 +141,7 @@ class Surface:
 
     def _penalty(self, offsets: Floats) -> Floats:
         penalty, (origin, directions, *_) = self._problem.penalty, self._plane
-        moving = directions.any(axis=0)
+        moving = np.count_nonzero(directions, axis=0) > 0
         fixed = penalty.value(np.where(moving, 0, origin))
         penalty = penalty.select(moving)
         origin, directions = origin[moving], directions[:, moving]

@@ -14,7 +14,6 @@ import numpy as np
 from slopewise.api.fitting import fit_dataset
 from slopewise.core.numeric import Floats
 from slopewise.core.thresholds import THRESHOLDS
-from slopewise.design.base import ArrayDesign
 from slopewise.inputs.dataset import Dataset
 from slopewise.options.methods import LOSS_PARAMETERS
 from slopewise.problem.problem import Problem
@@ -32,12 +31,12 @@ def slider_data(scene: Scene) -> dict[str, Any] | None:
     problem, output, best = scene.problem, scene.output, scene.optimum
     source, is_own = problem.source, problem.is_squared and not problem.has_l1
     if not is_own:
-        ridge = {"alpha": problem.alpha * (1 - problem.l1_ratio), "l1_ratio": 0.0}
+        ridge = {"alpha": problem.alpha * (1 - problem.penalty.l1_ratio), "l1_ratio": 0.0}
         unset = dict.fromkeys([*LOSS_PARAMETERS, "errors"])
         options = scene.options.changed(loss="squared", **ridge, **unset)
-        dataset = Dataset(source, ArrayDesign(source.width, source.n_targets))
+        dataset = Dataset(source, (scene.model or scene.dataset).design, stats=problem.stats)
         problem, best = (
-            pose(source, options),
+            pose(dataset, options),
             fit_dataset(dataset, options, time.perf_counter()).params,
         )
     assert best is not None

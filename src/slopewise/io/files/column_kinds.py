@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 import polars as pl
 
 from slopewise.io.files.dates import DATE, LIKE_A_MONTH
-from slopewise.io.files.numbers import FLAGGED, NUMBER, QUANTITY
+from slopewise.io.files.numbers import FLAGGED, NUMBER_PATTERN, QUANTITY
 
-_PATTERNS = {"number": NUMBER, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
+_PATTERNS = {"number": NUMBER_PATTERN, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
 
 _DISTINCT_KEPT = 100
 _MANY_CODES = 20

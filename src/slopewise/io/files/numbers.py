@@ -32,7 +32,7 @@ def _cell(digits: str) -> str:
 
 
 _EITHER = f"{_digits('.')}|{_digits(',')}"
-NUMBER = _cell(_EITHER)
+NUMBER_PATTERN = _cell(_EITHER)
 FLAGGED = f"^[<>~≈≤≥]=? ?{_SIGN}(?:{_EITHER})$|^{_SIGN}(?:{_EITHER})[-*]$"  # <0.5, 4.2*
 QUANTITY = rf"^{_SIGN}(?:{_EITHER}){_SPACE}?([^-+0-9\s.,:/_][^0-9]{{0,11}}[23]?)$"
 _WRITTEN_WITH = {decimal: _cell(_digits(decimal)) for decimal in ".,"}

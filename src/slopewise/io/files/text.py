@@ -129,7 +129,7 @@ class TextFile(File):
         if self._reading.header is None and not known:
             self.notes["header"] = (
                 f"{self.origin.name} has no header, so its columns are column_1 to column_{width}. "
-                f"If its first row holds names, say {hint('header', self._layout.body_line)}."
+                f"If its first row holds names, say {hint('header', self._dialect.body_line)}."
             )
 
     def _chunks(self) -> Iterator[tuple[TextChunk, float]]:
@@ -149,7 +149,7 @@ class TextFile(File):
                     yield chunk, file.tell() / total
 
     def _without_footer(self, chunk: TextChunk, n_lines: int) -> TextChunk:
-        filler = f" \t\n{character(self._layout.separator)}".encode()
+        filler = f" \t\n{character(self._dialect.separator)}".encode()
         kept, *footer = chunk.data.rstrip(filler).rsplit(b"\n", n_lines)
         if len(footer) < n_lines:
             raise InputError(f"skip_footer={n_lines} is too long a footer for {self.origin.name}.")

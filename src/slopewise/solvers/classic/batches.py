@@ -13,10 +13,10 @@ from slopewise.core.errors import InputError
 from slopewise.core.numeric import Integers
 from slopewise.options import Options
 
-Part = TypeVar("Part")
+Piece = TypeVar("Piece")
 # Goes once through the rows, yielding parts of them with their lengths. Given a generator, it
 # makes each part a fair draw.
-Epoch: TypeAlias = Callable[[np.random.Generator | None], Iterable[tuple[Part, int]]]
+Epoch: TypeAlias = Callable[[np.random.Generator | None], Iterable[tuple[Piece, int]]]
 
 # From this many rows, drawing an order is worth a thread of its own.
 _ROWS_FOR_A_THREAD = 50_000
@@ -25,7 +25,7 @@ _ROWS_FOR_A_KERNEL = 2**18
 _LARGEST_DRAW = 2**20
 
 
-class Batches(Generic[Part]):
+class Batches(Generic[Piece]):
     """An endless stream of rows in the order that `sampling` asks for, cut into batches.
 
     Attributes:
@@ -34,7 +34,7 @@ class Batches(Generic[Part]):
         is_whole: Whether every batch is all the rows.
     """
 
-    def __init__(self, epoch: Epoch[Part], rows: int, options: Options) -> None:
+    def __init__(self, epoch: Epoch[Piece], rows: int, options: Options) -> None:
         self._sampling = options.sampling
         is_random = self._sampling == "random" and options.batch_size is not None
         wanted = options.batch_size or rows
@@ -46,13 +46,13 @@ class Batches(Generic[Part]):
         self._epoch_rows = self.per_epoch * self.size if is_random else rows
         self._rows, self._options = rows, options
         self._stream = self._orders(epoch)
-        self._left: tuple[Part, Integers] | None = None
+        self._left: tuple[Piece, Integers] | None = None
 
     def rows_in(self, done: int, steps: int) -> int:
         """Count the rows of the `steps` batches that follow `done` others, within one epoch."""
         return min(steps * self.size, self._epoch_rows - done % self.per_epoch * self.size)
 
-    def draw(self, count: int) -> Iterator[tuple[Part, Integers]]:
+    def draw(self, count: int) -> Iterator[tuple[Piece, Integers]]:
         """Yield the next `count` rows, as parts with the positions to take from each."""
         while count:
             part, order = self._left or next(self._stream)
@@ -60,7 +60,7 @@ class Batches(Generic[Part]):
             yield part, order[:count]
             count -= min(len(order), count)
 
-    def _orders(self, epoch: Epoch[Part]) -> Iterator[tuple[Part, Integers]]:
+    def _orders(self, epoch: Epoch[Piece]) -> Iterator[tuple[Piece, Integers]]:
         # Orders are drawn ahead on another thread, so not from a generator that anyone shares.
         mixer, own = map(np.random.default_rng, self._options.generator().integers(2**62, size=2))
         order, drawn_ahead = partial(self._order, own), None

@@ -35,7 +35,8 @@ class _OnColumns:
 
 def on_working_sets(problem: Problem, params: Floats) -> Candidates:
     """Solve on the non-zero columns and the worst violators, until no other violates."""
-    l1, columns = problem.penalty.l1[:-1], np.empty(0, np.intp)
+    l1 = problem.penalty.l1[:-1]
+    columns: Integers = np.empty(0, np.intp)
     correlation = problem.measure(params).data_gradient[0]
     for _ in range(_MAX_ROUNDS):
         # The slopes that tie at the limit hold the optimum in place as much as non-zeros do.

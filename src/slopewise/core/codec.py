@@ -1,0 +1,183 @@
+"""Turn records into JSON values and back, as their type annotations say, with cattrs.
+
+A record is a dataclass or a named tuple, so a new field is stored with no code of its own. The
+annotations choose every class that is built: nothing in a file can name one.
+"""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Mapping
+from functools import partial
+from operator import eq
+from typing import Any
+
+import cattrs
+import numpy as np
+from cattrs import cols, gen
+
+from slopewise.core.numeric import Floats, Integers, Numbers
+
+# Nobody reads a longer array, and its digits would take twenty times as long as its bytes.
+MAX_SPELLED_OUT = 2**12
+# JSON has no NaN or infinity, so those become text.
+_NOT_FINITE = ("nan", "inf", "-inf")
+_ARRAY_TYPES = {Floats: np.dtype("<f8"), Integers: np.dtype("<i8")}
+
+converter = cattrs.Converter(unstruct_collection_overrides={tuple: list})
+
+
+class Damaged(Exception):
+    """A stored value is not what its annotation promises. The message says where."""
+
+
+def to_json_values(value: Any, kind: Any = None) -> Any:
+    return converter.unstructure(value, kind)
+
+
+def from_json_values(stored: Any, kind: Any, place: str = "") -> Any:
+    """Rebuild a value. An absent field takes its default, so old files still open.
+
+    Raises:
+        Damaged: `stored`, which is at `place` in its file, does not fit `kind`.
+    """
+    try:
+        return converter.structure(stored, kind)
+    except (cattrs.BaseValidationError, ValueError, TypeError, KeyError) as error:
+        complaint, _, path = cattrs.transform_error(error, place, _complaint)[0].rpartition(" @ ")
+        where = path.lstrip(".") or "it"
+        raise Damaged(f"in {where}, {complaint}" if complaint else f"{where} is missing") from error
+
+
+def _complaint(error: BaseException, kind: Any) -> str:
+    return "" if isinstance(error, KeyError) else str(error)
+
+
+def omit_defaults(record: type) -> None:
+    """Leave out the fields of a dataclass that have their defaults, to keep files short."""
+    hook: Any = gen.make_dict_unstructure_fn(record, converter, _cattrs_omit_if_default=True)
+    converter.register_unstructure_hook(record, hook)
+
+
+def register_tagged(union: Any, members: Mapping[str, type]) -> None:
+    """Store a union of records with a "kind" beside their fields."""
+
+    def tagged(value: Any) -> dict[str, Any]:
+        tag = next(tag for tag, member in members.items() if isinstance(value, member))
+        return {"kind": tag, **to_json_values(value)}
+
+    def untagged(stored: Any, _: Any) -> Any:
+        if (tag := _expect(stored, dict).get("kind")) not in list(members):
+            raise ValueError(f"{tag!r:.60} is no known kind")
+        return converter.structure(stored, members[tag])
+
+    converter.register_unstructure_hook_func(lambda kind: kind == union, tagged)
+    converter.register_structure_hook_func(lambda kind: kind == union, untagged)
+
+
+def _encode_array(dtype: np.dtype[Any], value: Any) -> Any:
+    array = np.asarray(value, dtype)
+    is_short = array.size <= MAX_SPELLED_OUT and 0 not in array.shape[:-1]
+    return spell_out(array) if is_short else _packed(array)
+
+
+def spell_out(array: Numbers) -> Any:
+    """Return an array as nested lists, however long."""
+    is_finite = np.isfinite(array)
+    if is_finite.all():
+        return array.tolist()
+    cells = array.astype(object)
+    cells[~is_finite] = array[~is_finite].astype(str)
+    return cells.tolist()
+
+
+def _packed(array: Numbers) -> dict[str, Any]:
+    """Return an array's bytes. Of a symmetric or triangular matrix, half of them will do."""
+    stored: dict[str, Any] = {"shape": list(array.shape)}
+    if array.ndim == 2 and len(array) == array.shape[1]:
+        bits, lower = array.view(np.int64), np.tri(len(array), dtype=bool)
+        if (bits == bits.T).all():
+            stored["half"], array = "symmetric", array[lower]
+        elif not bits[~lower].any():
+            stored["half"], array = "lower", array[lower]
+        elif not bits.T[~lower].any():
+            stored["half"], array = "upper", array.T[lower]
+    return stored | {"base64": base64.b64encode(array.tobytes()).decode()}
+
+
+def _unpacked(stored: Mapping[str, Any], dtype: np.dtype[Any]) -> Numbers:
+    values = np.frombuffer(base64.b64decode(stored["base64"], validate=True), dtype)
+    if (half := stored.get("half")) is None:
+        return values.reshape(stored["shape"]).astype(dtype.type)
+    size = math.isqrt(2 * len(values))
+    if stored["shape"] != [size, size] or half not in ("symmetric", "lower", "upper"):
+        raise ValueError("the values are not half of a matrix of that shape")
+    matrix, lower = np.zeros((size, size), dtype.type), np.tri(size, dtype=bool)
+    if half != "upper":
+        matrix[lower] = values
+    if half != "lower":
+        matrix.T[lower] = values
+    return matrix
+
+
+def _decode_array(dtype: np.dtype[Any], stored: Any, _: Any = None) -> Numbers:
+    if type(stored) is dict:
+        return _unpacked(stored, dtype)
+    cells = np.array(_expect(stored, list), object)
+    types = (int, float) if dtype.kind == "f" else (int,)
+    for cell in cells.ravel().tolist():
+        if type(cell) is list:
+            raise ValueError("the rows differ in length")
+        if type(cell) not in types and cell not in _NOT_FINITE:
+            raise ValueError(f"{cell!r:.60} is not a number")
+    return cells.astype(dtype.type)
+
+
+def _expect(stored: Any, kind: type) -> Any:
+    if type(stored) is not kind:
+        raise TypeError(f"{stored!r:.60} should be of type {kind.__name__}")
+    return stored
+
+
+def _encode_number(value: Any) -> Any:
+    """A loss's parameter is one number, or a column of them."""
+    if isinstance(value, np.ndarray):
+        return to_json_values(value, Floats)
+    return float(value) if math.isfinite(value) else str(float(value))
+
+
+def _decode_number(stored: Any, kind: Any) -> Any:
+    if kind is not float and type(stored) in (list, dict):
+        return converter.structure(stored, Floats)
+    return float(stored if type(stored) is int or stored in _NOT_FINITE else _expect(stored, float))
+
+
+def _decode_whole(stored: Any, _: Any) -> int:
+    if not -(2**63) <= _expect(stored, int) < 2**63:
+        raise ValueError("the number is too large")
+    return stored
+
+
+def _register() -> None:
+    for kind, dtype in _ARRAY_TYPES.items():
+        converter.register_unstructure_hook_func(partial(eq, kind), partial(_encode_array, dtype))
+        converter.register_structure_hook_func(partial(eq, kind), partial(_decode_array, dtype))
+    for number in (float, float | Floats):
+        converter.register_unstructure_hook_func(partial(eq, number), _encode_number)
+    converter.register_structure_hook(float, _decode_number)
+    converter.register_structure_hook(float | Floats, _decode_number)
+    converter.register_structure_hook(int, _decode_whole)
+    for simple in (bool, int, str):
+        converter.register_unstructure_hook(simple, simple)
+    for simple in (bool, str):
+        converter.register_structure_hook(simple, _expect)
+    converter.register_unstructure_hook_factory(
+        cols.is_namedtuple, cols.namedtuple_dict_unstructure_factory
+    )
+    converter.register_structure_hook_factory(
+        cols.is_namedtuple, cols.namedtuple_dict_structure_factory
+    )
+
+
+_register()

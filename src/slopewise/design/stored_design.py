@@ -1,0 +1,53 @@
+"""A design as JSON values, and back."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from slopewise.core.codec import Damaged, from_json_values, to_json_values
+from slopewise.design.base import ArrayDesign, Design
+
+if TYPE_CHECKING:
+    from slopewise.design.table_design import TableDesign
+
+
+class _TableSettings(NamedTuple):
+    has_baselines: bool
+    has_intercept: bool
+    formats: dict[str, Any]
+
+
+def design_to_dict(design: Design) -> dict[str, Any]:
+    """Return a design as JSON values, with its "kind"."""
+    if isinstance(design, ArrayDesign):
+        return {"kind": "array", **to_json_values(design)}
+    from slopewise.design.stored_survey import survey_to_dict
+
+    table = cast("TableDesign", design)
+    settings = _TableSettings(table.has_baselines, table.has_intercept, dict(table.formats))
+    return {"kind": "table", **to_json_values(settings), **survey_to_dict(table.survey)}
+
+
+def design_from_dict(stored: Any) -> Design:
+    """Rebuild a design from `design_to_dict`, or raise `ValueError`."""
+    kind = stored.get("kind") if isinstance(stored, dict) else None
+    if kind not in ("array", "table"):
+        raise ValueError(f"there is no kind of design called {kind!r:.60}")
+    try:
+        settings = from_json_values(stored, ArrayDesign if kind == "array" else _TableSettings)
+    except Damaged as error:
+        raise ValueError(str(error)) from error
+    if kind == "array":
+        if min(settings.width, settings.n_targets) < 1 or len(settings.names) not in (
+            0,
+            settings.n_targets,
+        ):
+            raise ValueError("it needs some columns and targets, and one name for each target")
+        return settings
+    from slopewise.design.stored_survey import survey_from_dict
+    from slopewise.design.table_design import TableDesign
+
+    design = TableDesign(survey_from_dict(stored), *settings)
+    if not design.width:
+        raise ValueError("it has no features")
+    return design

@@ -1,0 +1,116 @@
+"""The model file: versioned JSON that holds every field of a `Model`.
+
+A new field needs only an annotation that the codec understands, and a default for the files
+written before it. `VERSION` rises when a released reader would misread the new files.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from slopewise.core.atomic import atomic_write
+from slopewise.core.codec import (
+    Damaged,
+    converter,
+    from_json_values,
+    register_tagged,
+    spell_out,
+    to_json_values,
+)
+from slopewise.core.errors import InputError
+from slopewise.core.numeric import Floats
+from slopewise.core.version import __version__
+from slopewise.design.base import ArrayDesign, Design
+from slopewise.design.stored_design import design_from_dict, design_to_dict
+from slopewise.model.soundness import find_fault
+from slopewise.objective.losses import NAMED_LOSSES, Loss
+
+if TYPE_CHECKING:
+    from slopewise.model.model import Model
+
+FORMAT = "slopewise-model"
+VERSION = 2
+# The fields whose key in the file is not their name. A renamed field keeps its key here.
+STORED_KEYS = {"design": "schema"}
+
+register_tagged(Loss, {name: named.formula for name, named in NAMED_LOSSES.items()})
+converter.register_unstructure_hook(Design, design_to_dict)
+converter.register_structure_hook(Design, lambda stored, _: design_from_dict(stored))
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model file atomically, unless it would not load."""
+    name, stored = checked_path(path), model_to_dict(model)
+    try:
+        model_from_dict(stored, type(model))
+    except Damaged as error:
+        raise InputError(f"The model was not saved to {name}, since {error}.") from error
+    with atomic_write(name) as file:
+        # The one thing that UTF-8 lacks, a lone surrogate, gets the escape that JSON uses for it.
+        file.writelines(piece.encode("utf-8", "backslashreplace") for piece in _pieces(stored))
+        file.write(b"\n")
+
+
+def model_to_dict(model: Model) -> dict[str, Any]:
+    """Return what a model file holds. The coefficients come first, and always as digits."""
+    fields = to_json_values(replace(model, params=np.empty(0)))
+    del fields["params"]
+    fields["history"] = fields.pop("history")
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": f"slopewise {__version__}",
+        "target_names": model.target_names,
+        "feature_names": model.feature_names,
+        "coef": spell_out(model.params[:, :-1]),
+        "intercept": spell_out(model.params[:, -1]),
+        **{STORED_KEYS.get(name, name): value for name, value in fields.items()},
+    }
+
+
+class _Header(NamedTuple):
+    target_names: list[str]
+    feature_names: list[str]
+    coef: Floats
+    intercept: Floats
+
+
+def model_from_dict(stored: dict[str, Any], kind: type[Model]) -> Model:
+    """Rebuild a model from `model_to_dict`, or raise `Damaged`."""
+    targets, features, coef, intercept = from_json_values(stored, _Header)
+    renamed = {name: stored[key] for name, key in STORED_KEYS.items() if key in stored}
+    model: Model = from_json_values(stored | renamed | {"params": []}, kind)
+    if coef.shape != (len(targets), len(features)) or intercept.shape != (len(targets),):
+        raise Damaged("coef and intercept do not have one value for each feature and target")
+    # An array design's sizes are checked first, as it would make up that many names.
+    design = model.design
+    is_sized = not isinstance(design, ArrayDesign) or (design.n_targets, design.width) == coef.shape
+    if not (is_sized and (design.feature_names, design.target_names) == (features, targets)):
+        raise Damaged("the schema does not agree with feature_names and target_names")
+    model = replace(model, params=np.column_stack([coef, intercept]))
+    if fault := find_fault(model):
+        raise Damaged(fault)
+    return model
+
+
+def checked_path(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A model file is named by a path, not by {path!r:.60}.")
+    return os.fspath(path)
+
+
+def _pieces(value: Any, indent: str = "") -> Iterator[str]:
+    """Lay JSON out with a line for each key. `json.dumps` would give one to each number."""
+    if not (value and isinstance(value, dict)):
+        yield json.dumps(value, ensure_ascii=False, allow_nan=False)
+        return
+    for position, (key, item) in enumerate(value.items()):
+        yield f"{',' if position else '{'}\n{indent}  {json.dumps(key, ensure_ascii=False)}: "
+        yield from _pieces(item, indent + "  ")
+    yield f"\n{indent}}}"
