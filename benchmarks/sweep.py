@@ -57,7 +57,7 @@ def storage():
         yield _race(f"{shape}, weighted", X, y, np.random.default_rng(0).exponential(size=rows))
         yield _race(f"{shape}, 12 targets", X, y[:, None] + X[:, np.arange(12) % width] ** 2)
         yield _race(f"{shape}, pandas", X, y, given=pd.DataFrame(X, columns=names))
-        yield _race(f"{shape}, Polars", X, y, given=pl.DataFrame(X, design=names))
+        yield _race(f"{shape}, Polars", X, y, given=pl.DataFrame(X, schema=names))
         X[:, 1] = X[:, 0] + 1e-5 * X[:, 1] * X[:, 0].std() / X[:, 1].std()
         yield _race(f"{shape}, ill-conditioned", X, y)
 

@@ -207,7 +207,7 @@ def test_an_upgrade_never_runs_a_stale_kernel(installed):
     environment = {"PYTHONPATH": str(installed.parent), "NUMBA_CACHE_DIR": str(installed / "cache")}
     assert run_python(KERNEL_RESULT, **environment) == "0.2"
     assert list((installed / "cache").rglob("*.nbc"))
-    losses = installed / "formulas" / "losses.py"
+    losses = installed / "objective" / "losses.py"
     losses.write_text(losses.read_text().replace("return 2 * r\n", "return 2.5 * r\n"))
     assert run_python(KERNEL_RESULT, **environment) == "0.25"
 

@@ -284,7 +284,7 @@ def test_bad_path_options_are_refused(options, message):
 
 def test_the_plots_draw_the_numbers():
     X, y = unscaled()
-    table = pl.DataFrame(X, design=["_$a_$", *"bcdefghijklmn"])
+    table = pl.DataFrame(X, schema=["_$a_$", *"bcdefghijklmn"])
     result = sw.path(table, y, [1, 0.1, 0], alpha="cv", l1_ratio=1)
     figure = matplotlib.figure.Figure()
     left, right = figure.subplots(1, 2)

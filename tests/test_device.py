@@ -50,7 +50,7 @@ def largest_download(monkeypatch):
         return download(values)
 
     monkeypatch.setattr(rows, "download", watched)
-    monkeypatch.setattr(source, "download", watched)
+    monkeypatch.setattr("slopewise.matrix.device.tensors.download", watched)
     return lambda: max(sizes)
 
 

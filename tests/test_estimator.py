@@ -214,3 +214,10 @@ def test_groups_are_never_ignored(data):
         sw.GDRegressor().fit(*data, groups=np.arange(200))
     with pytest.raises(sw.InputError, match="not to both"):
         sw.GDRegressor(alpha="cv", groups="shop").fit(*data, groups=np.arange(200))
+
+
+def test_partial_fit_refuses_a_change_of_features():
+    table = {"x": [1.0, 2, 3, 5], "z": [0.0, 1, 0, 2]}
+    regressor = sw.GDRegressor().partial_fit(table, [1, 2, 3, 4])
+    with pytest.raises(sw.InputError, match="cannot change the features"):
+        regressor.set_params(terms=["x^2"]).partial_fit(table, [1, 2, 3, 4])

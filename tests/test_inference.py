@@ -262,13 +262,13 @@ def test_requests_that_are_too_large_are_refused(monkeypatch):
 
 @pytest.mark.parametrize("kind", [*KINDS, "nested"])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_an_absorbed_category_gives_the_errors_of_its_dummies(kind, fit_intercept, monkeypatch):
+def test_an_absorbed_category_gives_the_errors_of_its_dummies(kind, fit_intercept, thresholds):
     X, y, weights, groups = sample(3000, 2)
     levels = np.arange(len(y)) % 100
     kind, groups = ("clustered", levels // 2) if kind == "nested" else (kind, groups)
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "level": [f"{k:03}x" for k in levels]})
-    monkeypatch.setattr("slopewise.solvers.automatic.NARROW_WIDTH", 10)
-    monkeypatch.setattr("slopewise.solvers.automatic._LITTLE_WORK", 0)
+    thresholds(narrow_width=10)
+    thresholds(little_work=0)
     model = ours(table, y, kind, groups, weights, fit_intercept=fit_intercept)
     assert model.stage.factor == "absorbed"
     dummies = np.eye(100)[levels]

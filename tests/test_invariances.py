@@ -61,7 +61,7 @@ def test_a_whole_weight_is_a_repeated_row(problem, alpha):
 def test_storage_and_block_size_do_not_matter(problem, store, block_cells):
     X, y, weights, _ = problem
     with (
-        mock.patch("slopewise.sources.source.MemorySource.block_cells", block_cells),
+        mock.patch("slopewise.sources.memory.MemorySource.block_cells", block_cells),
         mock.patch("slopewise.matrix.base.SMALL_CELLS", 0),
         mock.patch("slopewise.io.arrays.SMALL_CELLS", 0),
     ):

@@ -14,6 +14,7 @@ import slopewise as sw
 from slopewise.core import codec
 from slopewise.core.numeric import Floats, Integers
 from slopewise.design.base import Design
+from slopewise.design.stored_design import design_to_dict
 from slopewise.model import file_format
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -28,7 +29,7 @@ def line(rows=40, width=3):
 def assert_identical(left, right):
     """Compare every field of two records, to the bit."""
     if isinstance(left, Design):
-        assert left.to_dict() == right.to_dict()
+        assert design_to_dict(left) == design_to_dict(right)
     elif isinstance(left, np.ndarray):
         assert_array_equal(left, right, strict=True)
     elif is_dataclass(left) or hasattr(left, "_fields"):

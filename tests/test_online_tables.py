@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import slopewise as sw
 from slopewise.cli import app
+from slopewise.design.stored_design import design_to_dict
 
 TARGET = "body_mass_g"
 
@@ -158,7 +159,7 @@ def test_a_bad_row_or_file_changes_nothing(frame, save, monkeypatch):
             online.update(data)
     online.update(frame[:0]).update(frame[:2].assign(island="Ross"), sample_weight=[0, 0])
     assert_array_equal(online.model.params, pickle.loads(before).model.params)
-    assert online.model.design.to_dict() == pickle.loads(before).model.design.to_dict()
+    assert design_to_dict(online.model.design) == design_to_dict(pickle.loads(before).model.design)
 
 
 def test_a_table_too_wide_for_exact_updates():

@@ -16,10 +16,9 @@ from slopewise.certify.robust_gap import DualityGap, slope_range
 from slopewise.core import threads
 from slopewise.io.arrays import as_block
 from slopewise.objective.losses import EpsilonInsensitive, Huber, Quantile
-from slopewise.options import Options
 from slopewise.problem.problem import Problem
 from slopewise.solvers import automatic
-from slopewise.solvers.posing import pose
+from slopewise.solvers.automatic import plan_for
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.shared_passes import SharedSource
 from tests.hard_cases import CASES, MUST_REJECT
@@ -285,10 +284,9 @@ class Streamed(MemorySource):
 
 
 def fit_streamed(X, y, **options):
-    source, checked = Streamed(as_block(X, y)), Options(options)
-    problem = pose(source, checked)
-    *_, last = automatic.automatic(problem, problem.constant_model())
-    return last, source.passes
+    problem = problem_of(Streamed(as_block(X, y)), None, **options)
+    *_, last = automatic.automatic(problem, plan_for(problem), problem.constant_model())
+    return last, problem.source.passes
 
 
 @LOSSES
@@ -316,8 +314,8 @@ def test_an_error_in_a_shared_pass_reaches_the_caller():
 def test_streamed_sparse_rows_too_wide_to_factor(loss):
     X, y = sparse_rows(2000, 10_000)
     options = loss | {"alpha": 0.01, "delta": 1 if loss is HUBER else None}
-    problem = pose(Streamed(as_block(X, y)), Options(options))
-    iterates = automatic.automatic(problem, problem.constant_model())
+    problem = problem_of(Streamed(as_block(X, y)), None, **options)
+    iterates = automatic.automatic(problem, plan_for(problem), problem.constant_model())
     with threads.limit():
         last = next(one for one in iterates if one.bound.gap < 1e-4)
     assert 0 <= 1 - sw.fit(X, y, **options).history.loss[-1] / last.point.loss[0] <= last.bound.gap

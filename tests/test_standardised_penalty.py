@@ -10,10 +10,8 @@ from slopewise.certify.bounds import ridge_bound
 from slopewise.certify.lasso_gap import lasso_gap, support_gap
 from slopewise.certify.robust_gap import DualityGap
 from slopewise.inputs.loading import load_for
-from slopewise.io.arrays import as_block
 from slopewise.objective.losses import Huber, Squared
-from slopewise.problem.problem import Problem
-from slopewise.sources.memory import MemorySource
+from tests.problems import problem_of
 
 NO_INTERCEPT = {"fit_intercept": False, "standardize_penalty": True}
 
@@ -73,7 +71,13 @@ def test_cross_validation_spares_a_constant_column(method):
 def test_no_bound_overlooks_an_unpenalised_feature(loss, l1_ratio):
     X, y = with_constant()
     X[:, 1:] -= X[:, 1:].mean(0)  # So only the constant's slope shows that it is misplaced.
-    problem = Problem(MemorySource(as_block(X, y)), loss, False, 0.3, l1_ratio, True)
+    penalty = {
+        "alpha": 0.3,
+        "l1_ratio": l1_ratio,
+        "standardize_penalty": True,
+        "fit_intercept": False,
+    }
+    problem = problem_of(X, y, **penalty).with_loss(loss)
     robust = {} if problem.is_squared else {"loss": "huber", "delta": 1.0}
     best = sw.fit(X, y, alpha=0.3, l1_ratio=l1_ratio, **robust, **NO_INTERCEPT).params
     point = problem.measure(best - 0.1 * np.eye(1, 5))

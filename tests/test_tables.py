@@ -12,8 +12,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from slopewise.core.errors import DataWarning, InputError
+from slopewise.design.stored_design import design_to_dict
 from slopewise.inputs.loading import encode, load_for
 from slopewise.matrix.base import ArrayMatrix
+from slopewise.matrix.wrapping import compiled
+from slopewise.sources.statistics import gather_moments
 from tests.tables import PEOPLE, encoded, features, read
 
 pytestmark = pytest.mark.filterwarnings("error::slopewise.core.errors.DataWarning")
@@ -120,7 +123,7 @@ def test_columns_that_cannot_help_are_left_out_and_named(frame):
     dataset = read(frame(columns), target="y")
     assert dataset.design.feature_names == ["x"]
     assert set(dataset.omissions.columns) == {"Unnamed: 0", "blank", "name", "country"}
-    assert "person" not in json.dumps(dataset.design.to_dict())
+    assert "person" not in json.dumps(design_to_dict(dataset.design))
     assert encoded(dataset.design, {"x": 3}) == [[3]]
     assert read(frame(columns), target="y", categorical="name").source.width == 30
 
@@ -202,7 +205,7 @@ def test_rows_with_unseen_levels_multiply_like_their_dense_form():
     assert_allclose(block.moments().products, dense.moments().products, atol=1e-12)
     assert_allclose(block.marginals().products, dense.marginals().products, atol=1e-12)
     coef, shift = generator.normal(size=(2, 4)), generator.normal(size=4)
-    for product, vectors in (("times", coef), ("row_squares", coef[0])):
+    for product, vectors in (("matvec", coef), ("row_squares", coef[0])):
         results = (getattr(one.features, product)(vectors, shift) for one in (block, dense))
         assert_allclose(*results)
 
@@ -282,7 +285,7 @@ def test_an_unnamed_series_of_dates_is_a_column():
 
 
 def test_predictions_can_carry_columns_along():
-    (part,) = read(PEOPLE, target="pay").encode(design, pl.DataFrame(PEOPLE), keep=["Pay", "sex"])
+    (part,) = encode(read(PEOPLE, target="pay").design, pl.DataFrame(PEOPLE), keep=["Pay", "sex"])
     assert {name: list(x) for name, x in part.kept.items()} == {
         name: PEOPLE[name] for name in ("pay", "sex")
     }
@@ -294,10 +297,10 @@ def test_a_large_numeric_frame_equals_its_array(library, target):
     values = np.random.default_rng(0).normal(size=(60_000, 8))
     source = read(library(values), target=library(values).columns[target]).source
     expected = read(np.delete(values, target, axis=1), values[:, target]).source
-    assert_allclose(source.moments().products, expected.moments().products, atol=1e-8)
+    assert_allclose(gather_moments(source).products, gather_moments(expected).products, atol=1e-8)
     ours, theirs = source.in_memory().features, expected.in_memory().features
     assert_array_equal(ours.take(np.array([5, 2])).to_array(), theirs.to_array()[[5, 2]])
-    assert_array_equal(ours.compiled().to_array(), theirs.to_array())
+    assert_array_equal(compiled(ours).to_array(), theirs.to_array())
 
 
 @pytest.mark.parametrize("width", [8, 300])

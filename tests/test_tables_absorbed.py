@@ -48,12 +48,17 @@ def written_out(table, model):
     ids=str,
 )
 @pytest.mark.parametrize("features", [["shop"], ["time", "size", "region", "shop", "day"]], ids=len)
-def test_absorbing_gives_the_fit_of_the_whole_gram_matrix(monkeypatch, features, options):
+def test_absorbing_gives_the_fit_of_the_whole_gram_matrix(thresholds, features, options):
     thresholds(little_work=0)
     table = shops(4_000, 560)
     model = sw.fit(table, target="y", features=features, weights="weight", **options)
     X, y, weights = written_out(table, model), table["y"].to_numpy(), table["weight"].to_numpy()
-    expected = sw.fit(X, y, weights, method="exact", **options)
+    units = np.ones(X.shape[1])
+    if options.get("standardize_penalty"):  # An array cannot say which columns are indicators.
+        deviations = np.sqrt(np.cov(X.T, aweights=weights, bias=True).diagonal())
+        units = np.where(model.design.binary, 1, deviations)
+    raw = {name: value for name, value in options.items() if name != "standardize_penalty"}
+    expected = sw.fit(X / units, y, weights, method="exact", **raw)
     assert model.stage.factor == "absorbed"
     assert (model.status, model.certified, model.collinear) == (
         "converged",
@@ -64,7 +69,7 @@ def test_absorbing_gives_the_fit_of_the_whole_gram_matrix(monkeypatch, features,
     if (
         options.get("alpha") != 1e-13
     ):  # So faint a penalty hardly decides between collinear columns.
-        assert_allclose(model.coef, expected.coef, atol=1e-7)
+        assert_allclose(model.coef, expected.coef / units, atol=1e-7)
 
 
 @pytest.mark.parametrize("streamed", [False, True])

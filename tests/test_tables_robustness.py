@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from slopewise.core.errors import InputError
-from slopewise.design.stored_design import design_from_dict
+from slopewise.design.stored_design import design_from_dict, design_to_dict
 from tests.tables import PEOPLE, encoded, read
 
 pytestmark = pytest.mark.filterwarnings("error::slopewise.core.errors.DataWarning")
@@ -79,12 +79,12 @@ def rich_schema():
 
 
 def test_a_schema_survives_json_and_pickle_exactly(rich_schema):
-    stored = rich_schema.to_dict()
+    stored = design_to_dict(rich_schema)
     for copy in (
         design_from_dict(json.loads(json.dumps(stored, allow_nan=False))),
         pickle.loads(pickle.dumps(rich_schema)),
     ):
-        assert copy.to_dict() == stored
+        assert design_to_dict(copy) == stored
         assert copy.survey == rich_schema.survey
         assert_array_equal(encoded(copy, PEOPLE), encoded(rich_schema, PEOPLE))
 
@@ -101,7 +101,7 @@ def damaged(value):
 
 def test_a_damaged_schema_is_refused_or_still_encodes(rich_schema):
     refused = 0
-    for stored in damaged(rich_schema.to_dict()):
+    for stored in damaged(design_to_dict(rich_schema)):
         try:
             design = design_from_dict(stored)
         except (KeyError, TypeError, ValueError):
@@ -119,11 +119,11 @@ def test_arrays_and_small_files_import_nothing_heavy(tmp_path):
     pl.DataFrame(PEOPLE).write_csv(tmp_path / "people.csv")
     script = """
 import sys
-from slopewise.data.loading import load
+from slopewise.inputs.loading import encode, load
 from slopewise.options import Options
-load([1, 2], [3, 4], None, {}, Options({"cluster": ["a", "b"]})).schema.encode([5])
+encode(load([1, 2], [3, 4], None, {}, Options({"cluster": ["a", "b"]})).design, [5])
 assert "polars" not in sys.modules
-list(load(sys.argv[1], None, None, {"target": "pay"}, Options({})).schema.encode(sys.argv[1]))
+list(encode(load(sys.argv[1], None, None, {"target": "pay"}, Options({})).design, sys.argv[1]))
 assert not {"numba", "scipy", "pandas", "pyarrow"} & set(sys.modules)
 """
     run(script, tmp_path / "people.csv")
@@ -134,10 +134,10 @@ def test_pandas_works_without_pyarrow():
 import sys
 sys.modules["pyarrow"] = None
 import pandas as pd
-from slopewise.data.loading import load
+from slopewise.inputs.loading import load
 from slopewise.options import Options
 table = pd.DataFrame({"c": ["b", None, "a"], "d": pd.date_range("2020", periods=3)})
-schema = load(table, [1, 2, 3], None, {}, Options({})).schema
-assert schema.feature_names == ["d", "c[b]", "c[missing]"]
+design = load(table, [1, 2, 3], None, {}, Options({})).design
+assert design.feature_names == ["d", "c[b]", "c[missing]"]
 """
     run(script)

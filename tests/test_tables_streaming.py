@@ -39,7 +39,7 @@ class BatchedFile:
 
 def stream(patch, frame, cuts):
     file = BatchedFile(frame, cuts)
-    patch.setattr("slopewise.io.table.open_files", lambda *args, **reading: file)
+    patch.setattr("slopewise.io.files.file_table.open_files", lambda *args, **reading: file)
     patch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
     return file
 

@@ -116,6 +116,12 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
         from slopewise.online.partial import stream_for
 
+        if learnt is not None and self._column_options() != self._columns_chosen:
+            raise InputError(
+                "The options that choose the columns have changed since the first rows, and "
+                "partial_fit cannot change the features. Call fit, or start from a clone."
+            )
+
         before = vars(self).copy()
         try:
             online = stream_for(learnt and self.model_, self._stream_options(learnt is None))
@@ -123,6 +129,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
                 X = self._checked(X, reset=True)
             if online.update(X, y, sample_weight).has_begun:
                 before = {**vars(self), "_learnt": (online, values), "_slopes": {}}
+                before["_columns_chosen"] = self._column_options()
         finally:
             self.__dict__ = before
         return self
@@ -140,6 +147,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         # A model, or a stream with the values of the options that it was given.
         self._learnt: tuple[Any, tuple[Any, ...]] = model, ()
         self._means, self._slopes = {}, {}
+        self._columns_chosen = self._column_options()
+
+    def _column_options(self) -> str:
+        values = vars(self)
+        return repr([values[name] for name in COLUMN_OPTIONS if name not in INPUT_OPTIONS])
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_learnt" in vars(self)

@@ -24,7 +24,7 @@ from slopewise.options.registry import options_of
 from slopewise.options.signatures import CompareOptions, lists_options
 from slopewise.problem.problem import Problem
 from slopewise.solvers.loop import ENDLESS_PATIENCE
-from slopewise.solvers.posing import with_first_pass
+from slopewise.solvers.posing import first_pass
 from slopewise.solvers.shape import Shape
 from slopewise.solvers.start import starting_point
 from slopewise.validation import holdout
@@ -214,7 +214,7 @@ def _datasets(
                 "read only once. Compare these runs separately."
             )
         dataset = session.load(X, y, sample_weight, runs[name])
-        loaded[encoding] = with_first_pass(dataset, Options({}))
+        loaded[encoding] = dataset._replace(stats=first_pass(dataset, Options({})))
     return {name: loaded[encoding] for name, encoding in encodings.items()}
 
 

@@ -50,7 +50,7 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[FitO
         >>> model.coef.round(6), round(model.intercept, 6), model.status
         (array([2.]), 1.0, 'converged')
     """
-    with Session(options) as session:
+    with Session(options, X) as session:
         model = fit_dataset(session.load(X, y, sample_weight), session.options, session.began)
     warn_if_short(model, session.options)
     return model

@@ -14,13 +14,14 @@ from slopewise.inputs.dataset import Dataset
 from slopewise.io.arrays import as_numbers
 from slopewise.model.penalty_paths import RegularisationPath
 from slopewise.objective.losses import Loss
+from slopewise.objective.penalties import penalty_units
 from slopewise.options import Options
 from slopewise.options.signatures import FitOptions, lists_options
 from slopewise.solvers.clipping import clipping_limits
 from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
 from slopewise.solvers.loop import is_converged
 from slopewise.solvers.penalty_path import PathSolver, plan_grid
-from slopewise.solvers.posing import pose, standard_units
+from slopewise.solvers.posing import pose
 from slopewise.solvers.start import starting_point
 from slopewise.validation.cross_validation import CrossValidation, follows_moments, with_some_alpha
 
@@ -134,7 +135,7 @@ def _follow(
             f"{gaps[short].max():.2g}. To get closer, set a larger max_epochs.",
             ConvergenceWarning,
         )
-    units = standard_units(problem.stats, dataset.design.binary, problem.fit_intercept)
+    units = penalty_units(problem.variance, True, dataset.design.binary)[:-1]
     result = RegularisationPath(
         alphas=alphas,
         params=out_of_intercept(problem, params),

@@ -23,10 +23,10 @@ class Session:
         options: The options that say how to fit.
     """
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any], data: object = None) -> None:
         self.began = time.perf_counter()
         self._table, self.options = split_options(options)
-        self._limit = threads.limit(self.options.n_threads)
+        self._limit = threads.limit_for(data, self.options.n_threads)
         self._display = progress.display(self.options.progress)
         self._sources: list[Source] = []
 
@@ -49,4 +49,4 @@ class Session:
                 source.close()
         finally:
             self._display.__exit__()
-            self._limit.__exit__()
+            self._limit.__exit__(None, None, None)

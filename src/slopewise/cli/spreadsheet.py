@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from slopewise.cli.terminal import plain
-from slopewise.io.columns import NUMBER
+from slopewise.io.files.numbers import NUMBER_PATTERN
 
 
 def write_csv(batches: Iterable[Mapping[str, Any]], output: BinaryIO) -> None:
@@ -40,6 +40,6 @@ def _cells(column: pl.Series) -> pl.Series:
     is_formula = text.str.contains(r"^(?:\s*[-+=@]|[\t\r])").fill_null(False)
     if is_formula.any():
         text = ("'" + text).zip_with(
-            is_formula & ~text.str.strip_chars().str.contains(NUMBER), text
+            is_formula & ~text.str.strip_chars().str.contains(NUMBER_PATTERN), text
         )
     return text

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from operator import eq
 from typing import Any
@@ -60,6 +60,12 @@ def omit_defaults(record: type) -> None:
     converter.register_unstructure_hook(record, hook)
 
 
+def register_custom(kind: Any, encode: Callable[[Any], Any], decode: Callable[[Any], Any]) -> None:
+    """Store fields of exactly this annotation by functions of their own."""
+    converter.register_unstructure_hook_func(partial(eq, kind), encode)
+    converter.register_structure_hook_func(partial(eq, kind), lambda stored, _: decode(stored))
+
+
 def register_tagged(union: Any, members: Mapping[str, type]) -> None:
     """Store a union of records with a "kind" beside their fields."""
 
@@ -67,13 +73,12 @@ def register_tagged(union: Any, members: Mapping[str, type]) -> None:
         tag = next(tag for tag, member in members.items() if isinstance(value, member))
         return {"kind": tag, **to_json_values(value)}
 
-    def untagged(stored: Any, _: Any) -> Any:
+    def untagged(stored: Any) -> Any:
         if (tag := _expect(stored, dict).get("kind")) not in list(members):
             raise ValueError(f"{tag!r:.60} is no known kind")
         return converter.structure(stored, members[tag])
 
-    converter.register_unstructure_hook_func(lambda kind: kind == union, tagged)
-    converter.register_structure_hook_func(lambda kind: kind == union, untagged)
+    register_custom(union, tagged, untagged)
 
 
 def _encode_array(dtype: np.dtype[Any], value: Any) -> Any:
@@ -121,7 +126,7 @@ def _unpacked(stored: Mapping[str, Any], dtype: np.dtype[Any]) -> Numbers:
     return matrix
 
 
-def _decode_array(dtype: np.dtype[Any], stored: Any, _: Any = None) -> Numbers:
+def _decode_array(dtype: np.dtype[Any], stored: Any) -> Numbers:
     if type(stored) is dict:
         return _unpacked(stored, dtype)
     cells = np.array(_expect(stored, list), object)
@@ -161,10 +166,9 @@ def _decode_whole(stored: Any, _: Any) -> int:
 
 def _register() -> None:
     for kind, dtype in _ARRAY_TYPES.items():
-        converter.register_unstructure_hook_func(partial(eq, kind), partial(_encode_array, dtype))
-        converter.register_structure_hook_func(partial(eq, kind), partial(_decode_array, dtype))
-    for number in (float, float | Floats):
-        converter.register_unstructure_hook_func(partial(eq, number), _encode_number)
+        register_custom(kind, partial(_encode_array, dtype), partial(_decode_array, dtype))
+    converter.register_unstructure_hook(float, _encode_number)
+    converter.register_unstructure_hook(float | Floats, _encode_number)
     converter.register_structure_hook(float, _decode_number)
     converter.register_structure_hook(float | Floats, _decode_number)
     converter.register_structure_hook(int, _decode_whole)

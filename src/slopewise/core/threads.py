@@ -13,14 +13,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import Context, ContextVar
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Holding BLAS takes 10 microseconds, which shows only beside work on this few values.
+_UNTHREADED_CELLS = 2**11
 
 _allowed: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
@@ -140,6 +144,13 @@ class limit:
         with self._process.lock:
             self._process.blas.release()
         _thread.blas.release()
+
+
+def limit_for(data: object, n_threads: int | None = None) -> AbstractContextManager[None]:
+    """Return `limit`, unless `data` is so small that BLAS would never start a thread for it."""
+    if n_threads is None and type(data) is np.ndarray and data.size <= _UNTHREADED_CELLS:
+        return nullcontext()
+    return limit(n_threads)
 
 
 class cached_property(functools.cached_property[Result]):

@@ -1,4 +1,8 @@
-"""The tails of Student's t and of F. Importing SciPy for them would double a small fit's time."""
+"""The tails of Student's t and of F.
+
+They are written out because importing `scipy.special` takes 0.13 s, which would add a third
+to a small fit from the shell. The tests hold them to SciPy's values.
+"""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ def _check_fit(problem: Problem, last: Iterate, status: str, options: Options) -
         raise _NoErrors("they are given only for the squared loss")
     if problem.alpha:
         raise _NoErrors("the coefficients are penalised, and so biased towards zero")
-    if Shape.of(problem.source, problem.stats).has_few_rows:
+    if not problem.has_moments and Shape.of(problem.source, problem.stats).has_few_rows:
         raise _NoErrors("there are more columns than rows, so no coefficient is identified")
     if last.bound.gap <= _TIGHT_GAP or last.bound.settled:
         return

@@ -47,6 +47,8 @@ def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: 
     else:
         dataset = _load_arrays(kind, given)
     has_weights = not (sample_weight is None or np.isscalar(sample_weight))
+    if not (has_weights or table or given.labels):
+        return dataset
     return dataset._replace(
         is_weighted=has_weights or table.get("weights") is not None,
         grouping=next((kind for kind in (GROUPS, CLUSTER) if kind in given.labels), None),

@@ -1,4 +1,8 @@
-"""Read one column of a pandas or Polars frame, without a copy where it is numeric."""
+"""Read one column of a pandas or Polars frame, without a copy where it is numeric.
+
+Narwhals is not used. Through it ten pandas columns take 780 microseconds against 90, and it calls
+objects and periods unknown, so most of this would remain.
+"""
 
 from __future__ import annotations
 

@@ -65,7 +65,7 @@ def assemble(
         constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
         moments=problem.moments if is_kept else None,
         root=root_if_ill_conditioned(problem, factor) if is_narrow else None,
-        curvature=None if is_kept else Curvature.of_fit(problem, last.point),
+        curvature=None if is_kept else Curvature.of_fit(problem, last),
         inference=inference,
         why_no_errors=why_no_errors,
         passes=source.passes,

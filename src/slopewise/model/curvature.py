@@ -46,9 +46,9 @@ class Curvature(NamedTuple):
     @classmethod
     def of_fit(cls, problem: Problem, last: Iterate) -> Curvature:
         """Gather what the fit already knows. It makes no pass."""
-        known, width = problem.source.marginals(), problem.source.width
+        known, width = problem.stats, problem.source.width
         has_gram = isinstance(known, Moments) and width <= MAX_DENSE_WIDTH
-        point, used, whitening = last.point, last.preconditioner, None
+        point, used, whitening = last.point, last.factor, None
         is_plain = problem.is_squared and problem.fit_intercept and not problem.has_l1
         if is_plain and width <= MAX_DENSE_WIDTH and used and 0 < used.share < 1:
             whitening = used.whitening

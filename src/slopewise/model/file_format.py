@@ -17,8 +17,8 @@ import numpy as np
 from slopewise.core.atomic import atomic_write
 from slopewise.core.codec import (
     Damaged,
-    converter,
     from_json_values,
+    register_custom,
     register_tagged,
     spell_out,
     to_json_values,
@@ -40,8 +40,7 @@ VERSION = 2
 STORED_KEYS = {"design": "schema"}
 
 register_tagged(Loss, {name: named.formula for name, named in NAMED_LOSSES.items()})
-converter.register_unstructure_hook(Design, design_to_dict)
-converter.register_structure_hook(Design, lambda stored, _: design_from_dict(stored))
+register_custom(Design, design_to_dict, design_from_dict)
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:

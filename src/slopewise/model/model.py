@@ -184,7 +184,7 @@ class Model:
         """Yield the rows a part at a time, each with a row of predictions for each target."""
         parts = iter(encode(self.design, data, **reading))
         while True:
-            with threads.limit(self.options.get("n_threads")):  # Not held while the caller runs.
+            with threads.limit_for(data, self.options.get("n_threads")):  # Not while we yield.
                 if (part := next(parts, None)) is None:
                     return
                 predictions = _predict(self.params, part)

@@ -51,9 +51,10 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
         yield "moments", moments.n_targets == targets and 0 <= moments.weight < np.inf
         yield "moments", all(np.isfinite(array).all() for array in arrays)
     if (curvature := model.curvature) is not None:
-        shapes = (), (width + targets,), (width + targets,), (width, width), (targets,)
-        for part, shape in zip(curvature, (*shapes, (targets, width)), strict=True):
-            yield "curvature", part is None or (np.shape(part) == shape and np.isfinite(part).all())
+        each, square = (width + targets,), (width, width)
+        shapes = (), each, each, square, (targets,), (targets, width), square
+        for part, sides in zip(curvature, shapes, strict=True):
+            yield "curvature", part is None or (np.shape(part) == sides and np.isfinite(part).all())
         yield "curvature", curvature.weight > 0
     if (inference := model.inference) is not None:
         yield "inference", _is_sound(inference, targets, width)

@@ -91,3 +91,13 @@ class Penalty:
 def soft_threshold(value: Any, threshold: Any) -> Any:
     """Move `value` towards zero by `threshold`, stopping there: the L1 penalty's proximal step."""
     return value - np.minimum(np.maximum(value, -threshold), threshold)
+
+
+def penalty_units(variance: Floats, is_standardised: bool, binary: Numbers | None) -> Floats:
+    """Return `Penalty.units`. Standardising leaves indicators and Booleans, the `binary`, alone."""
+    units = np.ones(len(variance) + 1)
+    units[-1] = 0
+    if is_standardised:
+        deviation = np.sqrt(np.maximum(variance, 0))
+        units[:-1] = deviation if binary is None else np.where(binary, 1, deviation)
+    return units

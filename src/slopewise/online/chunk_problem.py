@@ -138,8 +138,8 @@ class ChunkProblem:
         loss: Loss,
         curvature: float,
         stiffness: float,
-        at: Iterate,
-    ) -> tuple[Iterate, bool]:
+        at: AdmmState,
+    ) -> tuple[AdmmState, bool]:
         """Run ADMM. Tells too whether the steps ran out with some row moving at full speed."""
         old, total, (step, residuals, slopes, l1_slopes) = self.old, self.total, at
         l1, ridge = total.weight * self.penalty.l1, 2 * total.weight * self.penalty.l2
@@ -152,7 +152,7 @@ class ChunkProblem:
         proximal, sparse = _proximal_slopes(loss, stiffness), params + step
         for count in range(_MAX_L1_STEPS if has_l1 else _MAX_STEPS):
             slopes, before = proximal(residuals + slopes / stiffness), slopes
-            # The split's pull, written in slopes so that a huge residual cancels exactly.
+            # The split's gradient, written in slopes so that a huge residual cancels exactly.
             slope = gradient - self.sums(2 * slopes - before) + ridge * (params + step)
             slope += curvature * old.hessian_product(step, self.centre)
             if has_l1:
@@ -171,7 +171,7 @@ class ChunkProblem:
             residuals = residuals - self.predictions(sparse - params - step)
             step = sparse - params
         is_travelling = (slopes == before) & (4 * stiffness * shifts * slopes > slopes**2)
-        return Iterate(step, residuals, slopes, l1_slopes), bool(is_travelling.any())
+        return AdmmState(step, residuals, slopes, l1_slopes), bool(is_travelling.any())
 
     def _inverse(
         self, curvature: float, stiffness: float, own: Floats, extra: Floats

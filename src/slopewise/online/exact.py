@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -15,7 +15,7 @@ from scipy import sparse
 from slopewise.api.fitting import fit_dataset
 from slopewise.core import threads
 from slopewise.core.errors import ConvergenceWarning, warn
-from slopewise.core.numeric import EPSILON, Floats, Integers
+from slopewise.core.numeric import EPSILON, Floats, Integers, Numbers
 from slopewise.design.base import ArrayDesign, Design, Omissions
 from slopewise.inputs.dataset import Dataset
 from slopewise.kernels import triangle
@@ -38,6 +38,17 @@ _GRAM_ROWS = 512
 # The places in `totals`. The last two tell how far the moments of an earlier fit can be trusted.
 _ROWS, _WEIGHT, _INHERITED_ROUNDING, _IS_UNPROVED = range(4)
 _NO_PREDICTIONS = np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class _Unnamed(ArrayDesign):
+    """A table's features by position, of which `marks` are indicators."""
+
+    marks: Numbers | None = None
+
+    @property
+    def binary(self) -> Numbers | None:
+        return self.marks
 
 
 class Exact(Learner):
@@ -143,10 +154,10 @@ class Exact(Learner):
 
     def _run_by_solving(self, block: Block, levels: Levels, predictions: Floats) -> None:
         """No rotation can follow a lasso, so solve it again before each row."""
-        design, predictions[:] = ArrayDesign(self.width, self.n_targets), 0
+        design, predictions[:] = _Unnamed(self.width, self.n_targets, marks=levels.binary), 0
         for row in range(block.rows):
             one = block.take(slice(row, row + 1))
-            params = self._fit(design, Omissions(0, {}, {}), levels).params if self.rows else None
+            params = self.model(design, Omissions(0, {}, {})).params if self.rows else None
             self._take_by_rotations(one, Levels(), None)
             if params is not None:
                 predictions[:, row] = params[:, :-1] @ one.features.to_array()[0] + params[:, -1]
@@ -201,9 +212,6 @@ class Exact(Learner):
         return other
 
     def model(self, design: Design, omissions: Omissions) -> Model:
-        return self._fit(design, omissions, Levels())
-
-    def _fit(self, design: Design, omissions: Omissions, levels: Levels) -> Model:
         began, settings, totals = time.perf_counter(), self.settings, self.arrays["totals"]
         root, (shift, offset, _) = self.arrays["root"], self.arrays["columns"].copy()
         weight = float(totals[_WEIGHT])

@@ -16,7 +16,7 @@ from scipy import sparse, special
 
 from slopewise.core import threads
 from slopewise.core.errors import InputError
-from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.core.numeric import Floats, Integers
 from slopewise.design.base import Design, Omissions
 from slopewise.matrix.base import BLOCK_CELLS, ArrayMatrix
 from slopewise.model.assembly import OVERFLOW
@@ -24,8 +24,8 @@ from slopewise.model.curvature import MAX_DENSE_WIDTH, NORMAL_MEDIAN, Curvature
 from slopewise.model.model import Model
 from slopewise.model.stream_record import RENEWABLE
 from slopewise.objective.losses import Huber, Loss, Squared, for_target
-from slopewise.objective.penalties import Penalty
-from slopewise.online.chunk_problem import ChunkProblem, Gram, Iterate
+from slopewise.objective.penalties import Penalty, penalty_units
+from slopewise.online.chunk_problem import AdmmState, ChunkProblem, Gram
 from slopewise.online.learner import HUBER_SPREADS, VALUE_LIMIT, Learner, Levels, Port, UnusableRow
 from slopewise.solvers.posing import loss_of
 from slopewise.sources.block import Block
@@ -224,7 +224,7 @@ class Renewable(Learner):
             params[-1] = np.median(y)
         l1 = problem.total.weight * problem.penalty.l1
         l1_slopes = np.where(params, l1 * np.sign(params), np.clip(-gradient, -l1, l1))
-        at = Iterate(0 * params, y - problem.predictions(params), np.zeros(len(y)), l1_slopes)
+        at = AdmmState(0 * params, y - problem.predictions(params), np.zeros(len(y)), l1_slopes)
         # Old rows far beyond the median vote against it, or an exact start would hold it for ever.
         far = fading * arrays["targets"][_FAR_WEIGHT, target]
         votes = max(old.weight - 2 * far, 0)
@@ -303,12 +303,6 @@ class Renewable(Learner):
             description="each chunk fitted against the curvature of the earlier rows",
             why_no_errors="the earlier rows are known only by their curvature",
         )
-
-
-def penalty_units(variance: Floats, is_standardised: bool, binary: Numbers | None) -> Floats:
-    """Return what a penalty multiplies each coefficient by, and then 0 for the intercept."""
-    is_scaled = is_standardised and (binary is None or ~binary)
-    return np.append(np.sqrt(np.where(is_scaled, np.maximum(variance, 0), 1)), 0)
 
 
 def _delta(spread: Floats | float) -> Floats:

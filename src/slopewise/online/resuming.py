@@ -17,12 +17,12 @@ from slopewise.model.curvature import Curvature
 from slopewise.model.model import Model
 from slopewise.model.stream_record import EXACT, RENEWABLE, Stream
 from slopewise.objective.losses import Huber
-from slopewise.objective.penalties import Penalty
+from slopewise.objective.penalties import Penalty, penalty_units
 from slopewise.online import curve
 from slopewise.online.exact import Exact
 from slopewise.online.learner import VALUE_LIMIT
 from slopewise.online.portions import Columns
-from slopewise.online.renewable import Renewable, penalty_units
+from slopewise.online.renewable import Renewable
 from slopewise.online.settings import EXPERTS, NLMS, SANDWICH_LOST, START_OPTIONS, Settings
 from slopewise.online.state import LEARNERS, StreamState, max_width
 from slopewise.online.stochastic import Stochastic

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -110,3 +110,7 @@ class Option:
         if not any(kind.accepts(value) for kind in self.kinds):
             hint = did_you_mean(value, self.words) if isinstance(value, str) else ""
             raise InputError(f"{name} must be {self.describe_allowed()}, not {value!r:.60}.{hint}")
+
+
+# `compare` takes a list for an option that is marked with this. Other functions put `Never` here.
+Several = TypeVar("Several")

@@ -124,8 +124,8 @@ def partial_scaling(problem: Problem) -> GramFactor:
     return GramFactor(scale, 0.0, diagonal=ratio(np.sign(scale), floored))
 
 
-def whole_gram(problem: Problem) -> GramFactor:
-    """H itself, which turns descent into Newton's method."""
+def on_moments(problem: Problem) -> Problem:
+    """Return the problem on its whole Gram matrix, unless that is too large to factor."""
     width = problem.source.width
     if width > THRESHOLDS.max_factor_width:
         raise InputError(
@@ -133,7 +133,12 @@ def whole_gram(problem: Problem) -> GramFactor:
             f"limit is {THRESHOLDS.max_factor_width:,} columns. Use method='auto' with its "
             "defaults, and a small alpha if you need a certified gap."
         )
-    problem = problem.with_moments()
+    return problem.with_moments()
+
+
+def whole_gram(problem: Problem) -> GramFactor:
+    """H itself, which turns descent into Newton's method."""
+    problem = on_moments(problem)
     curvature, scale = problem.covariance, curvature_scale(problem)
     if problem.alpha:
         curvature = curvature + np.diag(problem.penalty.l2[:-1])

@@ -8,6 +8,7 @@ from slopewise.certify.bounds import certificate, curvature_bound
 from slopewise.problem.absorbed_factor import absorbed_gram
 from slopewise.problem.gram_factor import (
     GramFactor,
+    on_moments,
     partial_scaling,
     sampled_gram,
     scaling,
@@ -29,13 +30,13 @@ def least_squares_stages(problem: Problem, plan: Plan, point: Evaluation) -> Ite
         for iterate in _iterates(problem, stage, point):
             if iterate.steps or is_first:
                 point, is_first = iterate.point, False
-                yield iterate._replace(stage=stage)
+                yield iterate if stage is plan.stages[0] else iterate._replace(stage=stage)
 
 
 def _iterates(problem: Problem, stage: Stage, point: Evaluation) -> Iterator[Iterate]:
     match stage.factor:
         case "dense":
-            problem = problem.with_moments()
+            problem = on_moments(problem)
             return newton(problem, whole_gram(problem), point)
         case "absorbed":
             levels = Shape.of(problem.source, problem.stats).levels

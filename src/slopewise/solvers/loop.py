@@ -34,7 +34,7 @@ class Iterate(NamedTuple):
         rate: The learning rate that led here.
         steps: The number of updates since the last iterate. The first has none.
         factor: The preconditioner in use, if any.
-        stage: The stage of the plan that led here.
+        stage: The stage of the plan that led here, by default the first.
         loose_tol: A looser gap that will do, unless the user has set `tol`.
     """
 

@@ -141,6 +141,9 @@ def _direct(shape: Shape) -> Stage:
 
 def _least_squares(shape: Shape, task: Task) -> Iterator[Stage]:
     """Factor at once if that is cheap, and else once cheaper steps have cost as much."""
+    if shape.has_moments:
+        yield NEWTON
+        return
     if not (shape.can_factor or shape.should_absorb):
         yield Stage("cg", "diagonal", _matrix_free_certificate(task))
         return

@@ -25,7 +25,7 @@ from slopewise.solvers.penalty_path import (
     automatically,
     plan_grid,
 )
-from slopewise.solvers.posing import pose, with_first_pass
+from slopewise.solvers.posing import first_pass, pose
 from slopewise.solvers.shape import Shape
 from slopewise.validation.folds import Fold, Folds
 from slopewise.validation.holdout import mean_loss
@@ -109,7 +109,9 @@ class CrossValidation:
         if self._on_moments and not self._refill:
             dataset = self._folds.gather_moments()
         self.dataset = (
-            dataset.with_moments() if self._on_moments else with_first_pass(dataset, self._options)
+            dataset.with_moments()
+            if self._on_moments
+            else dataset._replace(stats=first_pass(dataset, self._options))
         )
         self._keeps_folds = not self._on_moments and self._folds.count <= _MAX_KEPT_FOLDS
         self._kept: list[_Trial] = []

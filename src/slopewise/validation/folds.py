@@ -66,7 +66,7 @@ class Folds:
                 self._pairs = pairs
 
     def gather_moments(self) -> Dataset:
-        """Gather every fold's moments, reading each row once, and return all the rows with theirs."""
+        """Gather every fold's moments, reading each row once. Returns all the rows with theirs."""
         dataset, source, assignment = self._dataset, self._dataset.source, self._assignment
         if assignment is None or self.count * source.width**2 > _MAX_KEPT:
             return dataset.with_moments()

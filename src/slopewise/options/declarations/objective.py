@@ -1,0 +1,68 @@
+"""The options that state what is minimised."""
+
+from typing import Annotated, Any, Generic, TypedDict
+
+from slopewise.options import kinds
+from slopewise.options.kinds import Option, Several
+from slopewise.options.methods import LOSSES
+
+
+class LossOptions(TypedDict, total=False):
+    loss: Annotated[str, Option("squared", *LOSSES, help="What to minimise the mean of.")]
+    delta: Annotated[
+        Any,
+        Option(
+            None,
+            kinds.POSITIVE,
+            kinds.EACH_POSITIVE,
+            None,
+            help="Where Huber's loss turns linear, in the target's units. By default 1.345 times "
+            "a robust scale of the residuals.",
+        ),
+    ]
+    quantile: Annotated[
+        float | None,
+        Option(
+            None,
+            kinds.FRACTION,
+            None,
+            help="The quantile that the quantile loss fits. By default 0.5.",
+        ),
+    ]
+    epsilon: Annotated[
+        float | None,
+        Option(
+            None,
+            kinds.NOT_NEGATIVE,
+            None,
+            help="The largest residual that the epsilon-insensitive loss ignores. By default 0.",
+        ),
+    ]
+
+
+class PenaltyOptions(TypedDict, Generic[Several], total=False):
+    alpha: Annotated[
+        float | str | Several,
+        Option(
+            0.0,
+            kinds.NOT_NEGATIVE,
+            "cv",
+            help="The strength of the penalty. 'cv' cross-validates it.",
+        ),
+    ]
+    l1_ratio: Annotated[
+        float, Option(0.0, kinds.SHARE, help="The penalty's mix: 0 is ridge, 1 the lasso.")
+    ]
+    standardize_penalty: Annotated[
+        bool | str,
+        Option(
+            "auto",
+            kinds.FLAG,
+            "auto",
+            help="Penalise standardised coefficients, not raw ones. 'auto' does so where "
+            "Slopewise chooses alpha, except on a sparse matrix.",
+        ),
+    ]
+    fit_intercept: Annotated[
+        bool, Option(True, kinds.FLAG, help="Fit an intercept. It is never penalised.")
+    ]
