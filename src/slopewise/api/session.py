@@ -36,10 +36,15 @@ class Session:
         return self
 
     def load(
-        self, X: Any, y: Any = None, sample_weight: Any = None, options: Options | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        options: Options | None = None,
+        labels: Mapping[str, Any] = {},
     ) -> Dataset:
         """Read the user's data for a fit with these `options`, by default the session's own."""
-        dataset = load(X, y, sample_weight, self._table, options or self.options)
+        dataset = load(X, y, sample_weight, self._table, options or self.options, labels)
         self._sources.append(dataset.source)
         return dataset
 

@@ -21,7 +21,7 @@ from slopewise.design.terms import Level, Term, plain
 from slopewise.design.usable_rows import incomplete_rows, needed_inputs, usable_rows
 from slopewise.io.array_table import open_array
 from slopewise.io.arrays import refuse_table_options
-from slopewise.io.beside import find_targets, find_weights
+from slopewise.io.beside import find_labels, find_targets, find_weights
 from slopewise.io.columns import (
     CATEGORY,
     EMPTY,
@@ -160,6 +160,7 @@ class TableDesign(Design):
         table: Mapping[str, Any],
         unseen: dict[str, set[str | None]],
         learns: bool = False,
+        labels: Mapping[str, Any] = {},
     ) -> tuple[Recipe, Mapping[str, str], Callable[[], Iterator[Part]]]:
         """Return a recipe, its columns' kinds, and a reader that notes new levels in `unseen`.
 
@@ -169,11 +170,13 @@ class TableDesign(Design):
         _check_names(table, INPUT_OPTIONS)
         opened = self._open(data, table)
         recipe = self._recipe_to_score(opened, y, sample_weight, table)
+        recipe = replace(recipe, labels=find_labels(opened, labels))
         columns = self._find_inputs(opened)
         recipe = recipe.without(set(recipe.inputs) - set(columns))
         kinds = {name: self.survey.kinds[name] for name in columns}
         kinds = recipe.fixed_kinds | {name: kind for name, kind in kinds.items() if kind != EMPTY}
-        columns |= {name: name for name in recipe.responses if name not in opened.beside}
+        others = [*recipe.responses, *recipe.labels.values()]
+        columns |= {name: name for name in others if name not in opened.beside}
         for own, name in zip(self.target_names, recipe.targets, strict=True):
             kinds.setdefault(name, self.survey.kinds[own])
         if recipe.weights is not None:

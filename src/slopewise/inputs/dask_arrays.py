@@ -39,6 +39,7 @@ def array_source(
         partitions = partitions.mapped(partial(_numbered, kind, numbering[kind]), place)
     shape = moments.width, moments.n_targets
     source = RemoteSource(partitions, partial(_blocks, unit, kinds), counts, shape, cells)
+    source.numbering = numbering
     return source, checked(moments, source)
 
 

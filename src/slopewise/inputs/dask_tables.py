@@ -111,8 +111,10 @@ class DaskRoute(TableRoute):
 
     def source(self, recipe: Recipe, design: TableDesign) -> tuple[Source, Stats | None]:
         reader, layout = replace(self._reader, formats=design.formats), design.layout
-        encode = partial(_encode, reader, recipe, layout, self._labels.numbering())
+        numbering = self._labels.numbering()
+        encode = partial(_encode, reader, recipe, layout, numbering)
         source = _source(self._partitions.mapped(encode), recipe, layout, self._counts)
+        source.numbering = numbering
         return source, gathered_moments(self._survey, recipe, layout)
 
     def source_for(self, design: TableDesign) -> Source:

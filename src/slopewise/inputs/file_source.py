@@ -43,7 +43,7 @@ class FileSource(Source):
         has_moments: bool = False,
     ) -> None:
         self._parts, self._recipe, self._layout, self._expected = parts, recipe, layout, rows
-        self._numbering: Numbering = {}
+        self.numbering: Numbering = {}
         self._may_be_last_pass = has_moments
         self._spool: Spool | None = None
         self.rows = self._spooled().rows if rows is None else rows
@@ -69,7 +69,7 @@ class FileSource(Source):
         total, expected = 0, self._expected
         for part in self._parts():
             progress.report("Reading", part.fraction)
-            encoded = EncodedRows.of(part, self._recipe, self._layout, self._numbering)
+            encoded = EncodedRows.of(part, self._recipe, self._layout, self.numbering)
             total += len(encoded.targets)
             if expected is not None and total > expected:
                 break

@@ -31,11 +31,24 @@ if TYPE_CHECKING:
     from slopewise.inputs.tables import TableRoute
 
 
-def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: Options) -> Dataset:
-    """Check the data for a fit, and choose its design. `table` holds any of `TABLE_OPTIONS`."""
+def load(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    table: Mapping[str, Any],
+    options: Options,
+    labels: Mapping[str, Any] = {},
+) -> Dataset:
+    """Check the data for a fit, and choose its design.
+
+    `table` holds any of `TABLE_OPTIONS`, and `labels` any beside those that the options give.
+    """
     if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
         return X
-    kind, given = input_kind(X), Given(X, y, sample_weight, given_labels(options), table)
+    kind, given = (
+        input_kind(X),
+        Given(X, y, sample_weight, {**given_labels(options), **labels}, table),
+    )
     if kind in (InputKind.DASK_ARRAY, InputKind.DASK_TABLE) and options.batch_size is not None:
         from slopewise.sources.dask_source import refuse_batches
 
@@ -56,10 +69,16 @@ def load(X: Any, y: Any, sample_weight: Any, table: Mapping[str, Any], options: 
 
 
 def load_for(
-    design: Design, data: Any, y: Any = None, sample_weight: Any = None, **table: Any
+    design: Design,
+    data: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    labels: Mapping[str, Any] = {},
+    /,
+    **table: Any,
 ) -> Dataset:
     """Read the usable rows of `data` as a fitted design does, to score, validate or plot."""
-    kind, given = input_kind(data), Given(data, y, sample_weight, {}, table)
+    kind, given = input_kind(data), Given(data, y, sample_weight, labels, table)
     if table_design := _table_design(design, kind, data, table, y):
         return Dataset(_table_route(kind)(given).source_for(table_design), design)
     dataset = _load_arrays(kind, given)
@@ -123,18 +142,22 @@ def _load_arrays(kind: InputKind, given: Given) -> Dataset:
         (source, stats), y = array_source(X, y, sample_weight, labels), sample_of(y)
     else:
         refuse_table_options(table)
-        source = source_of(_labelled(as_block(X, y, sample_weight), labels))
+        source = _labelled(as_block(X, y, sample_weight), labels)
     design = ArrayDesign(source.width, source.n_targets, target_names(y))
     return Dataset(source, design, stats=stats, is_sparse=is_sparse(X))
 
 
-def _labelled(block: Block, labels: Mapping[str, Any]) -> Block:
+def _labelled(block: Block, labels: Mapping[str, Any]) -> Source:
     if not labels:
-        return block
+        return source_of(block)
     from slopewise.io.beside import numbered_labels
 
-    numbers = {kind: numbered_labels(kind, one, block.rows)[0] for kind, one in labels.items()}
-    return block._replace(labels=numbers)
+    found = {kind: numbered_labels(kind, one, block.rows) for kind, one in labels.items()}
+    source = source_of(block._replace(labels={kind: one[0] for kind, one in found.items()}))
+    source.numbering = {
+        kind: {level: k for k, level in enumerate(levels)} for kind, (_, levels) in found.items()
+    }
+    return source
 
 
 def source_of(whole: Block) -> Source:

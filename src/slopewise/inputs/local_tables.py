@@ -16,6 +16,7 @@ from slopewise.design.recipe import Recipe, make_recipe
 from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign, warn_of_unseen
 from slopewise.design.usable_rows import (
+    Numbering,
     check_dropped,
     incomplete_rows,
     make_block,
@@ -83,9 +84,11 @@ class LocalRoute(TableRoute):
         return source, moments
 
     def source_for(self, design: TableDesign) -> Source:
-        X, y, sample_weight, _, options = self.given
+        X, y, sample_weight, labels, options = self.given
         unseen: dict[str, set[str | None]] = {}
-        recipe, kinds, read = design.read_to_score(X, y, sample_weight, options, unseen)
+        recipe, kinds, read = design.read_to_score(
+            X, y, sample_weight, options, unseen, labels=labels
+        )
         parts, layout = _counted(read(), recipe, kinds), design.layout_for_new_rows
         head = list(islice(parts, 2))
         if len(head) == 1:
@@ -116,7 +119,9 @@ def memory_source(part: Part, recipe: Recipe, layout: Layout) -> Source:
     """Return the usable rows of a table that is one part."""
     rows = usable_rows(part, recipe, layout.kinds)
     block = make_block(layout.encode(part, rows), part, recipe, rows)
-    source = MemorySource(block._replace(labels=row_labels(part, recipe, rows, {})))
+    numbering: Numbering = {}
+    source = MemorySource(block._replace(labels=row_labels(part, recipe, rows, numbering)))
+    source.numbering = numbering
     layout.describe(source, recipe.targets)
     return source
 

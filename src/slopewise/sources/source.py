@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -39,6 +39,8 @@ class Source(ABC):
         passes: How often the rows have been read.
         names: The names of the features and then the targets, for messages, if they have any.
         indicators: For each category of a table, the range of features that mark its levels.
+        numbering: For each kind of label in its blocks, the number of each label. It is complete
+            once the rows have been read.
         rounding: The error that the rows already carry, as a share of each column's spread.
         is_compilable: Whether kernels can read its blocks. On a GPU they cannot.
     """
@@ -50,6 +52,7 @@ class Source(ABC):
     passes: int = 0
     names: list[str] | None = None
     indicators: tuple[range, ...] = ()
+    numbering: Mapping[str, Mapping[str | None, int]] = {}
     rounding: float = 0.0
     is_compilable = True
 
