@@ -29,6 +29,8 @@ _BLAMED_SHARE, _MOST_BLAMED = 0.9, 5
 class Stability:
     """What the curvature of the MSE allows plain full-batch descent, on the data as given.
 
+    A course that minimises half the MSE has half the gradient, so its rates are twice these.
+
     Attributes:
         max_learning_rate: Any larger rate diverges.
         best_learning_rate: The constant rate that converges fastest.

@@ -10,13 +10,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from slopewise.api.gradient_check import OwnFunctions
 from slopewise.certify.bounds import Bound
 from slopewise.core import progress
-from slopewise.core.errors import InputError
+from slopewise.core.errors import ConvergenceWarning, InputError, warn
 from slopewise.core.history import History, Snapshot
 from slopewise.core.numeric import Floats, Integers, ratio
-from slopewise.io.arrays import as_numbers
-from slopewise.io.input_kinds import is_sparse
 from slopewise.objective.rules import RULES
 from slopewise.objective.schedules import Schedule
 from slopewise.options import Options, split_options
@@ -28,8 +27,6 @@ from slopewise.solvers.classic.divergence import FAR_OFF, HOPELESS
 from slopewise.solvers.classic.optimizer import Optimizer
 from slopewise.solvers.loop import Diverged, Iterate, Iterates, Solver, budget, run
 
-Gradient = Callable[[Floats, Any, Any], Any]
-
 _METHODS = ("gd", "minibatch", "sgd", *RULES)
 _REFUSED = ("precondition", "tol", "n_threads")
 _OPTIONS = DescendOptions.__annotations__.keys() - _REFUSED
@@ -40,6 +37,7 @@ _EARLY_BATCHES = 5
 _CONFIRMED_GROWTH, _UNCONFIRMED_GROWTH = 3.0, 1e3
 # Plain steps on all rows have diverged once this many in a row each reverse a growing gradient.
 _SWINGS = 3
+_ADVICE = "Lower the learning rate, or test the gradient with slopewise.check_gradient."
 _NO_BOUND = Bound(np.full(1, np.nan), math.nan, certified=False)
 
 
@@ -52,20 +50,23 @@ class Descent:
         history: The way there. `coef` holds the flattened parameters and `intercept` is zero.
             `gradient_norm` belongs to each step's batch, and `loss` is NaN without a `loss`.
         status: "budget", or "stopped" if a callback ended it.
+        objective: For a descent with a loss and no data, that loss of the flattened parameters,
+            from which the plots draw their contours.
     """
 
     params: Floats
     history: History
     status: str
+    objective: Callable[[Floats], float] | None = None
 
 
 @lists_options(DescendOptions, without=_REFUSED)
 def descend(
-    gradient: Gradient,
+    gradient: Callable[..., Any],
     start: Any,
-    X: Any,
-    y: Any,
-    loss: Gradient | None = None,
+    X: Any = None,
+    y: Any = None,
+    loss: Callable[..., Any] | None = None,
     **options: Unpack[DescendOptions],
 ) -> Descent:
     """Run gradient descent on a gradient of your own.
@@ -73,9 +74,11 @@ def descend(
     Args:
         gradient: `gradient(params, X_batch, y_batch)` returns the mean gradient over the batch.
         start: The first parameters.
-        X: The rows to draw batches from.
+        X: The rows to draw batches from. Without `X` and `y`, the functions take the parameters
+            alone.
         y: Their targets.
-        loss: `loss(params, X, y)` returns the objective, which the history takes on all rows.
+        loss: `loss(params, X, y)` returns the objective, which the history takes on all rows. If
+            it ends higher than it began, a `ConvergenceWarning` says so.
         **options: `learning_rate`, which is required, and any of `method`, `batch_size`, `beta1`,
             `beta2`, `schedule`, `decay`, `sampling`, `average`, `max_epochs` (by default 100),
             `max_steps`, `record`, `callback`, `progress` and `random_state`, as in `fit`.
@@ -89,10 +92,15 @@ def descend(
         ...     return 2 * np.mean((w * x - y) * x)
         >>> descend(gradient, [0], [1, 2, 3], [2, 4, 6], learning_rate=0.1).params.round(6)
         array([2.])
+        >>> descend(lambda w: 2 * (w - 3), [0], learning_rate=0.1).params.round(6)
+        array([3.])
     """
     checked = _checked(options)
-    task = _Task(gradient, loss, start, X, y)
-    batches = Batches(lambda generator: [(None, task.rows)], task.rows, checked)
+    own = OwnFunctions(gradient, loss, start, X, y)
+    if checked.batch_size and not own.has_data:
+        raise InputError("Batches need rows to be drawn from. Pass X and y, or use method='gd'.")
+    task = _Task(own)
+    batches = Batches(lambda generator: [(None, own.rows)], own.rows, checked)
     max_steps = budget(checked, _DEFAULT_EPOCHS, batches.per_epoch)
     schedule = Schedule(checked.schedule, checked.decay, batches.per_epoch, max_steps)
     iterates = task.iterates(batches, schedule, checked)
@@ -100,7 +108,11 @@ def descend(
     with progress.display(checked.progress), np.errstate(all="ignore"):
         last, status, history = run(solver, task, checked)
     history.gradient_norm[0] = task.early_sizes[0][1] if task.early_sizes else math.nan
-    return Descent(task.shaped(last.point.params), history, status)
+    first, final = history.loss[[0, -1]]
+    if final > first + 1e-9 * abs(first):
+        warn(f"The loss rose from {first:.6g} to {final:.6g}. {_ADVICE}", ConvergenceWarning)
+    objective = own.loss if own.has_loss and not own.has_data else None
+    return Descent(own.shaped(last.point.params[0, :-1]), history, status, objective)
 
 
 def _checked(given: Mapping[str, Any]) -> Options:
@@ -119,35 +131,17 @@ def _checked(given: Mapping[str, Any]) -> Options:
 
 
 class _Task:
-    """The caller's functions and data, with what is needed to watch a descent on them."""
+    """A descent on the caller's functions. An optimizer's last column, the intercept, is unused."""
 
-    def __init__(
-        self, gradient: Gradient, loss: Gradient | None, start: Any, X: Any, y: Any
-    ) -> None:
-        if not callable(gradient) or not (loss is None or callable(loss)):
-            raise InputError("gradient and loss must be functions of (params, X, y).")
-        self._gradient, self._loss, self._began = gradient, loss, time.perf_counter()
-        self._start = as_numbers(start, "start").astype(np.float64)
-        if not (self._start.size and np.isfinite(self._start).all()):
-            raise InputError("start must hold one or more finite numbers.")
-        self._X, self._y = X.tocsr() if is_sparse(X) else as_numbers(X, "X"), as_numbers(y, "y")
-        self.rows = self._X.shape[0] if self._X.ndim else 0
-        if not self.rows or self._y.shape[:1] != (self.rows,):
-            raise InputError(
-                f"X and y must have the same number of rows, and at least one, but their shapes "
-                f"are {self._X.shape} and {self._y.shape}."
-            )
+    def __init__(self, own: OwnFunctions) -> None:
+        self._own, self._began = own, time.perf_counter()
         self.early_sizes: list[Floats] = []
         self._first_loss, self._swings = math.nan, 0
 
-    def shaped(self, params: Floats) -> Floats:
-        """An optimizer's last column is an intercept, which is not in use here."""
-        return params[0, :-1].reshape(self._start.shape).copy()
-
     def iterates(self, batches: Batches[None], schedule: Schedule, options: Options) -> Iterates:
-        size = self._start.size
+        size = self._own.start.size
         raw = Coordinates.of_units(np.zeros(size), np.ones(size), intercept=False)
-        optimizer = Optimizer(np.append(self._start, 0)[None], raw, options)
+        optimizer = Optimizer(np.append(self._own.start, 0)[None], raw, options)
         point = self._point(optimizer.position, np.zeros((1, size + 1)))
         self._first_loss = abs(point.loss[0])
         stop = yield Iterate(point, _NO_BOUND, float(options.learning_rate), steps=0)
@@ -174,25 +168,12 @@ class _Task:
             stop = yield Iterate(point, _NO_BOUND, rate, optimizer.age - done)
 
     def _batch_gradient(self, position: Floats, rows: slice | Integers, step: int) -> Floats:
-        returned = self._gradient(self.shaped(position), self._X[rows], self._y[rows])
-        gradient = as_numbers(returned, f"The gradient at step {step:,}")
-        if gradient.shape != self._start.shape and not gradient.size == self._start.size == 1:
-            raise InputError(
-                f"The gradient at step {step:,} has shape {gradient.shape}, but the parameters "
-                f"have shape {self._start.shape}."
-            )
-        if not np.isfinite(gradient).all():
-            raise InputError(
-                f"The gradient at step {step:,} holds a NaN or an infinity. Check the data and "
-                "the gradient function, or lower the learning rate."
-            )
-        return np.append(gradient, 0.0)[None]
+        return np.append(self._own.gradient(position[0, :-1], rows, f" at step {step:,}"), 0.0)[
+            None
+        ]
 
     def _point(self, params: Floats, gradient: Floats) -> Evaluation:
-        returned = self._loss(self.shaped(params), self._X, self._y) if self._loss else math.nan
-        loss = as_numbers(returned, "The loss").astype(np.float64).ravel()
-        if loss.size != 1:
-            raise InputError(f"loss must return one number, not {loss.size:,}.")
+        loss = np.array([self._own.loss(params[0, :-1])])
         return Evaluation(params, loss, gradient, loss, loss, gradient)
 
     def snapshot(self, iterate: Iterate, step: int, epoch: float) -> Snapshot:
@@ -214,14 +195,14 @@ class _Task:
         if not is_last:
             has_diverged = growth > HOPELESS
         elif self._swings >= _SWINGS and np.linalg.norm(gradient) > self.early_sizes[0][1]:
-            raise Diverged("Each step overshoots more than the last. Lower the learning rate.")
-        elif self._loss:
+            raise Diverged(f"Each step overshoots more than the last. {_ADVICE}")
+        elif self._own.has_loss:
             is_far_off = not iterate.point.loss[0] <= FAR_OFF * self._first_loss
             has_diverged = is_far_off and growth > _CONFIRMED_GROWTH
         else:
             has_diverged = growth > _UNCONFIRMED_GROWTH
         if has_diverged:
-            raise Diverged(f"The parameters grew {growth:.0e} times. Lower the learning rate.")
+            raise Diverged(f"The parameters grew {growth:.0e} times. {_ADVICE}")
 
 
 def _sizes(params: Floats, gradient: Floats) -> Floats:

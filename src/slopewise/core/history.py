@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Snapshot(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class History:
-    """A descent, as arrays of equal length. Row 0 is the start; the last is the model.
+    """A descent, as arrays of equal length. Row 0 is the start.
 
     With several targets, `coef` and `intercept` gain an axis and `loss` is their mean.
 
@@ -49,6 +49,8 @@ class History:
         gap: The bound on the relative distance of `loss` from the optimum.
         passes: How often the rows have been read.
         validation_loss: The mean loss on the validation data, or None without any.
+        model_row: The row that is the model: the last, unless early stopping went back to its
+            best epoch.
     """
 
     step: Integers
@@ -62,6 +64,20 @@ class History:
     gap: Floats
     passes: Floats
     validation_loss: Floats | None = None
+    model_row: int = -1
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The arrays, by name."""
+        arrays = {name: getattr(self, name) for name in Snapshot._fields}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    def take(self, rows: Integers) -> History:
+        """Return some of the rows, given in rising order, with the model's among them."""
+        own = self.model_row % len(self)
+        rows = np.union1d(rows, [own])
+        columns = {name: array[rows] for name, array in self.columns.items()}
+        return History(**columns, model_row=-1 if own == rows[-1] else int(rows.searchsorted(own)))
 
     def __len__(self) -> int:
         return len(self.step)
@@ -76,8 +92,7 @@ class History:
         """Return a Polars frame. Each cell of its `coef` column holds one row's coefficients."""
         import polars as pl
 
-        columns = {column.name: getattr(self, column.name) for column in fields(self)}
-        return pl.DataFrame({name: array for name, array in columns.items() if array is not None})
+        return pl.DataFrame(self.columns)
 
 
 class Recorder:
@@ -104,8 +119,14 @@ class Recorder:
             self._stride *= 2
             self._rows = [row for row in self._rows if self.wants(row[0])]
 
-    def finish(self, last: Snapshot) -> History:
-        """Return the history up to `last`, which ends it whether or not it was recorded."""
-        rows = [snapshot for _, snapshot in self._rows if snapshot.step < last.step]
-        *columns, validation = map(np.array, zip(*rows, last, strict=True))
-        return History(*columns, None if math.isnan(validation[0]) else validation)  # type: ignore[call-arg]
+    def finish(self, last: Snapshot, best: Snapshot | None = None) -> History:
+        """Return the history up to `last`. It holds that, and any earlier `best` that is the model."""
+        own = best or last
+        by_step = {row.step: row for row in [*(row for _, row in self._rows), own, last]}
+        steps = sorted(step for step in by_step if step <= last.step)
+        *columns, validation = map(np.array, zip(*map(by_step.get, steps), strict=True))
+        return History(  # type: ignore[call-arg]
+            *columns,
+            None if math.isnan(validation[0]) else validation,
+            -1 if own.step == last.step else steps.index(own.step),
+        )

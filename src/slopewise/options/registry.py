@@ -34,10 +34,17 @@ FIELDS = {name: option for group in FIT_GROUPS.values() for name, option in grou
 TABLE_OPTIONS = COLUMN_OPTIONS | READING_OPTIONS
 OPTIONS = FIELDS | TABLE_OPTIONS
 DEFAULTS = {name: option.default for name, option in FIELDS.items()}
+# For names from other libraries, whose spelling leads nowhere near ours.
+_HINTS = {
+    **dict.fromkeys(["lr", "eta", "eta0", "step_size"], " Did you mean 'learning_rate'?"),
+    **dict.fromkeys(["epochs", "n_iter", "max_iter"], " Did you mean 'max_epochs' or 'max_steps'?"),
+    "momentum": " Use method='momentum', with its strength as beta1, such as beta1=0.9.",
+}
 
 
 def check_value(name: str, value: object, among: dict[str, Option] = OPTIONS) -> None:
     """Refuse an unknown option, or a value that it does not accept."""
     if name not in among:
-        raise InputError(f"There is no option {name!r}.{did_you_mean(name, among)}")
+        hint = _HINTS.get(name) or did_you_mean(name, among)
+        raise InputError(f"There is no option {name!r}.{hint}")
     among[name].check(name, value)

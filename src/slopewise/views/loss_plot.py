@@ -126,7 +126,7 @@ def _distance(scene: Scene, run: Run, optimum: Floats) -> Floats:
 
 def _excess(scene: Scene, run: Run, optimum: Floats) -> Floats:
     """Rounding leaves no meaning below about 1e-16 of the loss, so the curve levels off there."""
-    best = run.exact.history.loss[-1] if run.exact else scene.best_loss
+    best = run.exact.history.loss[run.exact.history.model_row] if run.exact else scene.best_loss
     losses = _objective(scene, run) if run.is_custom else run.history.loss
     return np.maximum(losses - best, EPSILON * max(best, EPSILON * losses[0]))
 

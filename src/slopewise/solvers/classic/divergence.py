@@ -74,6 +74,6 @@ class DivergenceCheck:
         which = "stable rate" if self._batch_size is None else "rate that is sure to be stable"
         return Diverged(
             f"learning_rate={rate:g} is too large: the largest {which} is {stable:.8g}. Use a "
-            "lower one, or learning_rate='auto'.",
+            "lower one, or learning_rate='auto'. A rate meant for half the MSE must be halved.",
             stable,
         )
