@@ -120,7 +120,7 @@ class Recorder:
             self._rows = [row for row in self._rows if self.wants(row[0])]
 
     def finish(self, last: Snapshot, best: Snapshot | None = None) -> History:
-        """Return the history up to `last`. It holds that, and any earlier `best` that is the model."""
+        """Return the history up to `last`, with it and any earlier `best` that is the model."""
         own = best or last
         by_step = {row.step: row for row in [*(row for _, row in self._rows), own, last]}
         steps = sorted(step for step in by_step if step <= last.step)
