@@ -259,10 +259,13 @@ def test_early_stopping_returns_the_best_epoch(given):
     rows = 60 if given else 120
     model = sw.fit(X[:rows], y[:rows], method="gd", validation=validation, patience=5)
     assert model.status == "stopped"
-    assert model.history.validation_loss[-1] == model.history.validation_loss.min()
+    history, row = model.history, model.history.model_row
+    assert history.validation_loss[row] == history.validation_loss.min()
+    assert history.epoch[-1] == history.epoch[row] + 5
+    assert (history.coef[row] == model.coef).all()
     if given:
         held_out = np.mean((model.predict(X[60:]) - y[60:]) ** 2)
-        assert model.history.validation_loss[-1] == pytest.approx(held_out)
+        assert history.validation_loss[row] == pytest.approx(held_out)
 
 
 def test_a_long_history_is_thinned(data):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from slopewise.api.conditioning import stability
     from slopewise.api.descending import descend
     from slopewise.api.fitting import fit
+    from slopewise.api.gradient_check import check_gradient
     from slopewise.api.regularisation import path
     from slopewise.api.synthetic import make_data
     from slopewise.core.history import History
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "stability": "api.conditioning",
     "descend": "api.descending",
+    "check_gradient": "api.gradient_check",
     "Comparison": "model.comparison",
     "GDRegressor": "estimator",
     "History": "core.history",
@@ -66,6 +68,7 @@ __all__ = [
     "ValidationCurve",
     "__version__",
     "as_block",
+    "check_gradient",
     "compare",
     "descend",
     "fit",

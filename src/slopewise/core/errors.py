@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from slopewise.core.history import History
+    from slopewise.core.history import History, Snapshot
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -27,16 +27,24 @@ class DivergenceError(ArithmeticError):
     Attributes:
         history: The descent up to the point where it was stopped.
         max_learning_rate: The largest stable rate, where one is known.
+        reached: The row at which it was stopped. The history lacks it if it overflowed.
     """
 
-    def __init__(self, message: str, history: History, max_learning_rate: float | None = None):
+    def __init__(
+        self,
+        message: str,
+        history: History,
+        max_learning_rate: float | None = None,
+        reached: Snapshot | None = None,
+    ):
         super().__init__(message)
         self.history = history
         self.max_learning_rate = max_learning_rate
+        self.reached = reached
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         # Worker processes send exceptions back by pickle.
-        return type(self), (str(self), self.history, self.max_learning_rate)
+        return type(self), (str(self), self.history, self.max_learning_rate, self.reached)
 
 
 class ConvergenceWarning(UserWarning):

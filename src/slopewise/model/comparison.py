@@ -70,14 +70,15 @@ class Comparison:
 
     def _row(self, name: str, history: History) -> dict[str, Any]:
         model, exact = self.models.get(name), self.exact_for(name)
+        end = None if model else self.diverged[name].reached
         return {
             "method": name,
             "status": model.status if model else "diverged",
-            "steps": int(history.step[-1]),
-            "epochs": float(history.epoch[-1]),
-            "passes": int(model.passes if model else history.passes[-1]),
-            "seconds": float(history.seconds[-1]),
-            "loss": model and float(history.loss[-1]),
+            "steps": int(end.step if end else history.step[-1]),
+            "epochs": float(end.epoch if end else history.epoch[-1]),
+            "passes": int(model.passes if model else end.passes if end else history.passes[-1]),
+            "seconds": float(end.seconds if end else history.seconds[-1]),
+            "loss": model and float(history.loss[history.model_row]),
             "gap": model and float(model.gap),
             "distance": model and float(np.linalg.norm(model.params - exact.params)),
             "intercept": model and np.asarray(model.intercept).tolist(),

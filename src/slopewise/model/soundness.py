@@ -32,8 +32,9 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "collinear or constant", all(0 <= k < width for k in model.collinear + model.constant)
     n_threads = model.options.get("n_threads", 1)
     yield "options", type(n_threads) is int and n_threads > 0
-    columns = [column for column in vars(model.history).values() if column is not None]
+    columns = model.history.columns.values()
     yield "history", len(model.history) and len({len(column) for column in columns}) == 1
+    yield "history", -1 <= model.history.model_row < len(model.history)
     yield "history", model.history.coef[0].size == targets * width
     yield "loss", all(np.shape(value) in ((), (targets, 1)) for value in model.loss)
     if (root := model.root) is not None:

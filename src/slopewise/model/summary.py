@@ -106,6 +106,8 @@ def _status(model: Model) -> str:
 
 def _method(model: Model) -> str:
     steps, passes = _count(model.history.step[-1], "step"), _count(model.passes, "pass", "es")
+    if (row := model.history.model_row) != -1:
+        steps += f" (the model is that of step {model.history.step[row]:,})"
     return f"{model.method}: {model.description}; {steps}, {passes} over the data"
 
 

@@ -137,7 +137,8 @@ class Observer:
 def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
     """Drive a method until it converges, spends its budget or is stopped.
 
-    However it ends, a descent with a validation loss goes back to its best epoch.
+    However it ends, a descent with a validation loss goes back to its best epoch. The history
+    keeps the epochs after it.
     """
     iterates, max_steps, per_epoch = solver.iterates, solver.max_steps, solver.steps_per_epoch
     per_tick = 1 if options.record == "step" else per_epoch
@@ -175,16 +176,17 @@ def run(solver: Solver, observer: Watcher, options: Options) -> Solution:
         snapshot, before = observer.snapshot(iterate, step, step / per_epoch), snapshot
         if solver.check:
             shown = snapshot if math.isfinite(snapshot.gradient_norm) else before
-            _check(solver.check, iterate, step, recorder, shown, is_last=False)
+            _check(solver.check, iterate, snapshot, recorder, shown, is_last=False)
     if solver.check and status != "converged":
-        _check(solver.check, iterate, step, recorder, snapshot, is_last=True)
+        _check(solver.check, iterate, snapshot, recorder, snapshot, is_last=True)
+    kept = snapshot
     goes_back = options.patience and options.patience < ENDLESS_PATIENCE
     if goes_back and not snapshot.validation_loss <= best[1].validation_loss:
-        iterate, snapshot = best
+        iterate, kept = best
         status = "converged" if _will_do(iterate, options) else "stopped"
     if solver.factor:
         iterate = iterate._replace(factor=solver.factor)
-    return Solution(iterate, status or "budget", recorder.finish(snapshot))
+    return Solution(iterate, status or "budget", recorder.finish(snapshot, kept))
 
 
 def _will_do(iterate: Iterate, options: Options) -> bool:
@@ -201,7 +203,7 @@ def _asks_to_stop(callback: Callable[[Snapshot], object], row: Snapshot) -> bool
 def _check(
     check: Callable[[Iterate, bool], None],
     iterate: Iterate,
-    step: int,
+    reached: Snapshot,
     recorder: Recorder,
     shown: Snapshot,
     is_last: bool,
@@ -211,7 +213,8 @@ def _check(
         check(iterate, is_last)
     except Diverged as blow_up:
         raise DivergenceError(
-            f"The descent had diverged by step {step:,}. {blow_up.advice}",
+            f"The descent had diverged by step {reached.step:,}. {blow_up.advice}",
             recorder.finish(shown),
             blow_up.max_learning_rate,
+            reached,
         ) from None

@@ -24,7 +24,7 @@ class StepOptions(TypedDict, Generic[Several], total=False):
             kinds.POSITIVE,
             "auto",
             help="The step length. 'auto' derives a stable one. A number with no method means "
-            "'gd'.",
+            "'gd'. The loss is the whole MSE, so halve a rate that was meant for half of it.",
         ),
     ]
     batch_size: Annotated[
