@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import slopewise as sw
@@ -42,6 +43,7 @@ def model_facts(model: Model) -> dict[str, Any]:
         "notes": model.omissions.notes,
         "intercept": model.intercept,
         "coef": dict(zip(model.feature_names, model.coef.T, strict=True)),
+        "not_identified": [*compress(model.feature_names, ~model.identified)],
         "mse": model.mse,
         "r2": model.r2,
         **_held_out_facts(model),
@@ -69,7 +71,9 @@ def _error_facts(model: Model) -> dict[str, Any]:
         "stderr": dict(zip(model.feature_names, model.stderr.T, strict=True)),
         "df": inference.df,
         "clusters": inference.clusters,
-        "adjusted_r2": model.per_target(inference.adjusted_r2),
-        "f_test": {"value": model.per_target(value), "df": df, "p": model.per_target(p)},
+        "adjusted_r2": inference.adjusted_r2,
+        "aic": model.aic,
+        "bic": model.bic,
+        "f_test": {"value": value, "df": df, "p": p},
         "notes_on_errors": inference.notes,
     }

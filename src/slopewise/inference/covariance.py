@@ -1,4 +1,4 @@
-"""The covariance of a least-squares fit, in coordinates where it keeps its digits.
+"""The covariance of a fit, in coordinates where it keeps its digits.
 
 With H for the curvature, c for the centre and `inverse(H) = L'L + D`, a row x has the coordinates
 
@@ -20,12 +20,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.core.numeric import Floats
+from slopewise.core.numeric import Floats, Numbers
 from slopewise.matrix.base import Matrix
 
 # The coordinates of this many cells stay in cache.
 _CHUNK_CELLS = 2**16
 _LEAST_CHUNK_ROWS = 2048
+# A row this many standard deviations along a direction that no training row took is a new case.
+_OFF_THE_DATA = 1e-6
 
 
 class Whitening(NamedTuple):
@@ -79,15 +81,16 @@ class Whitening(NamedTuple):
 
 
 class Sandwich(NamedTuple):
-    """A robust or clustered covariance, for each target, in units of its mean squared error.
+    """A covariance from the rows' scores, for each target, in units of its mean squared error.
 
     The variance of the prediction at x is `z' core z + 2 z' cross x + own . x**2`. That leaves out
-    products of two levels, which no row of a table has.
+    products of two levels, which no row of a table has. It `is_complete` if they are all zero.
     """
 
     core: Floats
     cross: Floats | None = None
     own: Floats | None = None
+    is_complete: bool = False
 
     def of_parameters(self, whitening: Whitening) -> Floats:
         """Return the variance of each coefficient, then of the intercept."""
@@ -113,3 +116,79 @@ class Sandwich(NamedTuple):
         return np.array(
             [np.einsum("ij,ij->j", coordinates, core @ coordinates) for core in self.core]
         )
+
+
+class Covariance(NamedTuple):
+    """The covariance V of each target's parameters, whatever the kind of errors.
+
+    A restriction is a row with a multiple of each coefficient, and then of the intercept.
+
+    Attributes:
+        whitening: The inverse of the curvature.
+        unit: Each target's mean squared error.
+        residual_df: The rows less the rank.
+        null: As rows, the directions that no training row took, in standard deviations.
+        sandwich: None for classical errors, which are `unit * inverse(H) / residual_df`.
+    """
+
+    whitening: Whitening
+    unit: Floats
+    residual_df: int
+    null: Floats | None = None
+    sandwich: Sandwich | None = None
+
+    def of(self, restrictions: Floats) -> Floats:
+        """Return `R V R'`, of shape (targets, restrictions, restrictions). NaN is not known."""
+        if (sandwich := self.sandwich) is None:
+            root = self.classical_root(restrictions)
+            return self.unit[:, None, None] / self.residual_df * (root.T @ root)
+        slopes = restrictions[:, :-1]
+        coordinates = self.whitening.basis() @ self._centred(restrictions).T
+        coordinates[-1] = restrictions[:, -1]
+        products = coordinates.T @ sandwich.core @ coordinates
+        if sandwich.cross is not None and sandwich.own is not None:
+            products += 2 * coordinates.T @ (sandwich.cross @ slopes.T)
+            products += (slopes * sandwich.own[:, None]) @ slopes.T
+            if not sandwich.is_complete:
+                levels = 1.0 * (slopes * self.whitening.diagonal != 0)
+                counts = levels.sum(axis=1)
+                products[:, np.outer(counts, counts) > levels @ levels.T] = np.nan
+        return self.unit[:, None, None] * (products + products.mT) / 2
+
+    def classical_root(self, restrictions: Floats) -> Floats:
+        """Return F, with a column for each restriction, for which `F'F = R inverse(H) R'`."""
+        whitening, centred = self.whitening, self._centred(restrictions).T
+        parts = [whitening.root @ centred, restrictions[:, -1:].T * whitening.has_intercept]
+        if whitening.diagonal is not None:
+            parts.append(np.sqrt(whitening.diagonal)[:, None] * centred)
+        return np.vstack(parts)
+
+    def identifies(self, restrictions: Floats) -> Numbers:
+        """Mark the restrictions that have one value at all the fits that are equally good."""
+        whitening = self.whitening
+        is_constant = ~whitening.root.any(axis=0)
+        if whitening.diagonal is not None:
+            is_constant &= whitening.diagonal == 0
+        if self.null is None:
+            return ~restrictions[:, :-1][:, is_constant].any(axis=1)
+        is_constant &= ~self.null.any(axis=0)
+        away = np.abs(self.null @ self._centred(restrictions).T).max(axis=0)
+        is_near = away <= _OFF_THE_DATA * np.linalg.norm(self.classical_root(restrictions), axis=0)
+        return is_near & ~restrictions[:, :-1][:, is_constant].any(axis=1)
+
+    @np.errstate(all="ignore")
+    def of_predictions(self, basis: Floats, features: Matrix) -> Floats:
+        """Return the variance of the fit at each row, as a multiple of `unit`."""
+        coordinates = self.whitening.coordinates(features, basis)
+        distances = self.whitening.distances(features, coordinates)
+        if self.sandwich is None:
+            variances: Floats = np.tile(distances / self.residual_df, (len(self.unit), 1))
+        else:
+            variances = self.sandwich.of_predictions(features, coordinates)
+        if self.null is not None:
+            away = np.abs(features.matvec(self.null, self.whitening.centre)).max(axis=0)
+            variances[:, away > _OFF_THE_DATA * np.sqrt(1 + distances)] = np.nan
+        return variances
+
+    def _centred(self, restrictions: Floats) -> Floats:
+        return restrictions[:, :-1] - restrictions[:, -1:] * self.whitening.centre

@@ -12,6 +12,13 @@ from functools import lru_cache
 _MAX_TERMS = 10_000
 # From here on, Stirling's series is exact to rounding.
 _STIRLING_FROM = 100
+# Smaller chances soon round to zero.
+_LEAST_P = 1e-300
+
+
+def format_p(p: float) -> str:
+    """Write a p value, never as 0."""
+    return f"<{_LEAST_P:g}" if p < _LEAST_P else f"{p:.3g}"
 
 
 def f_tail(value: float, numerator_df: int, denominator_df: int) -> float:

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, warn
-from slopewise.core.numeric import EPSILON, Floats, Numbers
+from slopewise.core.numeric import EPSILON, Floats
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inference import sandwich
 from slopewise.inference.covariance import Whitening
+from slopewise.inference.identification import unidentified, unit_null, variance_inflation
 from slopewise.inference.results import Inference
 from slopewise.inputs.dataset import Dataset
 from slopewise.linalg.cholesky import inverse_root
@@ -52,12 +53,12 @@ def refuse_impossible_errors(dataset: Dataset, options: Options) -> None:
 
 
 def estimate(
-    problem: Problem, last: Iterate, status: str, options: Options
+    problem: Problem, last: Iterate, factor: GramFactor | None, status: str, options: Options
 ) -> tuple[Inference | None, str]:
     """Return the inference for a finished fit, or else the reason why there is none."""
     try:
         _check_fit(problem, last, status, options)
-        exact = _exact_curvature(problem, last.factor, options)
+        exact = factor or _exact_curvature(problem, options)
         return _infer(problem, last.point, exact, options), ""
     except _NoErrors as reason:
         if options.asks_for_errors:
@@ -84,9 +85,7 @@ def _check_fit(problem: Problem, last: Iterate, status: str, options: Options) -
         )
 
 
-def _exact_curvature(problem: Problem, used: GramFactor | None, options: Options) -> GramFactor:
-    if used is not None and used.share == 1 and used.whitening is not None:
-        return used
+def _exact_curvature(problem: Problem, options: Options) -> GramFactor:
     if not problem.has_moments:
         if not options.asks_for_errors:
             raise _NoErrors("they would cost another pass; errors='classical' asks for them")
@@ -96,7 +95,7 @@ def _exact_curvature(problem: Problem, used: GramFactor | None, options: Options
 
 
 def _infer(problem: Problem, point: Evaluation, exact: GramFactor, options: Options) -> Inference:
-    null, rows = exact.null, problem.stats.rows
+    null, rows = unit_null(exact), problem.stats.rows
     live = int(np.count_nonzero(problem.scale))
     rank = live - (0 if null is None else len(null))
     if rows <= rank:
@@ -113,10 +112,8 @@ def _infer(problem: Problem, point: Evaluation, exact: GramFactor, options: Opti
     has_constant = problem.fit_intercept or bool(at_mean[0] >= 1 - rounding)
     total = problem.target_variance
     variances = np.concatenate([exact.inverse_diagonal, at_mean + 1]) / (rows - rank)
-    if null is not None:
-        null = null / np.linalg.norm(null * exact.scale, axis=1, keepdims=True)
     if rank < len(variances):
-        variances[_unidentified(problem, exact, null)] = np.nan
+        variances[unidentified(problem, exact)] = np.nan
     is_kept = options.asks_for_errors or exact.whitening.size <= MAX_KEPT_UNASKED
     classical = Inference(
         "classical",
@@ -128,6 +125,8 @@ def _infer(problem: Problem, point: Evaluation, exact: GramFactor, options: Opti
         total if has_constant else total + problem.target_mean**2,
         whitening if is_kept else None,
         null if is_kept else None,
+        log_weight=0.0 if problem.weight == rows else None,
+        vif=variance_inflation(problem, exact),
     )
     if options.errors in ("auto", "classical"):
         return classical
@@ -150,17 +149,6 @@ def _mended(problem: Problem, exact: GramFactor) -> GramFactor:
     curvature[np.ix_(faint, faint)] = own
     root = inverse_root(curvature)
     return exact if root is None else replace(exact, whitening=root @ whitening)
-
-
-def _unidentified(problem: Problem, exact: GramFactor, null: Floats | None) -> Numbers:
-    """Mark the parameters that are held at zero, or that others could stand in for."""
-    marks = problem.scale == 0
-    if null is not None:
-        columns = exact.collinear
-        marks[columns] = True
-        null, centre = null[:, columns], problem.centre[columns]
-        marks[-1] |= (np.abs(null @ centre) > 1e-6 + 1e-10 * (np.abs(null) @ np.abs(centre))).any()
-    return marks
 
 
 def _with_sandwich(

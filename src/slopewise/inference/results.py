@@ -2,50 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.core import threads
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
-from slopewise.inference.covariance import Sandwich, Whitening
+from slopewise.inference.covariance import Covariance, Sandwich, Whitening
 from slopewise.inference.distributions import f_tail, t_margin, t_tails
 from slopewise.matrix.base import Matrix
 
-# A row this many standard deviations along a direction that no training row took is a new case.
-_OFF_THE_DATA = 1e-6
+KINDS = ("classical", "robust", "hc1", "hac", "clustered")
+
+
+def per_target(values: Floats) -> Any:
+    """Drop the first axis, the targets', if there is only one target."""
+    if len(values) > 1:
+        return values
+    return values[0] if values.ndim > 1 else float(values[0])
 
 
 class FTest(NamedTuple):
-    """The test that no feature matters. `value` and `p` have one entry for each target."""
+    """The test that no feature matters. With several targets, `value` and `p` are arrays."""
 
-    value: Floats
-    p: Floats
+    value: Any
+    p: Any
     numerator_df: int
     denominator_df: int
 
 
 class Inference(NamedTuple):
-    """How uncertain a least-squares fit is. Every array starts with an axis for the targets.
+    """How uncertain a fit is.
+
+    The stored arrays start with an axis for the targets. A figure that is worked out from them is
+    a plain number if there is one target.
 
     Attributes:
-        kind: "classical", "robust" or "clustered".
+        kind: One of `KINDS`.
         stderr: Of each coefficient and then the intercept; NaN where there is none.
-        rows: The number of rows with positive weight.
+        rows: The number of rows with positive weight, or the sum of their counts.
         rank: The number of parameters that the data tells apart, the intercept included.
         has_constant: Whether the model can fit a constant, by its intercept or its columns.
         mse: The mean squared residual.
         total: The mean square of the target: about its mean with a constant, else about zero.
         whitening: The inverse of the curvature, unless it was too large to keep unasked.
         null: As rows, the directions that no training row took, in standard deviations.
-        sandwich: The covariance of robust and clustered errors.
+        sandwich: The covariance of any errors but classical ones.
         wald: With those, the statistic of the F test.
-        clusters: The number of clusters, if the errors are clustered.
+        clusters: The number of clusters, in the way that has fewest, if the errors are clustered.
         notes: Sentences on errors that are missing or need care.
+        ways: The number of clusters in each way, by the name of its column.
+        lags: The number of lags of Newey and West's errors.
+        is_least_squares: Whether the loss is squared, without which there is no R² or likelihood.
+        log_weight: The mean logarithm of the weights over their mean, if it is known.
+        vif: Each feature's variance inflation factor.
     """
 
     kind: str
@@ -61,6 +75,21 @@ class Inference(NamedTuple):
     wald: Floats | None = None
     clusters: int | None = None
     notes: tuple[str, ...] = ()
+    ways: Mapping[str, int] = {}
+    lags: int | None = None
+    is_least_squares: bool = True
+    log_weight: float | None = None
+    vif: Floats | None = None
+
+    @property
+    def covariance(self) -> Covariance:
+        """What gives the covariance of any restrictions."""
+        if self.whitening is None:
+            raise InputError(
+                "So wide a model keeps its covariance only if asked. Fit it with "
+                "errors='classical'."
+            )
+        return Covariance(self.whitening, self.mse, self.residual_df, self.null, self.sandwich)
 
     @property
     def residual_df(self) -> int:
@@ -73,19 +102,36 @@ class Inference(NamedTuple):
         return self.residual_df if self.clusters is None else self.clusters - 1
 
     @property
-    def residual_sd(self) -> Floats:
+    def residual_sd(self) -> Any:
         """The estimated noise in a row of average weight."""
-        return np.sqrt(self.mse * (self.rows / self.residual_df))
+        return per_target(np.sqrt(self.mse * (self.rows / self.residual_df)))
 
     @property
-    def r2(self) -> Floats:
+    def r2(self) -> Any:
         """R² as statisticians give it, which is about zero if the model has no constant."""
-        return 1 - self._unexplained
+        return per_target(1 - self._unexplained)
 
     @property
-    def adjusted_r2(self) -> Floats:
+    def adjusted_r2(self) -> Any:
         """R², less what that many features would explain by chance."""
-        return 1 - self._unexplained * ((self.rows - self.has_constant) / self.residual_df)
+        inflation = (self.rows - self.has_constant) / self.residual_df
+        return per_target(1 - self._unexplained * inflation)
+
+    @property
+    def log_likelihood(self) -> Any:
+        """That of normal noise whose variance is inverse to the weights. NaN if there is none."""
+        is_known = self.is_least_squares and self.log_weight is not None
+        with np.errstate(divide="ignore"):
+            each = (self.log_weight or 0) - np.log(2 * np.pi * self.mse) - 1
+        return per_target(each * (self.rows / 2 if is_known else np.nan))
+
+    @property
+    def aic(self) -> Any:
+        return 2 * self.rank - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> Any:
+        return float(np.log(self.rows)) * self.rank - 2 * self.log_likelihood
 
     @property
     def _unexplained(self) -> Floats:
@@ -93,7 +139,7 @@ class Inference(NamedTuple):
 
     @property
     def f_test(self) -> FTest:
-        """The F test, which is Wald's with robust or clustered errors. NaN where there is none."""
+        """The F test, which is Wald's unless the errors are classical. NaN where there is none."""
         tested = self.rank - self.has_constant
         values = self.wald
         if values is None:
@@ -101,7 +147,7 @@ class Inference(NamedTuple):
                 values = np.maximum(self.total / self.mse - 1, 0) * self.residual_df / tested
         values = np.where((self.total > 0) & (tested > 0), values, np.nan)
         p = np.array([f_tail(value, tested, self.df) for value in values])
-        return FTest(values, p, tested, self.df)
+        return FTest(per_target(values), per_target(p), tested, self.df)
 
     def tests(self, params: Floats, stderr: Floats, level: float) -> tuple[Floats, ...]:
         """Return t, p and the two ends of the confidence interval, for a row of parameters."""
@@ -115,15 +161,17 @@ class Inference(NamedTuple):
         """Return what gives half the width of each row's prediction interval, for each target."""
         if not (isinstance(weight, Real) and weight > 0):
             raise InputError(f"weight must be a positive number, not {weight!r:.60}.")
-        if (whitening := self.whitening) is None:
+        if weight < np.inf and not self.is_least_squares:
             raise InputError(
-                "So wide a model keeps what intervals need only if asked. Fit it with "
-                "errors='classical'."
+                "A prediction interval needs loss='squared'. weight=math.inf gives a confidence "
+                "interval for the prediction itself."
             )
+        covariance = self.covariance
+        whitening = covariance.whitening
         noise = self.rows / self.residual_df / weight
         df = self.residual_df if noise else self.df  # The noise is estimated from every row.
         critical_t, rmse = t_margin(checked_level(level), df), np.sqrt(self.mse)[:, None]
-        variances = partial(self._variances, whitening, whitening.basis())
+        variances = partial(covariance.of_predictions, whitening.basis())
 
         def margins_of(features: Matrix) -> Floats:
             chunks = map(features.take, whitening.chunks(features.shape[0]))
@@ -132,20 +180,6 @@ class Inference(NamedTuple):
             return critical_t * np.hypot(rmse * np.sqrt(fit + noise), unseen)
 
         return margins_of
-
-    @np.errstate(all="ignore")
-    def _variances(self, whitening: Whitening, basis: Floats, features: Matrix) -> Floats:
-        """Return the variance of the fit at each row, in units of the mean squared error."""
-        coordinates = whitening.coordinates(features, basis)
-        distances = whitening.distances(features, coordinates)
-        if self.sandwich is None:
-            variances: Floats = np.tile(distances / self.residual_df, (len(self.mse), 1))
-        else:
-            variances = self.sandwich.of_predictions(features, coordinates)
-        if self.null is not None:
-            away = np.abs(features.matvec(self.null, whitening.centre)).max(axis=0)
-            variances[:, away > _OFF_THE_DATA * np.sqrt(1 + distances)] = np.nan
-        return variances
 
 
 def checked_level(level: object) -> float:

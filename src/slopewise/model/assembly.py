@@ -7,6 +7,7 @@ import numpy as np
 from slopewise.core.errors import DivergenceError
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inference import estimation
+from slopewise.inference.identification import exact_factor, unidentified
 from slopewise.inputs.dataset import Dataset
 from slopewise.model.curvature import MAX_KEPT_WIDTH, Curvature
 from slopewise.model.model import Model
@@ -40,7 +41,10 @@ def assemble(
     if is_narrow or (gathered is not None and gathered.n_targets == source.n_targets):
         problem = problem.with_moments(gathered)
     squares = last.point if problem.is_squared else problem.with_loss(SQUARED).evaluate(params)
-    inference, why_no_errors = estimation.estimate(problem, last, solution.status, options)
+    exact = exact_factor(problem, factor)
+    inference, why_no_errors = estimation.estimate(problem, last, exact, solution.status, options)
+    known = exact or (factor if factor and factor.null is not None else None)
+    unsettled = () if problem.alpha else unidentified(problem, known).nonzero()[0].tolist()
     is_kept = problem.is_squared and problem.has_moments and source.width <= MAX_KEPT_WIDTH
     return Model(
         params=params.copy(),
@@ -61,7 +65,8 @@ def assemble(
         design=dataset.design,
         omissions=dataset.omissions,
         quality=Quality.of(problem, squares.data_loss, dataset.is_weighted),
-        collinear=tuple(factor.collinear.tolist()) if factor else (),
+        collinear=tuple(known.collinear.tolist()) if known else (),
+        unidentified=tuple(unsettled),
         constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),
         moments=problem.moments if is_kept else None,
         root=root_if_ill_conditioned(problem, factor) if is_narrow else None,

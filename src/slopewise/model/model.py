@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slopewise.core import threads
-from slopewise.core.errors import InputError
 from slopewise.core.history import History
-from slopewise.core.numeric import Floats
+from slopewise.core.numeric import Floats, Numbers
 from slopewise.design.base import Design, Encoded, Omissions
-from slopewise.inference.results import Inference, checked_level
+from slopewise.inference.results import Inference, checked_level, per_target
 from slopewise.inputs.loading import encode, load_for
 from slopewise.io.forking import require_polars_threads
 from slopewise.io.input_kinds import is_dask
 from slopewise.matrix.device import like
-from slopewise.model import display
+from slopewise.model import coefficients, display
 from slopewise.model.curvature import Curvature
 from slopewise.model.penalty_paths import ValidationCurve
 from slopewise.model.quality import Quality
 from slopewise.model.stream_record import Stream
-from slopewise.model.summary import MAX_COEFFICIENTS, coefficient_table, summarise
+from slopewise.model.summary import MAX_COEFFICIENTS, summarise
 from slopewise.objective.losses import Loss
 from slopewise.solvers.plan import Plan, Stage
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
 from slopewise.sources.statistics import refuse_bad_values
+
+if TYPE_CHECKING:
+    from slopewise.inference.wald import WaldTest
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -63,6 +65,7 @@ class Model:
         quality: The fit to the training rows.
         collinear: The positions of features that are combinations of each other.
         constant: The positions of features that never vary, and so have no coefficient.
+        unidentified: The positions in `params` that the data cannot settle.
         moments: The means and covariances of the training rows, where they were gathered.
         root: Where `moments` are too ill-conditioned to go on from, a root of their products.
         curvature: Where there are no `moments`, what an update weighs new rows against.
@@ -93,6 +96,7 @@ class Model:
     stage: Stage | None = None
     collinear: tuple[int, ...] = ()
     constant: tuple[int, ...] = ()
+    unidentified: tuple[int, ...] | None = None
     moments: Moments | None = None
     root: Floats | None = None
     curvature: Curvature | None = None
@@ -126,6 +130,34 @@ class Model:
         return self.inference.stderr if self.inference else np.full(self.params.shape, np.nan)
 
     @property
+    def identified(self) -> Numbers:
+        """Marks the features whose coefficients the data settles. The others' are arbitrary."""
+        marks = np.ones(self.params.shape[1], bool)
+        marks[list(self._unidentified)] = False
+        return marks[:-1]
+
+    @property
+    def intercept_identified(self) -> bool:
+        """Whether there is an intercept that no columns could stand in for."""
+        return self.fit_intercept and self.params.shape[1] - 1 not in self._unidentified
+
+    @property
+    def _unidentified(self) -> tuple[int, ...]:
+        if self.unidentified is not None:
+            return self.unidentified
+        return () if self.alpha else self.collinear + self.constant
+
+    @property
+    def aic(self) -> Any:
+        """Akaike's criterion, as in statsmodels. NaN but for least squares with errors."""
+        return self.inference.aic if self.inference else per_target(self._errors[:, -1])
+
+    @property
+    def bic(self) -> Any:
+        """The Bayesian information criterion, likewise."""
+        return self.inference.bic if self.inference else per_target(self._errors[:, -1])
+
+    @property
     def feature_names(self) -> list[str]:
         """The name of each coefficient."""
         return self.design.feature_names
@@ -157,9 +189,7 @@ class Model:
 
     def per_target(self, values: Floats) -> Any:
         """Drop the first axis, the targets', if there is only one target."""
-        if len(values) > 1:
-            return values
-        return values[0] if values.ndim > 1 else float(values[0])
+        return per_target(values)
 
     def predict(self, data: Any, **reading: Any) -> Floats:
         """Predict each row of `data`, in order. A table's row that lacks a number gets NaN.
@@ -220,25 +250,73 @@ class Model:
         self, data: Any, level: float, *, weight: float = 1.0, **reading: Any
     ) -> Iterator[tuple[Encoded, Floats, Floats, Floats]]:
         """Yield what `predict_parts` does, then the lower and the upper ends of the intervals."""
-        if self.inference is None:
-            reason = self.why_no_errors
-            raise InputError(f"An interval needs standard errors. There are none, since {reason}.")
-        margins_of = self.inference.margins(self.params[:, :-1], level, weight)
+        inference = coefficients.required_inference(self, "An interval")
+        margins_of = inference.margins(self.params[:, :-1], level, weight)
         for part, predictions in self.predict_parts(data, **reading):
             with threads.limit(self.options.get("n_threads")):
                 margins = margins_of(part.features)
             yield part, predictions, predictions - margins, predictions + margins
 
     def to_frame(self, level: float = 0.95) -> Any:
-        """Return the coefficients as a Polars frame, with errors, t, p and confidence intervals."""
+        """Return the coefficients as a Polars frame, with errors, t, p and confidence intervals.
+
+        A coefficient that is not identified has NaN throughout.
+        """
+        order, level = coefficients.table_order(self), checked_level(level)
+        targets = range(len(self.params))
+        tables = [coefficients.coefficient_table(self, k, order, level) for k in targets]
+        return self._frame(tables).drop("identified")
+
+    def _frame(self, tables: Sequence[Mapping[str, Any]]) -> Any:
+        """Stack the columns of each target, which is named if there are several."""
         import polars as pl
 
         require_polars_threads()
-        tables = []
-        for row, target in enumerate(self.target_names):
-            columns = coefficient_table(self, row, level=checked_level(level))
-            tables.append(pl.DataFrame({"target": target, **columns}))
-        return pl.concat(tables) if len(tables) > 1 else tables[0].drop("target")
+        if len(tables) == 1:
+            return pl.DataFrame(tables[0])
+        pairs = zip(self.target_names, tables, strict=True)
+        return pl.concat(pl.DataFrame({"target": target, **columns}) for target, columns in pairs)
+
+    def __getitem__(self, name: str) -> coefficients.Coefficient:
+        """Return a coefficient by name, with its `stderr`, `t`, `p`, `lower` and `upper`."""
+        return coefficients.coefficient(self, name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in coefficients.positions_by_name(self)
+
+    __iter__ = None  # Or Python would count through `__getitem__`.
+
+    def covariance(self) -> Floats:
+        """Return the covariance in the order of `to_frame()`; with several targets, one each."""
+        return coefficients.covariance_matrix(self)
+
+    def test(self, restrictions: str | Sequence[str]) -> WaldTest:
+        """Test linear restrictions at once by Wald's test, with the model's kind of errors.
+
+        Args:
+            restrictions: An equation such as "arm[B] = arm[A]" or "2 * a + b = 1", or a list of
+                them. A column's name by itself sets all its features to zero.
+
+        Raises:
+            InputError: There are no standard errors, or the data cannot settle a restriction.
+        """
+        return coefficients.test_restrictions(self, restrictions)
+
+    def vif(self) -> Any:
+        """Return each feature's variance inflation factor, as a Polars frame."""
+        from slopewise.model.diagnostics import inflation_factors
+
+        return self._frame([{"name": self.feature_names, "vif": inflation_factors(self)}])
+
+    def diagnose(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Any:
+        """Return a Polars frame with a row for each usable row of the training data.
+
+        Its columns are `fitted`, `residual`, `leverage`, `studentized` (externally) and `cooks`.
+        The last three need standard errors, and the last two the squared loss, or are NaN.
+        """
+        from slopewise.model.diagnostics import row_diagnostics
+
+        return self._frame(row_diagnostics(self, data, y, sample_weight, table))
 
     def evaluate(
         self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slopewise.core.numeric import Floats
-from slopewise.inference.results import Inference
+from slopewise.inference.results import KINDS, Inference
 
 if TYPE_CHECKING:
     from slopewise.model.model import Model
@@ -30,6 +30,7 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "alpha or l1_ratio", model.alpha >= 0 and 0 <= model.l1_ratio <= 1
     yield "quality", model.quality.mse.shape == model.quality.r2.shape == (targets,)
     yield "collinear or constant", all(0 <= k < width for k in model.collinear + model.constant)
+    yield "unidentified", all(0 <= k <= width for k in model.unidentified or ())
     n_threads = model.options.get("n_threads", 1)
     yield "options", type(n_threads) is int and n_threads > 0
     columns = model.history.columns.values()
@@ -65,6 +66,7 @@ def _is_sound(inference: Inference, targets: int, width: int) -> bool:
     whitening, sandwich = inference.whitening, inference.sandwich
     shapes: list[tuple[Floats | None, tuple[int, ...]]] = [
         (inference.stderr, (targets, width + 1)),
+        (inference.vif, (width,)),
         *((array, (targets,)) for array in (inference.mse, inference.total, inference.wald)),
     ]
     if inference.null is not None:
@@ -78,7 +80,7 @@ def _is_sound(inference: Inference, targets: int, width: int) -> bool:
             shapes += [(sandwich.cross, (targets, size, width))]
     return (
         all(array is None or array.shape == shape for array, shape in shapes)
-        and inference.kind in ("classical", "robust", "clustered")
+        and inference.kind in KINDS
         and min(inference.df, inference.residual_df) > 0
         and inference.rank >= inference.has_constant
     )

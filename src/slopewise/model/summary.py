@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from slopewise.core.numeric import Integers
+from slopewise.inference.distributions import format_p
+from slopewise.model.coefficients import coefficient_table, table_order
 from slopewise.objective.losses import NAMED_LOSSES, name_of
 
 if TYPE_CHECKING:
     from slopewise.model.model import Model
 
 MAX_COEFFICIENTS = 50
+NOT_IDENTIFIED = "not identified"
 _MAX_TARGETS = 8
 _MAX_LISTED = 10
 _MAX_NAME = 60
 # Residuals with this share of the target's variance are rounding errors.
 _EXACT = 1e-24
 # The heading and the format of each column that standard errors add to the table.
-_FORMATS = {
-    "stderr": ("std err", ".6g"),
-    "t": ("t", ".4g"),
-    "p": ("p", ".3g"),
-    "lower": ("95% lower", ".6g"),
-    "upper": ("95% upper", ".6g"),
+_FORMATS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "stderr": ("std err", "{:.6g}".format),
+    "t": ("t", "{:.4g}".format),
+    "p": ("p", format_p),
+    "lower": ("95% lower", "{:.6g}".format),
+    "upper": ("95% upper", "{:.6g}".format),
 }
 
 
@@ -175,9 +178,9 @@ def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
             f"Constant columns: {_listed([names[k] for k in model.constant])}. They never vary, "
             f"so the data says nothing of their coefficients.{no_errors}"
         )
+    if model.fit_intercept and not model.intercept_identified:
+        yield "The intercept is not identified, as the columns can stand in for it."
     if inference := model.inference:
-        if model.collinear and model.fit_intercept and np.isnan(inference.stderr[:, -1]).all():
-            yield "The intercept has no error, as the collinear columns can stand in for it."
         if (inference.mse <= _EXACT * inference.total).any():
             yield "The fit is exact, so its standard errors and tests show only rounding."
         yield from inference.notes
@@ -188,29 +191,13 @@ def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
         yield f"There are {len(more):,} more such notes in the model's omissions."
 
 
-def coefficient_table(
-    model: Model, target: int, shown: Integers | None = None, level: float = 0.95
-) -> dict[str, Any]:
-    """Return the columns of one target's table: any intercept, then the features `shown`."""
-    names = [*model.feature_names, "(intercept)"]
-    shown = np.arange(len(names) - 1) if shown is None else shown
-    shown = np.append(-1, shown) if model.fit_intercept else shown
-    coef = model.params[target, shown] + 0.0  # Which turns -0 into 0.
-    columns = [np.full(len(coef), np.nan)] * len(_FORMATS)
-    if inference := model.inference:
-        stderr = inference.stderr[target, shown]
-        columns = [stderr, *inference.tests(coef, stderr, level)]
-    errors = dict(zip(_FORMATS, columns, strict=True))
-    return {"name": [names[k] for k in shown], "coef": coef, **errors}
-
-
 def _section(model: Model, target: int, limit: int | None) -> Section:
     shown, footer = _shown_features(model, target, limit)
-    table = coefficient_table(model, target, shown)
-    columns = [["", *map(_name, table["name"])]]
-    for key, (heading, spec) in ({"coef": ("coef", ".6g")} | _FORMATS).items():
-        if key == "coef" or model.inference:
-            columns.append([heading, *(_number(value, spec) for value in table[key])])
+    table = coefficient_table(model, target, table_order(model, shown))
+    coef = (NOT_IDENTIFIED if np.isnan(value) else f"{value:.6g}" for value in table["coef"])
+    columns = [["", *map(_name, table["name"])], ["coef", *coef]]
+    for key, (heading, write) in _FORMATS.items() if model.inference else ():
+        columns.append([heading, *("-" if np.isnan(x) else write(x) for x in table[key])])
     rows = [list(row) for row in zip(*columns, strict=True)]
     footer += [*_overall(model, target), *_held_out(model, target)]
     return Section(_name(model.target_names[target]), rows, footer)
@@ -222,26 +209,24 @@ def _held_out(model: Model, target: int) -> Iterator[str]:
         yield f"On the held-out rows: R² {r2:.6g}, RMSE {rmse:.6g}"
 
 
-def _number(value: float, spec: str) -> str:
-    return "-" if np.isnan(value) else format(value, spec)
-
-
 def _overall(model: Model, target: int) -> Iterator[str]:
     r2, rmse = model.quality.r2[target], model.quality.mse[target] ** 0.5
     if (inference := model.inference) is None:
         yield f"R² {r2:.6g}, RMSE {rmse:.6g}"
         return
-    about_zero = f"; uncentred, as there is no constant, R² {inference.r2[target]:.6g}"
+    *test, tested, df = inference.f_test
+    figures = inference.r2, inference.adjusted_r2, inference.residual_sd, *test
+    uncentred, adjusted, noise, value, p = (np.ravel(figure)[target] for figure in figures)
+    about_zero = f"; uncentred, as there is no constant, R² {uncentred:.6g}"
     yield (
         f"R² {r2:.6g}{'' if inference.has_constant else about_zero}, adjusted R² "
-        f"{inference.adjusted_r2[target]:.6g}, RMSE {rmse:.6g}, residual standard error "
-        f"{inference.residual_sd[target]:.6g}"
+        f"{adjusted:.6g}, RMSE {rmse:.6g}, residual standard error "
+        f"{noise:.6g}"
     )
-    value, p, tested, df = inference.f_test
     name = "F test" if inference.wald is None else "Wald F test"
-    if not np.isnan(value[target]):
+    if not np.isnan(value):
         freedom = f"{tested:,} and {df:,} degrees of freedom"
-        yield f"{name}: {value[target]:.6g} on {freedom}, p {p[target]:.3g}"
+        yield f"{name}: {value:.6g} on {freedom}, p {format_p(p)}"
     elif tested and inference.total[target]:
         yield f"There is no {name}: these errors cannot test {tested:,} coefficients at once."
 
