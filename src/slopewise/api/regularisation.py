@@ -16,14 +16,15 @@ from slopewise.model.penalty_paths import RegularisationPath
 from slopewise.objective.losses import Loss
 from slopewise.objective.penalties import penalty_units
 from slopewise.options import Options
+from slopewise.options.declarations.objective import is_chosen
 from slopewise.options.signatures import FitOptions, lists_options
 from slopewise.solvers.clipping import clipping_limits
 from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
-from slopewise.solvers.loop import is_converged
 from slopewise.solvers.penalty_path import PathSolver, plan_grid
 from slopewise.solvers.posing import pose
 from slopewise.solvers.start import starting_point
-from slopewise.validation.cross_validation import CrossValidation, follows_moments, with_some_alpha
+from slopewise.validation.cross_validation import search_for
+from slopewise.validation.search import follows_moments, with_some_alpha
 
 # These shape one model's history or errors, of which a path keeps neither.
 _FOR_ONE_FIT = ("validation", "patience", "errors", "cluster", "record", "callback")
@@ -48,7 +49,7 @@ def path(
             standardised coefficients, except for a sparse matrix.
         sample_weight: A relative weight for each row.
         **options: The options of `fit`. `l1_ratio=1` gives the lasso's path, and the default
-            ridge's. `alpha="cv"` also scores each strength by cross-validation.
+            ridge's. `alpha="cv"` or `"cv1se"` also scores each strength by cross-validation.
 
     Examples:
         >>> result = path([[0, 1], [1, 0], [2, 2], [3, 1]], [0, 2, 4, 6], [3, 1, 0.1], l1_ratio=1)
@@ -59,7 +60,10 @@ def path(
     """
     validates = _check_options(options)
     alphas = None if alphas is None else _as_alphas(alphas)
-    with Session({**options, "alpha": "cv"}) as session, np.errstate(all="ignore"):
+    with (
+        Session({**options, "alpha": options.get("alpha") or "cv"}) as session,
+        np.errstate(all="ignore"),
+    ):
         dataset, checked = session.load(X, y, sample_weight), session.options
         for limits in clipping_limits(dataset.source, checked):
             result, loss = _follow(limits.clip(dataset), alphas, checked, validates)
@@ -74,11 +78,13 @@ def _check_options(options: Mapping[str, Any]) -> bool:
         if options.get(name) is not None:
             raise InputError(f"{name} applies to one fit, and has no meaning for a path.")
     alpha = options.get("alpha")
-    validates = isinstance(alpha, str) and alpha == "cv"
+    validates = is_chosen(alpha)
     if alpha is not None and not validates:
-        raise InputError("A path takes its strengths from alphas. Its alpha can only be 'cv'.")
-    for name in ("cv", "groups"):
-        if options.get(name) is not None and not validates:
+        raise InputError(
+            "A path takes its strengths from alphas. Its alpha can only be 'cv' or 'cv1se'."
+        )
+    for name in ("cv", "groups", "alpha_per_target"):
+        if options.get(name) is not None and options[name] is not False and not validates:
             raise InputError(f"{name} has no meaning without alpha='cv'.")
     return validates
 
@@ -104,7 +110,7 @@ def _follow(
         options = options.changed(standardize_penalty=False)
     single, curve = with_some_alpha(dataset, options), None
     if validates:
-        scoring = CrossValidation(dataset, options)
+        scoring = search_for(dataset, options)
         dataset = scoring.dataset
         if alphas is None:
             curve = scoring.search()
@@ -121,14 +127,12 @@ def _follow(
         alphas = grid.alphas(0, grid.length)
 
     order, start = np.argsort(-alphas, kind="stable"), starting_point(problem, single)
-    params, gaps, short = np.empty((len(alphas), *start.shape)), np.empty(len(alphas)), []
-    solver = PathSolver(solved, into_intercept(problem, start), single)
-    for place in order:
-        fit = solver.solve(alphas[place])
-        params[place], gaps[place] = fit.point.params, fit.bound.gap
-        if single.tol is not None and not is_converged(fit.bound, single.tol):
-            short.append(place)
-    if short:
+    params, (gaps, open_gaps) = np.empty((len(alphas), *start.shape)), np.empty((2, len(alphas)))
+    left = order
+    for fits in PathSolver(solved, into_intercept(problem, start), single).follow(alphas[order]):
+        places, left = np.split(left, [len(fits.gaps)])
+        params[places], gaps[places], open_gaps[places] = fits
+    if single.tol is not None and len(short := order[~(open_gaps[order] <= single.tol)]):
         warn(
             f"{len(short):,} of the {len(alphas):,} fits on the path stopped short of "
             f"tol={single.tol:g}, from alpha={alphas[short[0]]:.3g} down, with gaps of up to "

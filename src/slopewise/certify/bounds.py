@@ -15,6 +15,7 @@ import numpy as np
 from slopewise.core.numeric import EPSILON, Floats, ratio
 from slopewise.problem.gram_factor import GramFactor, curvature_scale
 from slopewise.problem.problem import Evaluation, Problem
+from slopewise.problem.stack import Stack
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Marginals
 
@@ -96,6 +97,13 @@ def distance_bound(
     return _relative(
         problem, point.loss, (distance + roundoff) ** 2, certified, distance <= roundoff
     )
+
+
+def relative_gaps(problem: Problem, stack: Stack, loss: Floats, excess: Floats) -> Floats:
+    """Return the gap of each fit of a stack, given its objective and its computed excess."""
+    distance = np.minimum(_MARGIN * np.sqrt(excess), np.sqrt(loss)) + problem.roundoff(stack.params)
+    floor = _BASELINE_SHARE * problem.baseline[stack.targets]
+    return np.minimum(ratio(distance**2, loss + floor), 1)
 
 
 def curvature_bound(

@@ -12,10 +12,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from slopewise.certify.bounds import ROUNDING, Bound, distance_bound
+from slopewise.certify.bounds import ROUNDING, Bound, distance_bound, relative_gaps
 from slopewise.core.numeric import Floats, Numbers, row_dots
 from slopewise.problem.gram_factor import GramFactor, curvature_scale, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
+from slopewise.problem.stack import Stack
 from slopewise.problem.working_set import WorkingSet
 
 _MAX_WIDENINGS = 3
@@ -68,20 +69,46 @@ def _nearest_dual(exact: GramFactor, coef: Floats, slopes: Floats, l1: Floats) -
     return dual / np.fmax.reduce(np.abs(dual) / l1, axis=1, keepdims=True, initial=1)
 
 
+def stack_gaps(problem: Problem, stack: Stack, alphas: Floats) -> Floats:
+    """Return the gap of each fit of a stack at its own strength. This serves ridge too."""
+    coef, gradient = stack.params[:, :-1], stack.data_gradient[:, :-1]
+    penalty, scale, alphas = problem.penalty.with_alpha(1), problem.scale[:-1], alphas[:, None]
+    l1, l2 = penalty.l1[:-1], penalty.l2[:-1]
+    error = 2 * (ROUNDING + problem.source.rounding) * stack.error_scale[:, None]
+    if penalty.has_l1:  # A zero whose slope is within its penalty adds nothing to either bound.
+        steepest = (np.abs(gradient) / alphas).max(axis=0) + (error / alphas).max() * scale
+        kept = np.flatnonzero(coef.any(axis=0) | ~(steepest <= l1))
+        coef, gradient, l1, l2, scale = (x[..., kept] for x in (coef, gradient, l1, l2, scale))
+    l1, l2 = alphas * l1, alphas * l2
+    loss = stack.data_loss + row_dots(l1, np.abs(coef)) + row_dots(l2 * coef, coef)
+    excess = _excess(loss, coef, gradient + 2 * l2 * coef, error * scale, l1, l2)
+    return relative_gaps(problem, stack, loss, excess + stack.data_gradient[:, -1] ** 2 / 4)
+
+
 def _free_excess(problem: Problem, point: Evaluation) -> Floats:
-    """Shrink the whole gradient until it will do for z, or else rely on the ridge term."""
-    coef, slopes = point.params[:, :-1], point.gradient[:, :-1]
-    l1, l2 = problem.penalty.l1[:-1], problem.penalty.l2[:-1]
-    rounding, sizes = _slope_rounding(problem, point), np.abs(coef)
-    steepest = np.abs(slopes) + rounding
-    shrink = 1 / np.fmax.reduce(steepest / l1, axis=1, initial=1)  # Unpenalised, 0 / 0 is no limit.
-    penalty = sizes @ l1
-    # The smooth part cannot fall below zero, which bounds g' inverse(H) g / 4.
-    excess = (1 - shrink) ** 2 * np.maximum(point.loss - penalty, 0) + penalty * (1 + ROUNDING)
-    excess += shrink * (row_dots(slopes, coef) + row_dots(rounding, sizes))
-    if problem.penalty.l1_ratio < 1:
+    coef, slopes, penalty = point.params[:, :-1], point.gradient[:, :-1], problem.penalty
+    rounding = _slope_rounding(problem, point)
+    return _excess(point.loss, coef, slopes, rounding, penalty.l1[:-1], penalty.l2[:-1])
+
+
+def _excess(
+    loss: Floats, coef: Floats, slopes: Floats, rounding: Floats, l1: Floats, l2: Floats
+) -> Floats:
+    """Shrink the whole gradient until it will do for z, or else rely on the ridge term.
+
+    A feature with no penalty and any slope leaves both no better than the objective itself.
+    """
+    excess, steepest = loss, np.abs(slopes) + rounding
+    if l1.any():
+        sizes = np.abs(coef)
+        shrink = 1 / np.fmax.reduce(steepest / l1, axis=1, initial=1)  # 0 / 0 is no limit.
+        penalty = row_dots(sizes, l1)
+        # The smooth part cannot fall below zero, which bounds g' inverse(H) g / 4.
+        excess = (1 - shrink) ** 2 * np.maximum(loss - penalty, 0) + penalty * (1 + ROUNDING)
+        excess += shrink * (row_dots(slopes, coef) + row_dots(rounding, sizes))
+    if l2.any():
         miss = np.where(coef == 0, steepest - l1, np.abs(slopes + l1 * np.sign(coef)) + rounding)
-        excess = np.fmin(excess, (np.maximum(miss, 0) ** 2 / l2).sum(axis=1) / 4)
+        excess = np.fmin(excess, np.where(miss <= 0, 0, miss**2 / l2).sum(axis=1) / 4)
     return np.maximum(excess, 0)
 
 

@@ -7,7 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.core.numeric import Floats
+from slopewise.core.numeric import Floats, Integers, ratio
+
+
+def stderr_of_folds(losses: Floats, weights: Floats) -> Floats:
+    """Return the standard error of the weighted mean along the last axis. One fold gives zeros."""
+    sizes = np.abs(losses).max(axis=-1, keepdims=True)  # A huge loss would overflow when squared.
+    variance = ratio(losses - (losses @ weights)[..., None], sizes) ** 2 @ weights
+    return sizes[..., 0] * np.sqrt(variance / max(len(weights) - 1, 1))
+
+
+def first_within(loss: Floats, margins: Floats) -> Integers:
+    """Return for each column the first row whose loss is within its margin of the least."""
+    ceiling = np.take_along_axis(loss + margins, loss.argmin(axis=0)[None], axis=0)
+    return (loss <= ceiling).argmax(axis=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,17 +32,27 @@ class ValidationCurve:
         fold_losses: A row for each strength, with each fold's mean loss over rows and targets.
         fold_weights: Each fold's share of the held-out weight.
         measure: What the loss is, in words.
+        within_stderr: Whether the choice is the strongest penalty within one standard error of
+            the least loss, as `alpha="cv1se"` asks.
+        target_alphas: Each target's own choice, if `alpha_per_target=True` asked for it.
+        rows_left_out: With `cv="loo"`, the number of rows. Their losses are not kept, so
+            `fold_losses` has one column for them all.
+        row_stderr: With `cv="loo"`, the standard errors.
     """
 
     alphas: Floats
     fold_losses: Floats
     fold_weights: Floats
     measure: str
+    within_stderr: bool = False
+    target_alphas: Floats | None = None
+    rows_left_out: int = 0
+    row_stderr: Floats | None = None
 
     @property
     def folds(self) -> int:
         """The number of folds."""
-        return len(self.fold_weights)
+        return self.rows_left_out or len(self.fold_weights)
 
     @property
     def loss(self) -> Floats:
@@ -39,9 +62,9 @@ class ValidationCurve:
     @property
     def stderr(self) -> Floats:
         """The standard error of `loss`, from how the folds differ. One fold gives zeros."""
-        size = np.abs(self.fold_losses).max() or 1.0  # A huge loss would overflow when squared.
-        variance = ((self.fold_losses - self.loss[:, None]) / size) ** 2 @ self.fold_weights
-        return size * np.sqrt(variance / max(self.folds - 1, 1))
+        if self.row_stderr is not None:
+            return self.row_stderr
+        return stderr_of_folds(self.fold_losses, self.fold_weights)
 
     @property
     def best(self) -> int:
@@ -49,9 +72,14 @@ class ValidationCurve:
         return int(self.loss.argmin())
 
     @property
+    def chosen(self) -> int:
+        """The position of the choice: `best`, or with `alpha="cv1se"` a stronger penalty."""
+        return int(first_within(self.loss, self.stderr)) if self.within_stderr else self.best
+
+    @property
     def alpha(self) -> float:
-        """The strength with the least loss."""
-        return float(self.alphas[self.best])
+        """The strength that was chosen for all the targets together."""
+        return float(self.alphas[self.chosen])
 
     def to_frame(self) -> Any:
         """Return a Polars frame of `alpha`, `loss` and `stderr`."""
@@ -62,7 +90,7 @@ class ValidationCurve:
     def __repr__(self) -> str:
         return (
             f"ValidationCurve({len(self.alphas):,} alphas, {self.folds:,} folds, "
-            f"least loss {self.loss[self.best]:.6g} at alpha {self.alpha:.6g})"
+            f"least loss {self.loss[self.best]:.6g} at alpha {self.alphas[self.best]:.6g})"
         )
 
 

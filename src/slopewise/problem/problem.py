@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.core.numeric import EPSILON, Floats, Numbers, ratio, row_dots
+from slopewise.core.numeric import EPSILON, Floats, Numbers, Rows, ratio, row_dots
 from slopewise.core.threads import cached_property
 from slopewise.objective.losses import SQUARED, Loss, Squared
 from slopewise.objective.penalties import Penalty
@@ -25,7 +25,7 @@ from slopewise.sources.source import Source
 from slopewise.sources.statistics import gather_marginals, gather_moments
 
 # A loss that is this much smaller than the terms it was added up from has lost too many digits.
-_CANCELLATION = 1e5
+CANCELLATION = 1e5
 
 
 class Evaluation(NamedTuple):
@@ -202,6 +202,11 @@ class Problem:
             params[:, -1] = self.target_mean
         return params
 
+    def with_best_intercept(self, coef: Floats, targets: Rows = slice(None)) -> Floats:
+        """Return these coefficients with the intercepts that make the mean residuals zero."""
+        intercept = self.target_mean[targets] * self.fit_intercept - coef @ self.centre
+        return np.column_stack([coef, intercept])
+
     def centred(self, params: Floats) -> Floats:
         """Express parameters, or a difference of them, for the centred columns."""
         result = params.copy()
@@ -254,7 +259,7 @@ class Problem:
         if not self.is_squared:
             return self.measure(params)
         if not self._measured:
-            self._measured.append(self._evaluate_constant())
+            self._measured.append(self.constant_point)
         anchor = self._measured[0]
         difference = params - anchor.params
         if not np.count_nonzero(difference):
@@ -281,14 +286,15 @@ class Problem:
         loss = start.data_loss + row_dots(start.data_gradient + hessian_product, step)
         scaled = step * self.scale
         error_scale = start.error_scale + np.sqrt(row_dots(scaled, scaled))
-        lost = error_scale * error_scale > _CANCELLATION * loss
+        lost = error_scale * error_scale > CANCELLATION * loss
         if np.count_nonzero(lost):
             loss = np.maximum(loss, 0)
             if (error_scale[lost] > self.roundoff(params)[lost]).any():
                 return self.measure(params)
         return self.evaluation(params, loss, start.data_gradient + 2 * hessian_product, error_scale)
 
-    def _evaluate_constant(self) -> Evaluation:
+    @property
+    def constant_point(self) -> Evaluation:
         """The marginals give the squared loss of the constant model with no further pass."""
         marginals, width = self.stats, self.source.width
         params = self.constant_model()

@@ -19,7 +19,7 @@ from slopewise.problem.problem import Evaluation, Problem
 from slopewise.problem.working_set import WorkingSet, choose_columns, violations
 from slopewise.solvers.loop import Iterate, Iterates
 from slopewise.solvers.plan import Plan, Stage
-from slopewise.solvers.proximal import accelerated_proximal, with_best_intercept
+from slopewise.solvers.proximal import accelerated_proximal
 
 # The Gram matrix of this many more columns costs about as much as the pass that gathers it.
 _SPARE_COLUMNS = 256
@@ -129,7 +129,7 @@ class Lasso:
             row[columns] = minimise_quadratic_l1(
                 part.covariance, slopes[columns], row[columns], l1, l2
             )
-        params = with_best_intercept(problem, coef)
+        params = problem.with_best_intercept(coef)
         return problem.measure(params) if afresh else problem.evaluate(params)
 
 

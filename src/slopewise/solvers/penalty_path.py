@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.certify.bounds import ridge_bound
+from slopewise.certify.lasso_gap import stack_gaps
+from slopewise.core import progress
 from slopewise.core.numeric import Floats, ratio
 from slopewise.objective.penalties import Penalty
 from slopewise.options import Options
 from slopewise.options.methods import SMOOTH_LOSSES
 from slopewise.problem.problem import Evaluation, Problem
+from slopewise.problem.stack import Stack
 from slopewise.solvers.automatic import AUTOMATIC_STEPS, plan_for
 from slopewise.solvers.choice import choose_solver
 from slopewise.solvers.lasso import Lasso
-from slopewise.solvers.loop import Iterate, Observer, Solver, budget, is_converged, run
+from slopewise.solvers.loop import Iterate, Observer, Solver, budget, run
 from slopewise.solvers.plan import Task
-from slopewise.solvers.proximal import with_best_intercept
-from slopewise.solvers.ridge_path import ridge_solutions
+from slopewise.solvers.ridge_path import Spectrum
 from slopewise.solvers.robust.huber_delta import with_default_delta
 
 # A column matters if it explains this share of what the best one does. Then the grid reaches
@@ -27,6 +29,8 @@ from slopewise.solvers.robust.huber_delta import with_default_delta
 _MATTERS = 0.01
 _MAX_DECADES = 40
 _MAX_DOUBLINGS = 10
+# The most coefficients that are solved for and proved together.
+_STACKED = 2**21
 
 
 class Grid(NamedTuple):
@@ -40,31 +44,50 @@ class Grid(NamedTuple):
         return self.top * 10 ** (-np.arange(start, stop) / self.per_decade)
 
 
+class Fits(NamedTuple):
+    """The fits at some strengths.
+
+    Attributes:
+        params: For each strength, a row for each target.
+        gaps: For each strength, the worst gap among the targets.
+        open_gaps: The same, less the targets that are as exact as rounding allows.
+    """
+
+    params: Floats
+    gaps: Floats
+    open_gaps: Floats
+
+
 def automatically(options: Options, **stopping: float) -> Options:
     """Return options that have a `PathSolver` solve the same loss by the automatic method."""
     return Options({"loss": options.loss, "delta": options.delta, **stopping})
 
 
-def plan_grid(problem: Problem, options: Options) -> Grid:
-    """Span the strengths from one that leaves nothing of the fit to one that hardly touches it."""
+def plan_grid(problem: Problem, options: Options, per_target: bool = False) -> Grid:
+    """Span the strengths from one that leaves nothing of the fit to one that hardly touches it.
+
+    `per_target` does so for every target, and not only for those in the largest units.
+    """
     penalty, scale = problem.with_alpha(1).penalty, problem.scale[:-1]
     flat = _best_constant(problem, options)
-    slopes = np.abs(flat.data_gradient[:, :-1]).max(axis=0) * (scale > 0)
-    gains = ratio(slopes, scale) ** 2
-    matters = (gains > 0) & (gains >= _MATTERS * gains.max())
+    slopes = np.abs(flat.data_gradient[:, :-1]) * (scale > 0)
+    slopes = slopes if per_target else slopes.max(axis=0, keepdims=True)
+    gains = ratio(slopes, scale) ** 2 * (penalty.units[:-1] > 0)
+    matters = (gains > 0) & (gains >= _MATTERS * gains.max(axis=1, keepdims=True))
     if not matters.any():
         return Grid(1.0, 1, 1)
     is_cheap = problem.is_squared and problem.has_moments
     if problem.penalty.l1_ratio:
-        entries = slopes / penalty.l1[:-1]
+        entries = ratio(slopes, penalty.l1[:-1])
         top = _zeroing_strength(problem, entries.max(), options)
-        bottom = min(entries.max() / 1e3, entries[matters].min() / 10)
+        firsts = entries.max(axis=1)
+        bottom = min(firsts[firsts > 0].min() / 1e3, entries[matters].min() / 10)
         per_decade = 33 if is_cheap else 11 if problem.is_squared else 8
     else:
-        curvatures = scale**2 / penalty.l2[:-1]
+        curvatures = ratio(scale**2, penalty.l2[:-1])
         if options.loss not in SMOOTH_LOSSES:
             curvatures /= flat.data_loss.max() or 1  # These losses curve over a residual's length.
-        top, bottom = 1e3 * curvatures.max(), 1e-6 * curvatures[matters].min()
+        top, bottom = 1e3 * curvatures.max(), 1e-6 * curvatures[matters.any(axis=0)].min()
         per_decade = 6 if is_cheap else 4
     decades = min(math.log10(top / bottom), _MAX_DECADES)
     return Grid(float(top), per_decade, round(decades * per_decade) + 1)
@@ -92,27 +115,65 @@ def _zeroing_strength(problem: Problem, estimate: float, options: Options) -> fl
 
 
 class PathSolver:
-    """Solves a problem at one strength after another, keeping what they can share."""
+    """Solves a problem at one strength after another, keeping what they can share.
 
-    def __init__(self, problem: Problem, start: Floats, options: Options) -> None:
+    For the squared loss, many strengths are solved and proved together. Any whose proof falls
+    short is finished as a single fit would be.
+
+    Args:
+        problem: The problem, at any strength.
+        start: Where the first fit begins.
+        options: The method, and when it stops.
+        is_only_scored: Whether an exact solution on the moments may go without its proof.
+    """
+
+    def __init__(
+        self, problem: Problem, start: Floats, options: Options, is_only_scored: bool = False
+    ) -> None:
         self._problem, self._start, self._options = problem, start, options
         self._is_plain = problem.is_squared and options.method == "auto"
-        self._ridge = (
-            ridge_solutions(problem) if self._is_plain and not problem.penalty.l1_ratio else None
-        )
+        self._is_trusted = is_only_scored and problem.has_moments
+        is_ridge = self._is_plain and not problem.penalty.l1_ratio
+        self._spectrum = Spectrum.of(problem) if is_ridge else None
         self._lasso = Lasso()
 
+    def follow(self, alphas: Floats) -> Iterator[Fits]:
+        """Yield the fits at these falling strengths, some at a time."""
+        done, most = 0, max(_STACKED // self._start.size, 1)
+        while done < len(alphas):
+            progress.report(f"Alpha {alphas[done]:.3g}")
+            ahead = alphas[done : done + most]
+            fits = self._together(ahead[ahead > 0]) if ahead[0] > 0 else None
+            if fits is None:
+                fits = Fits(self._start[None].copy(), np.full(1, np.inf), np.full(1, np.inf))
+            for place in np.flatnonzero(~(fits.gaps <= (self._options.tol or 0))):
+                self._start = fits.params[place].copy()
+                point, bound = self.solve(ahead[place])[:2]
+                fits.params[place], fits.gaps[place] = point.params, bound.gap
+                fits.open_gaps[place] = bound.open_gap
+            self._start = fits.params[-1]
+            done += len(fits.gaps)
+            yield fits
+
+    def _together(self, alphas: Floats) -> Fits | None:
+        """Return the fits at the first few of these strengths, if they can share their work."""
+        if self._spectrum is None:
+            return None
+        problem, count = self._problem, len(self._start)
+        strengths, targets = alphas.repeat(count), np.arange(len(alphas) * count) % count
+        params = problem.with_best_intercept(self._spectrum.coef(strengths, targets), targets)
+        gaps = np.zeros(len(alphas))
+        if not self._is_trusted:
+            gaps = stack_gaps(problem, Stack.of(problem, targets, params), strengths)
+            gaps = gaps.reshape(-1, count).max(axis=1)
+        return Fits(params.reshape(len(alphas), count, -1), gaps, gaps.copy())
+
     def solve(self, alpha: float) -> Iterate:
-        """Return the last iterate of the fit at this strength."""
+        """Return the last iterate of a single fit at this strength."""
         problem = self._problem = self._problem.with_alpha(float(alpha))
         options = self._options
         if options.finds_delta:
             problem = with_default_delta(problem)
-        if self._ridge and alpha:
-            point = problem.evaluate(with_best_intercept(problem, self._ridge(alpha)))
-            last = Iterate(point, ridge_bound(problem)(point))
-            if is_converged(last.bound, options.tol):
-                return last
         task = Task.of(options)._replace(is_penalised=alpha > 0, has_l1=problem.has_l1)
         plan = plan_for(problem, task)
         if self._is_plain and problem.has_l1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from slopewise.certify.lasso_gap import lasso_gap
-from slopewise.core.numeric import EPSILON, Floats, ratio, row_dots
+from slopewise.core.numeric import EPSILON, ratio, row_dots
 from slopewise.objective.penalties import soft_threshold
 from slopewise.problem.gram_factor import curvature_scale
 from slopewise.problem.problem import Evaluation, Problem
@@ -14,12 +14,6 @@ from slopewise.solvers.loop import Iterate, Iterates
 # With momentum, a step is stable for curvatures up to this multiple of the one that it assumes.
 _STABLE = 4 / 3
 _EASING = 0.9
-
-
-def with_best_intercept(problem: Problem, coef: Floats) -> Floats:
-    """Return these coefficients with the intercept that makes the mean residual zero."""
-    intercept = problem.target_mean * problem.fit_intercept - coef @ problem.centre
-    return np.column_stack([coef, intercept])
 
 
 def accelerated_proximal(problem: Problem, point: Evaluation) -> Iterates:
@@ -35,7 +29,7 @@ def accelerated_proximal(problem: Problem, point: Evaluation) -> Iterates:
     while True:
         rates = unit / assumed
         coef = soft_threshold(ahead - rates * slopes, rates * l1)
-        trial = problem.measure(with_best_intercept(problem, coef))
+        trial = problem.measure(problem.with_best_intercept(coef))
         step, new_slopes = coef - ahead, trial.gradient[:, :-1]
         weighted_step = step * squares
         length = row_dots(step, weighted_step)

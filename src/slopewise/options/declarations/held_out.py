@@ -14,8 +14,13 @@ class ValidationOptions(TypedDict, total=False):
             5,
             kinds.whole(2),
             kinds.SPLITTER,
-            help="The folds for alpha='cv': how many, a splitter, or a fold number for each row.",
+            "loo",
+            help="The folds for alpha='cv': how many, a splitter, or a fold number for each row. "
+            "'loo' is exact leave-one-out, for ridge.",
         ),
+    ]
+    alpha_per_target: Annotated[
+        bool, Option(False, kinds.FLAG, help="With alpha='cv', each target chooses its own alpha.")
     ]
     groups: Annotated[
         Any,

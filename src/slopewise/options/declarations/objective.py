@@ -6,6 +6,13 @@ from slopewise.options import kinds
 from slopewise.options.kinds import Option, Several
 from slopewise.options.methods import LOSSES
 
+_CHOSEN = ("cv", "cv1se")
+
+
+def is_chosen(alpha: object) -> bool:
+    """Tell whether an `alpha`, as the user gave it, asks for cross-validation."""
+    return isinstance(alpha, str) and alpha in _CHOSEN
+
 
 class LossOptions(TypedDict, total=False):
     loss: Annotated[str, Option("squared", *LOSSES, help="What to minimise the mean of.")]
@@ -46,8 +53,9 @@ class PenaltyOptions(TypedDict, Generic[Several], total=False):
         Option(
             0.0,
             kinds.NOT_NEGATIVE,
-            "cv",
-            help="The strength of the penalty. 'cv' cross-validates it.",
+            *_CHOSEN,
+            help="The strength of the penalty. 'cv' cross-validates it, and 'cv1se' takes the "
+            "strongest within one standard error of the best.",
         ),
     ]
     l1_ratio: Annotated[

@@ -1,0 +1,65 @@
+"""Many fits of one squared loss, each of one target at one strength, evaluated together."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.core.numeric import Floats, Integers, row_dots
+from slopewise.problem.problem import CANCELLATION, Problem
+from slopewise.sources.block import Block
+
+# From this share of unused columns on, a pass copies the others to find the residuals.
+_UNUSED_SHARE = 0.8
+
+
+class Stack(NamedTuple):
+    """The mean squared error of some fits, with a row for each in every array.
+
+    Attributes:
+        targets: Which target each is a fit of.
+        params: The coefficients, then the intercept.
+        data_loss: As in an `Evaluation`.
+        data_gradient: Likewise.
+        error_scale: Likewise.
+    """
+
+    targets: Integers
+    params: Floats
+    data_loss: Floats
+    data_gradient: Floats
+    error_scale: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, targets: Integers, params: Floats) -> Stack:
+        """Evaluate the fits from the moments where those are precise enough, or by one pass."""
+        if problem.has_moments:
+            start = problem.constant_point
+            step, gradient = problem.centred(params - start.params[targets]), start.data_gradient
+            product, scaled = problem.hessian_product(step), step * problem.scale
+            halfway = gradient[targets] + product
+            loss = start.data_loss[targets] + row_dots(halfway, step)
+            error_scale = start.error_scale[targets] + np.sqrt(row_dots(scaled, scaled))
+            if not (error_scale * error_scale > CANCELLATION * loss).any():
+                return cls(targets, params, loss, halfway + product, error_scale)
+        used = np.flatnonzero(params[:, :-1].any(axis=0))
+        sums = partial(_residual_sums, targets, problem.centred(params), problem.centre, used)
+        total, gradient = problem.source.sum(sums)
+        gradient *= -2 / problem.weight
+        gradient[:, -1] *= problem.fit_intercept
+        loss = total / problem.weight
+        return cls(targets, params, loss, gradient, np.sqrt(loss))
+
+
+def _residual_sums(
+    targets: Integers, params: Floats, centre: Floats, used: Integers, block: Block
+) -> tuple[Floats, Floats]:
+    features, values = block.features, block.targets[:, targets]
+    if features.is_sparse or not 0 < len(used) < (1 - _UNUSED_SHARE) * len(centre):
+        return features.residual_sums(params, centre, values, block.weights)
+    kept = params[:, np.append(used, -1)]
+    residuals = features.take_columns(used).residuals(kept, centre[used], values)
+    weighted = block.weigh(residuals)
+    return row_dots(weighted, residuals), features.weighted_sums(weighted, centre)
