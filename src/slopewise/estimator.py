@@ -21,6 +21,7 @@ from slopewise.io.input_kinds import is_dask, is_file_input, is_frame, is_sparse
 from slopewise.matrix.device import is_tensor
 from slopewise.model.model import Model
 from slopewise.options import COLUMN_OPTIONS, FIELDS, OPTIONS, READING_OPTIONS
+from slopewise.options.declarations.objective import is_chosen
 from slopewise.options.signatures import FitOptions, lists_options
 
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
@@ -33,7 +34,7 @@ _training_columns = attrgetter("target", "weights", "cluster", "groups")
 
 def _can_stream(estimator: GDRegressor) -> bool:
     """The other methods, and cross-validation, need all the rows at once."""
-    needs_folds = estimator.alpha == "cv" and not estimator.__sklearn_is_fitted__()
+    needs_folds = is_chosen(estimator.alpha) and not estimator.__sklearn_is_fitted__()
     return estimator.method not in ("svrg", "cg", "lbfgs") and not needs_folds
 
 
@@ -220,7 +221,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return self.model_.intercept
 
     @property
-    def alpha_(self) -> float:
+    def alpha_(self) -> float | Floats:
         """The strength of the penalty, as given or as cross-validation chose it."""
         return self.model_.alpha
 
@@ -239,7 +240,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """Unless `set_fit_request` says otherwise, ask for `groups` if the fit splits its rows."""
         request = super().get_metadata_routing()
         if request.fit.requests.get("groups") is None:
-            splits_rows = self.alpha == "cv" or isinstance(self.validation, float)
+            splits_rows = is_chosen(self.alpha) or isinstance(self.validation, float)
             request.fit.add_request(param="groups", alias=splits_rows and self.groups is None)
         return request
 
@@ -262,7 +263,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     def _options(self) -> dict[str, Any]:
         values = vars(self)
         given = {name: values[name] for name, x in _DEFAULTS.items() if values[name] is not x}
-        if self.alpha != "cv":  # scikit-learn sets cv on any estimator that has it.
+        if not is_chosen(self.alpha):  # scikit-learn sets cv on any estimator that has it.
             given.pop("cv", None)
         given["alpha"] = self.alpha  # A search may pass through 0, whatever its l1_ratio.
         return given

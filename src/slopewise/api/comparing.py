@@ -19,6 +19,7 @@ from slopewise.model.model import Model
 from slopewise.objective.losses import Huber
 from slopewise.options import DEFAULTS, TABLE_OPTIONS, Options, check_value
 from slopewise.options.declarations import LossOptions, PenaltyOptions
+from slopewise.options.declarations.objective import is_chosen
 from slopewise.options.methods import METHOD_OPTIONS, METHODS
 from slopewise.options.registry import options_of
 from slopewise.options.signatures import CompareOptions, lists_options
@@ -176,7 +177,7 @@ def _variants(
     for choice in product(*lists.values()):
         options = given | dict(zip(lists, choice, strict=True))
         check_value("alpha", alpha := options.get("alpha", 0))
-        if alpha != "cv" and "cv" not in own:
+        if not is_chosen(alpha) and "cv" not in own:
             options.pop("cv", None)
         varied = [_describe(option, options[option]) for option in lists if len(lists[option]) > 1]
         yield f"{name} ({', '.join(varied)})" if varied else name, options

@@ -72,22 +72,30 @@ def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
 
 def _fit(training: Dataset, held_out: Dataset | None, options: Options, began: float) -> Model:
     refuse_impossible_errors(training, options)
-    settled, curve = options, None
+    settled, curve, alphas = options, None, None
     if options.alpha == "cv":
-        from slopewise.validation.cross_validation import CrossValidation, with_some_alpha
+        from slopewise.validation.cross_validation import search_for
+        from slopewise.validation.search import with_some_alpha
 
-        search = CrossValidation(training, options)
+        search = search_for(training, options)
         training, curve = search.dataset, search.search()
         settled = with_some_alpha(training, options).changed(alpha=curve.alpha)
+        alphas = curve.target_alphas
     problem = pose(training, settled)
     plan = plan_for(problem, Task.of(settled))
-    solver = solver_for(problem, plan, starting_point(problem, settled), settled)
+    if alphas is None:
+        solver = solver_for(problem, plan, starting_point(problem, settled), settled)
+    else:
+        from slopewise.solvers.per_target import solve_per_target
+
+        problem, solver = solve_per_target(problem, alphas, settled, search.spectrum)
     observer = Observer(problem, began, held_out and holdout.mean_loss(held_out, problem.loss))
     solution = run(solver, observer, options)
     model = assemble(training, problem, plan, solution, options, settled)
     if held_out is not None:
         scores = Quality.measure(held_out, model.params)
         model = replace(model, quality=replace(model.quality, held_out=scores))
+    model = model if alphas is None else replace(model, alpha=alphas)
     return model if curve is None else replace(model, validation_curve=curve)
 
 

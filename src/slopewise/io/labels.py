@@ -28,7 +28,7 @@ def given_labels(options: Options) -> dict[str, Any]:
 def is_fold_numbers(cv: Any) -> bool:
     """Tell a fold number for each row from a count, a splitter or pairs of rows."""
     if isinstance(cv, Sequence):
-        return len(cv) > 0 and np.isscalar(cv[0])
+        return not isinstance(cv, str) and len(cv) > 0 and np.isscalar(cv[0])
     return is_series(cv) or (getattr(cv, "ndim", 0) == 1 and (is_dask(cv) or cv.dtype != object))
 
 

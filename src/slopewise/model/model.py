@@ -55,7 +55,7 @@ class Model:
         stage: The one of them in which the fit ended.
         passes: How often the rows were read.
         loss: The loss, with its parameter.
-        alpha: The strength of the penalty.
+        alpha: The strength of the penalty; with `alpha_per_target`, one for each target.
         l1_ratio: The lasso's share of the penalty.
         standardize_penalty: Whether the penalty is on standardised coefficients.
         fit_intercept: Whether an intercept was fitted.
@@ -84,7 +84,7 @@ class Model:
     description: str
     passes: int
     loss: Loss
-    alpha: float
+    alpha: float | Floats
     l1_ratio: float
     standardize_penalty: bool
     fit_intercept: bool

@@ -27,7 +27,8 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     targets, width = model.params[:, :-1].shape
     yield "coef or intercept", np.isfinite(model.params).all()
     yield "status", model.status in _STATUSES
-    yield "alpha or l1_ratio", model.alpha >= 0 and 0 <= model.l1_ratio <= 1
+    yield "alpha or l1_ratio", np.all(model.alpha >= 0) and 0 <= model.l1_ratio <= 1
+    yield "alpha", np.shape(model.alpha) in ((), (targets,))
     yield "quality", model.quality.mse.shape == model.quality.r2.shape == (targets,)
     yield "collinear or constant", all(0 <= k < width for k in model.collinear + model.constant)
     yield "unidentified", all(0 <= k <= width for k in model.unidentified or ())
@@ -41,6 +42,10 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     if (root := model.root) is not None:
         yield "root", root.ndim == 2 and np.isfinite(root).all()
     if (curve := model.validation_curve) is not None:
+        yield (
+            "validation_curve",
+            curve.row_stderr is None or curve.row_stderr.shape == curve.alphas.shape,
+        )
         shape = curve.alphas.shape + curve.fold_weights.shape
         yield (
             "validation_curve",

@@ -11,6 +11,7 @@ from slopewise.core.numeric import Integers
 from slopewise.inference.distributions import format_p
 from slopewise.model.coefficients import coefficient_table, table_order
 from slopewise.objective.losses import NAMED_LOSSES, name_of
+from slopewise.options.declarations.objective import is_chosen
 
 if TYPE_CHECKING:
     from slopewise.model.model import Model
@@ -124,19 +125,24 @@ def _loss(model: Model) -> str:
 
 
 def _penalty(model: Model) -> str:
-    if not model.alpha:
+    if not np.any(model.alpha):
         return "none"
     mix = f"elastic net, l1_ratio {model.l1_ratio:g}"
     kind = {0.0: "ridge", 1.0: "lasso"}.get(model.l1_ratio, mix)
-    origin = " (chosen by cross-validation)" if model.options.get("alpha") == "cv" else ""
+    origin = " (chosen by cross-validation)" if is_chosen(model.options.get("alpha")) else ""
     units = "standardised" if model.standardize_penalty else "raw"
-    return f"{kind}, alpha {model.alpha:.6g}{origin}, on the {units} coefficients"
+    strength = f"{np.min(model.alpha):.6g}"
+    if np.ndim(model.alpha):
+        strength += f" to {np.max(model.alpha):.6g} by target"
+    return f"{kind}, alpha {strength}{origin}, on the {units} coefficients"
 
 
 def _cross_validation(model: Model) -> Iterator[tuple[str, str]]:
     if (curve := model.validation_curve) is not None:
-        score = f"{curve.loss[curve.best]:.6g} ± {curve.stderr[curve.best]:.2g}"
+        score = f"{curve.loss[curve.chosen]:.6g} ± {curve.stderr[curve.chosen]:.2g}"
         tried = f"the least of {_count(len(curve.alphas), 'alpha')}"
+        tried = "within a standard error of " * curve.within_stderr + tried
+        tried += " if the targets shared one" * (curve.target_alphas is not None)
         yield "Held out", f"{curve.measure} {score} over {_count(curve.folds, 'fold')}, {tried}"
 
 
@@ -235,7 +241,7 @@ def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integ
     """Choose the features to list, and account for the rest."""
     coef = model.params[target, :-1]
     used = np.flatnonzero(coef)
-    has_zeros = model.alpha and model.l1_ratio and len(used) < len(coef)
+    has_zeros = np.any(model.alpha) and model.l1_ratio and len(used) < len(coef)
     footer = [f"{len(used):,} of {len(coef):,} coefficients are not zero."] if has_zeros else []
     if limit is None or len(coef) <= limit:
         return np.arange(len(coef)), footer

@@ -10,6 +10,7 @@ from slopewise.online.resuming import FEATURE_OPTIONS
 from slopewise.online.settings import BATCH_OPTIONS, START_OPTIONS
 from slopewise.online.stream import Online
 from slopewise.options import TABLE_OPTIONS
+from slopewise.options.declarations.objective import is_chosen
 from slopewise.options.methods import LOSS_PARAMETERS
 
 
@@ -28,6 +29,6 @@ def stream_for(model: Model | None, options: Mapping[str, Any]) -> Online:
     settled += [name for name in LOSS_PARAMETERS if given[name] is None]
     if given.get("missing") != "drop":
         settled.append("missing")
-    if given["alpha"] == "cv":
-        settled += ["alpha", "standardize_penalty"]
+    if is_chosen(given["alpha"]):
+        settled += ["alpha", "alpha_per_target", "standardize_penalty"]
     return Online.resume(model, method, **{k: x for k, x in given.items() if k not in settled})

@@ -37,6 +37,11 @@ def resumed_settings(
     model: Model, method: str | None, forget: float | None, changes: Mapping[str, Any]
 ) -> Settings:
     """Keep the model's objective, and its stream's method and forgetting, unless told otherwise."""
+    if np.ndim(model.alpha):
+        raise InputError(
+            "This model has an alpha for each target, and an update takes only one. Fit all the "
+            "rows again, or keep a model for each target."
+        )
     stream, stored = model.stream, model.options
     method = method or (model.method if stream else "auto")
     kept = [*_OBJECTIVE_OPTIONS, "n_threads", "progress"]
@@ -136,7 +141,7 @@ def _curvature(model: Model) -> Curvature:
     coef = model.params[:, :-1]
     variance = old.variance[: coef.shape[1]]
     units = penalty_units(variance, model.standardize_penalty, model.design.binary)
-    penalty = Penalty(model.alpha, model.l1_ratio, units)
+    penalty = Penalty(float(model.alpha), model.l1_ratio, units)
     l1, measured = penalty.l1[:-1], 0 if old.gradient is None else old.gradient
     gradient: Floats = np.where(coef, -l1 * np.sign(coef), np.clip(measured, -l1, l1))
     if old.whitening is not None:

@@ -21,7 +21,7 @@ STREAM_METHODS = ("auto", "exact", NLMS, *STOCHASTIC_METHODS)
 # These steer a descent over rows that stay put, so they mean nothing to a stream.
 BATCH_OPTIONS = (
     *("max_epochs", "max_steps", "tol", "validation", "patience", "cv", "groups"),
-    *("sampling", "record", "callback"),
+    *("alpha_per_target", "sampling", "record", "callback"),
 )
 SANDWICH_LOST = "robust and clustered errors would need the earlier rows again"
 START_OPTIONS = ("coef_init", "intercept_init")

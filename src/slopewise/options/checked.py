@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.errors import InputError
+from slopewise.options.declarations.objective import is_chosen
 from slopewise.options.methods import LOSS_PARAMETERS, METHOD_OPTIONS, METHODS, default_tolerance
 from slopewise.options.registry import DEFAULTS, FIELDS, check_value
 
@@ -27,6 +28,7 @@ class Options(_Defaults):
             keeps an `alpha` of 0 that excuses an `l1_ratio` or a `standardize_penalty`.
     """
 
+    alpha: Any
     method: str
     batch_size: int | None
     schedule: str
@@ -41,10 +43,12 @@ class Options(_Defaults):
                 if not FIELDS[name].is_default(value):
                     self.given[name] = value.item() if isinstance(value, np.generic) else value
         self.__dict__.update(self.given)
+        if is_chosen(self.alpha):  # Only `given` tells "cv1se" from "cv".
+            self.alpha = "cv"
         if "cv" in options and self.alpha != "cv":  # Even the default asks for folds.
             raise InputError("cv has no meaning without alpha='cv'.")
         if "alpha" in options and not self.given.keys().isdisjoint(_PENALTY_SHAPE):
-            self.given["alpha"] = self.alpha
+            self.given.setdefault("alpha", self.alpha)
         if self.method == "auto" and self.has_numeric_rate:
             self.method = "gd" if self.batch_size is None else "minibatch"
         elif self.method == "auto" and "precondition" in self.given:
@@ -53,12 +57,14 @@ class Options(_Defaults):
         if self.given:
             self._check_method()
             self._check_pairs()
+            self._check_search()
         self._fill_in()
 
     def changed(self, **changes: Any) -> Options:
         """Return these options with some replaced, less any about folds that are now not dealt."""
         options = self.given | changes
-        if options.get("alpha") != "cv":
+        if not is_chosen(options.get("alpha")):
+            options.pop("alpha_per_target", None)
             options.pop("cv", None)
             if not isinstance(options.get("validation"), float):
                 options.pop("groups", None)
@@ -156,6 +162,24 @@ class Options(_Defaults):
             raise InputError(
                 "precondition='full' mixes the columns, so an L1 penalty could not zero them. "
                 "Use precondition='scale'."
+            )
+
+    def _check_search(self) -> None:
+        if isinstance(self.cv, str) and (self.loss != "squared" or self.l1_ratio):
+            raise InputError(
+                "cv='loo' is for ridge: loss='squared' and l1_ratio=0. Give cv a number of folds."
+            )
+        if isinstance(self.cv, str) and (self.groups is not None or self.cluster is not None):
+            raise InputError(
+                "cv='loo' holds out single rows, so it cannot keep groups or clusters together. "
+                "Give cv a number of folds."
+            )
+        if self.alpha_per_target and self.alpha != "cv":
+            raise InputError("alpha_per_target has no meaning without alpha='cv'.")
+        if self.alpha_per_target and (self.method != "auto" or self.validation is not None):
+            raise InputError(
+                "alpha_per_target fits the targets apart, so it needs method='auto' and no "
+                "validation."
             )
 
     def _fill_in(self) -> None:

@@ -26,7 +26,7 @@ from slopewise.solvers.penalty_path import (
 from slopewise.solvers.posing import first_pass, pose
 from slopewise.validation.folds import Fold, Folds
 from slopewise.validation.leave_one_out import LeaveOneOut
-from slopewise.validation.search import Search, follows_moments, with_some_alpha  # noqa: F401
+from slopewise.validation.search import Search, follows_moments
 
 if TYPE_CHECKING:
     from slopewise.design.table_design import TableDesign

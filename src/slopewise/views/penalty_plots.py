@@ -106,6 +106,10 @@ def draw_validation_curve(ax: Axes, curve: ValidationCurve) -> None:
 
 
 def _mark_choice(ax: Axes, curve: ValidationCurve) -> None:
+    if curve.target_alphas is not None:
+        chosen, span = np.unique(curve.target_alphas), ax.get_xaxis_transform()
+        ax.vlines(chosen, 0, 0.06, color=style.INK, transform=span, label="each target's alpha")
+        return
     name = f"chosen alpha, {curve.alpha:.3g}"
     ax.axvline(curve.alpha, color=style.INK, linewidth=1.1, linestyle=":", label=name)
 

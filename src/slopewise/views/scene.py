@@ -262,4 +262,6 @@ def loss_name(model: Model | None) -> str:
     if model is None:
         return "loss"
     title = NAMED_LOSSES[name_of(model.loss)].title
-    return "mean " * isinstance(model.loss, Squared) + title + " + penalty" * bool(model.alpha)
+    return (
+        "mean " * isinstance(model.loss, Squared) + title + " + penalty" * bool(np.any(model.alpha))
+    )
