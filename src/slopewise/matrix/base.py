@@ -8,6 +8,7 @@ Vectors come in stacks, one row for each target.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import reduce
 from operator import iadd
 
@@ -45,6 +46,10 @@ class Matrix(ABC):
     def to_rows(self) -> Floats:
         """Return the values as a row-major array, for a kernel."""
         return np.ascontiguousarray(self.to_array())
+
+    def to_columns(self) -> Sequence[Numbers]:
+        """Return the columns one by one, which the caller must not write to."""
+        return list(self.to_array().T)
 
     @abstractmethod
     def matvec(self, coef: Floats, shift: Floats) -> Floats:

@@ -73,14 +73,14 @@ class ColumnMatrix(Matrix):
     def take(self, rows: slice | Integers) -> Matrix:
         if isinstance(rows, slice):
             return ColumnMatrix(self._columns, self._rows[rows])
-        return dense_matrix(np.array([column[rows] for column in self._views()], np.float64).T)
+        return dense_matrix(np.array([column[rows] for column in self.to_columns()], np.float64).T)
 
-    def _views(self) -> list[Numbers]:
+    def to_columns(self) -> list[Numbers]:
         rows = slice(self._rows.start, self._rows.stop, self._rows.step)
         return [column[rows] for column in self._columns]
 
     def to_array(self) -> Floats:
-        return np.concatenate(self._views(), dtype=np.float64).reshape(self.shape[::-1]).T
+        return np.concatenate(self.to_columns(), dtype=np.float64).reshape(self.shape[::-1]).T
 
     def _joined(self) -> Matrix:
         """Return the rows as one array. A block keeps it, but the whole table must not."""
@@ -93,10 +93,10 @@ class ColumnMatrix(Matrix):
         return self._joined().typical(rows) if self._is_block else super().typical(rows)
 
     def to_rows(self) -> Floats:
-        return stack_rows(self._views(), slice(None), self.shape[0], np.float64)
+        return stack_rows(self.to_columns(), slice(None), self.shape[0], np.float64)
 
     def take_columns(self, columns: Integers) -> Matrix:
-        views = self._views()
+        views = self.to_columns()
         return dense_matrix(np.array([views[column] for column in columns], np.float64).T)
 
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
