@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import slopewise
-from slopewise.cli import compare, fit, predict, score, show, update
+from slopewise.cli import compare, fit, predict, rolling, score, show, update
 from slopewise.cli.options import CommandWithPanels
 from slopewise.cli.terminal import guarded
 
@@ -25,7 +25,15 @@ app = typer.Typer(
     epilog="Exit status: 0 done, 2 bad input or usage, 3 not converged or diverged.",
 )
 
-for command in (fit.fit, predict.predict, score.score, compare.compare, update.update, show.show):
+for command in (
+    fit.fit,
+    predict.predict,
+    score.score,
+    compare.compare,
+    update.update,
+    rolling.rolling,
+    show.show,
+):
     app.command(cls=CommandWithPanels)(guarded(command))
 
 

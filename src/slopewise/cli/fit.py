@@ -21,6 +21,12 @@ def fit(
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model as JSON.")
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COL", help="Fit each group of rows apart, by this column. May be repeated."
+        ),
+    ] = None,
     report: Report = None,
     as_json: AsJson = False,
     scheduler: Annotated[
@@ -39,9 +45,12 @@ def fit(
     check_output(report, files)
     if output and report and os.path.realpath(output) == os.path.realpath(report):
         raise InputError("-o and --report name the same file. Give each its own.")
+    if by and report:
+        raise InputError("A report shows one model, not one for each group. Leave --by out.")
     with nullcontext(files) if scheduler is None else on_cluster(scheduler, files) as data:
         loaded = data if report is None else read_once(data, options)
-        model = sw.fit(loaded, **options)
+        columns = [name for names in by or () for name in names.split(",")]
+        model: Any = sw.fit_groups(data, by=columns, **options) if by else sw.fit(loaded, **options)
         if output is not None:
             model.save(output)
         if report is not None:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from slopewise.model.model import Model
 
 FORMAT = "slopewise-model"
+GROUPS_FORMAT = "slopewise-groups"
 VERSION = 2
 # The fields whose key in the file is not their name. A renamed field keeps its key here.
 STORED_KEYS = {"design": "schema"}
@@ -50,10 +51,20 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         model_from_dict(stored, type(model))
     except Damaged as error:
         raise InputError(f"The model was not saved to {name}, since {error}.") from error
-    with atomic_write(name) as file:
+    write_file(name, stored)
+
+
+def write_file(path: str | os.PathLike[str], stored: dict[str, Any]) -> None:
+    """Write JSON values atomically."""
+    with atomic_write(checked_path(path)) as file:
         # The one thing that UTF-8 lacks, a lone surrogate, gets the escape that JSON uses for it.
         file.writelines(piece.encode("utf-8", "backslashreplace") for piece in _pieces(stored))
         file.write(b"\n")
+
+
+def heading(kind: str) -> dict[str, Any]:
+    """Return the keys that a file of this format starts with."""
+    return {"format": kind, "version": VERSION, "written_by": f"slopewise {__version__}"}
 
 
 def model_to_dict(model: Model) -> dict[str, Any]:
@@ -62,9 +73,7 @@ def model_to_dict(model: Model) -> dict[str, Any]:
     del fields["params"]
     fields["history"] = fields.pop("history")
     return {
-        "format": FORMAT,
-        "version": VERSION,
-        "written_by": f"slopewise {__version__}",
+        **heading(FORMAT),
         "target_names": model.target_names,
         "feature_names": model.feature_names,
         "coef": spell_out(model.params[:, :-1]),

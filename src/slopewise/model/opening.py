@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from slopewise.core.codec import Damaged
 from slopewise.core.errors import InputError
-from slopewise.model.file_format import FORMAT, VERSION, checked_path, model_from_dict
+from slopewise.model.file_format import (
+    FORMAT,
+    GROUPS_FORMAT,
+    VERSION,
+    checked_path,
+    model_from_dict,
+)
 from slopewise.model.model import Model
+
+Stored = TypeVar("Stored")
 
 # Enough of a file's start to tell a model from a huge data file given in its place.
 _GLANCE = 4096
@@ -22,11 +31,28 @@ def load(path: str | os.PathLike[str]) -> Model:
     Raises:
         InputError: The file is absent, damaged, not a model, or from a newer Slopewise.
     """
+    return open_file(path, {FORMAT: one_model})
+
+
+def one_model(stored: dict[str, Any]) -> Model:
+    """Rebuild what `Model.save` wrote."""
+    return model_from_dict(stored, Model)
+
+
+def open_file(
+    path: str | os.PathLike[str], readers: Mapping[str, Callable[[dict[str, Any]], Stored]]
+) -> Stored:
+    """Read a file, and rebuild what it holds by the reader of its format."""
     name = checked_path(path)
     try:
         stored = _read(name)
         _check_version(stored, name)
-        return model_from_dict(stored, Model)
+        if stored["format"] not in readers:
+            raise InputError(
+                f"{name} holds a fit for each group, but this takes one model. Save one group's "
+                "with slopewise.load(path)[key].save(...)."
+            )
+        return readers[stored["format"]](stored)
     except Damaged as error:
         raise InputError(f"The model file {name} is damaged: {error}.") from error
 
@@ -45,7 +71,7 @@ def _read(name: str) -> Any:
 
 
 def _check_version(stored: Any, name: str) -> None:
-    if stored is None or stored.get("format") != FORMAT:
+    if stored is None or stored.get("format") not in (FORMAT, GROUPS_FORMAT):
         raise InputError(
             f"{name} is not a Slopewise model file. `slopewise fit -o` and Model.save write those."
         )

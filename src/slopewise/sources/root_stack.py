@@ -1,0 +1,203 @@
+"""The moments of many sets of rows, as triangular roots: of each group, or of each window.
+
+A root comes from the Gram matrix where that keeps twelve digits, and otherwise from rotating the
+rows in, which is as accurate as a QR factorisation. Either way the rows are read once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.core.threads import stop_if_cancelled
+from slopewise.linalg import stacked
+from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices
+from slopewise.sources.block import Block
+from slopewise.sources.moments import Moments
+
+# A Gram matrix serves if each column keeps this share of its square beside the earlier ones.
+_CLEAR = 1e-4
+# The most values in the tails of windows. Longer windows sum their tails more than once.
+_KEPT_CELLS = 2**23
+_NO_WEIGHTS = np.empty(0)
+
+
+class RootStack(NamedTuple):
+    """What `Moments` holds, for many sets of rows. The last axis of each array counts the sets.
+
+    Attributes:
+        roots: Upper triangular, with `R' R` the centred products of the features and targets.
+        shift: A typical value of each column.
+        offset: The mean less `shift`.
+        rows: The number of rows with positive weight.
+        weight: Their total weight.
+    """
+
+    roots: Floats
+    shift: Floats
+    offset: Floats
+    rows: Integers
+    weight: Floats
+
+    @classmethod
+    def of_grams(cls, grams: Floats, shift: Floats, rows: Integers) -> tuple[RootStack, Numbers]:
+        """Factor upper Gram matrices, ones first, in place. Marks the roots that are accurate."""
+        weight = grams[0, 0].copy()
+        is_clear = stacked.cholesky(grams, _CLEAR)
+        return cls(grams[1:, 1:], shift, grams[0, 1:] / grams[0, 0], rows, weight), is_clear
+
+    def take(self, places: slice | Numbers) -> RootStack:
+        return RootStack._make(array[..., places] for array in self)
+
+    def put(self, places: Numbers, other: RootStack) -> None:
+        for array, values in zip(self, other, strict=True):
+            array[..., places] = values
+
+    def moments(self, place: int, n_targets: int) -> Moments:
+        root, shift, offset, rows, weight = (array[..., place].copy() for array in self)
+        return Moments(int(rows), float(weight), shift, offset, root.T @ root, n_targets)
+
+
+def _blank(count: int, size: int) -> tuple[Floats, Floats, Floats]:
+    """Return a stack with no rows, as the kernels lay it out."""
+    return np.zeros((count, size, size)), np.zeros((count, 3, size)), np.zeros((count, 2))
+
+
+def _from_kernel(roots: Floats, columns: Floats, totals: Floats) -> RootStack:
+    shift, offset, _ = columns.transpose(1, 2, 0)
+    return RootStack(
+        roots.transpose(1, 2, 0), shift, offset, totals[:, 0].astype(int), totals[:, 1]
+    )
+
+
+def _for_kernel(stack: RootStack) -> tuple[Floats, Floats, Floats]:
+    squares = np.einsum("ijn,ijn->jn", stack.roots, stack.roots)
+    arrays = stack.roots, np.array([stack.shift, stack.offset, squares]), np.array(stack[3:], float)
+    roots, columns, totals = (np.array(np.moveaxis(x, -1, 0), order="C") for x in arrays)
+    return roots, columns, totals
+
+
+def joined_columns(block: Block) -> Floats:
+    """Return the features and then the targets, a column in each row."""
+    values = np.empty((block.features.shape[1] + block.targets.shape[1], block.rows))
+    return np.concatenate([block.features.to_array().T, block.targets.T], out=values)
+
+
+def distinct_keys(keys: Integers) -> tuple[Integers, Integers]:
+    """Return the distinct columns of label numbers in order, and each column's place among them."""
+    groups, distinct = keys[0], np.empty((0, 1), np.intp)
+    for k, numbers in enumerate(keys):
+        count = int(numbers.max()) + 1
+        pairs = groups * count + numbers if k else numbers
+        if distinct.shape[1] * count > 4 * len(pairs):
+            present, groups = np.unique(pairs, return_inverse=True)
+        else:
+            occurs = np.zeros(distinct.shape[1] * count, bool)
+            occurs[pairs] = True
+            present = np.flatnonzero(occurs)
+            groups = pairs if occurs.all() else (np.cumsum(occurs) - 1)[pairs]
+        distinct = np.vstack([distinct[:, present // count], present % count])
+    return distinct, groups
+
+
+@dataclass(frozen=True, eq=False)
+class GroupRoots:
+    """A root for each group of some rows. Those of any two sets of rows add up.
+
+    Attributes:
+        keys: For each kind of label, the number that each group has.
+        stack: The groups' roots.
+    """
+
+    keys: Integers
+    stack: RootStack
+
+    @classmethod
+    def of(cls, kinds: tuple[str, ...], block: Block) -> GroupRoots:
+        """Sum a block's rows apart for each combination of these kinds of label."""
+        from slopewise.kernels import many
+
+        keys, groups = distinct_keys(np.array([block.labels[kind] for kind in kinds], np.intp))
+        count, size = keys.shape[1], block.features.shape[1] + block.targets.shape[1]
+        grams, shifts = many.blank_grams(count, size), np.zeros((count, size))
+        rows, tile = np.zeros(count, int), np.zeros((64, grams.shape[1]))
+        bare = block._replace(labels={})
+        for span in _spans(block.rows, size):
+            part = bare.take(span)
+            weights = _NO_WEIGHTS if part.weights is None else part.weights.copy()
+            many.add_by_group(
+                grams, shifts, rows, tile, groups[span], joined_columns(part), weights
+            )
+        upper = np.zeros((size + 1, size + 1, count))
+        for j in range(size + 1):
+            upper[j, j:] = grams[:, j, j : size + 1].T
+        stack, is_clear = RootStack.of_grams(upper, shifts.T.copy(), rows)
+        if not is_clear.all():
+            stack.put(~is_clear, _rotated(bare, groups, ~is_clear, size))
+        return cls(keys, stack)
+
+    def __add__(self, other: GroupRoots) -> GroupRoots:
+        from slopewise.kernels import many
+
+        keys, places = distinct_keys(np.hstack([self.keys, other.keys]))
+        size, count = len(self.stack.shift), self.keys.shape[1]
+        merged, work = _blank(keys.shape[1], size), np.zeros((3, size))
+        many.merge_roots(merged, work, places[:count], _for_kernel(self.stack))
+        many.merge_roots(merged, work, places[count:], _for_kernel(other.stack))
+        return GroupRoots(keys, _from_kernel(*merged))
+
+
+def _spans(rows: int, size: int) -> Iterator[slice]:
+    for span in row_slices(rows, max(CACHED_CELLS // size, 256)):
+        stop_if_cancelled()
+        yield span
+
+
+def _rotated(block: Block, groups: Integers, is_wanted: Numbers, size: int) -> RootStack:
+    """Return the roots of the marked groups, by rotations."""
+    from slopewise.kernels import many
+
+    rows, places = np.flatnonzero(is_wanted[groups]), np.cumsum(is_wanted) - 1
+    stack, work = _blank(places[-1] + 1, size), np.zeros((3, size))
+    for span in _spans(len(rows), size):
+        part = block.take(rows[span])
+        weights = np.ones(part.rows) if part.weights is None else part.weights
+        values = joined_columns(part).T.copy()
+        many.rotate_by_group(stack, work, places[groups[rows[span]]], values, weights)
+    return _from_kernel(*stack)
+
+
+def window_roots(
+    values: Floats, weights: Floats, starts: Integers, ends: Integers, rows: Integers
+) -> Iterator[tuple[Integers, RootStack]]:
+    """Yield some of the `ends` at a time, with the roots of their windows.
+
+    Args:
+        values: The features and then the targets, in rows.
+        weights: One for each row.
+        starts: The first row of each window. They must never fall.
+        ends: The last row of each window, in rising order.
+        rows: The number of rows with positive weight in each.
+    """
+    from slopewise.kernels import many
+
+    size = values.shape[1]
+    needed = min(starts[-1] - starts[0], (ends - starts).max())
+    slots = 2 + min(int(needed), _KEPT_CELLS // (size + 8) ** 2)
+    kept_grams, kept_roots = many.blank_grams(slots, size), _blank(slots, size)
+    tile, work = np.zeros((1, kept_grams.shape[1])), np.zeros((3, size))
+    cursors = np.full((2, 3), -1)
+    for span in _spans(len(ends), (size + 1) ** 2):
+        first, last = starts[span], ends[span]
+        grams, shifts = np.zeros((size + 1, size + 1, len(last))), np.empty((size, len(last)))
+        many.window_grams(grams, shifts, kept_grams, cursors[0], tile, first, last, values, weights)
+        stack, is_clear = RootStack.of_grams(grams, shifts, rows[span].copy())
+        if len(again := np.flatnonzero(~is_clear)):
+            roots, windows = _blank(len(again), size), (first[again], last[again])
+            many.window_roots(roots, kept_roots, cursors[1], work, *windows, values, weights)
+            stack.put(again, _from_kernel(*roots))
+        yield last, stack
