@@ -34,6 +34,10 @@ class Thresholds:
         polishing_steps: The Newton steps that follow interior points on a smooth loss.
         max_held_rows: The most rows for which interior points keep a state.
         max_held_cells: The most values that they copy from files or a cluster.
+        min_absorbed_levels: A robust loss factors a matrix at every step, so it absorbs a category
+            from this many levels on.
+        max_unabsorbed_width: The most other columns that it does so beside.
+        held_rows_per_level: The rows near a kink that it then holds, for each column.
         long_row: Beside rows of this many values, a state for each takes less than a copy of some.
     """
 
@@ -55,6 +59,9 @@ class Thresholds:
     polishing_steps: int = 6
     max_held_rows: int = 2**21
     max_held_cells: int = 2**24
+    min_absorbed_levels: int = 300
+    max_unabsorbed_width: int = 2048
+    held_rows_per_level: int = 10
     long_row: int = 150
 
 

@@ -102,7 +102,7 @@ class CompiledMatrix(Matrix):
         rows, rest = self.rows(shift)
         sums = np.zeros((count, self.shape[1] + 1))
         products.group_sums(sums, rows, read_only(groups), vector(weights))
-        if rest is not None:
+        if rest is not None and rest.any():
             sums[:, :-1] -= sums[:, -1:] * rest
         return sums
 

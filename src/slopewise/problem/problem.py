@@ -313,7 +313,10 @@ def loss_sums(loss: Loss, params: Floats, shift: Floats, block: Block) -> tuple[
     if isinstance(loss, Squared):
         total, sums = block.features.residual_sums(params, shift, block.targets, block.weights)
         return total, 2 * sums
-    residuals = block.features.residuals(params, shift, block.targets)
+    if params[:, :-1].any():
+        residuals = block.features.residuals(params, shift, block.targets)
+    else:  # A fit starts from a constant, which needs no product.
+        residuals = block.targets.T - params[:, -1:]
     total = block.weigh(loss.value(residuals)).sum(axis=1)
     return total, block.features.weighted_sums(block.weigh(loss.slope(residuals)), shift)
 

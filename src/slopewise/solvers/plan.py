@@ -187,6 +187,23 @@ def _lasso(shape: Shape) -> Iterator[Stage]:
     yield Stage("proximal", "diagonal", "duality")  # If the support outgrows a working set.
 
 
+def absorbs_first(shape: Shape, task: Task) -> bool:
+    """Tell whether a robust loss has the largest category eliminated from every Hessian."""
+    levels, others = len(shape.levels), shape.width - len(shape.levels)
+    if task.has_l1 or levels < max(THRESHOLDS.min_absorbed_levels, others):
+        return False
+    fits = others * shape.width <= THRESHOLDS.max_factor_width**2
+    return fits and others <= THRESHOLDS.max_unabsorbed_width and shape.width < shape.rows
+
+
+def working_rows(shape: Shape, factor: str) -> int:
+    """Return how many rows a robust loss may hold at once, to finish on those near a kink."""
+    if factor == "absorbed":
+        others = shape._replace(width=shape.width - len(shape.levels))
+        return max(others.working_rows, THRESHOLDS.held_rows_per_level * shape.width)
+    return shape.working_rows
+
+
 def factors_first(shape: Shape, task: Task) -> bool:
     """Tell whether a robust loss has the columns' Gram matrix factored from the start."""
     if shape.width <= THRESHOLDS.narrow_width or shape.has_moments:
