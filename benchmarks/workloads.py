@@ -1,4 +1,4 @@
-"""Seeded data for the benchmarks. Each function returns (X, y)."""
+"""Seeded data for the benchmarks. Each function returns (X, y), or a dict of columns."""
 
 import numpy as np
 from scipy import sparse
@@ -59,3 +59,14 @@ def heavy_tails(n, d, seed=0):
     rng = np.random.default_rng(seed)
     X = _correlated(rng, n, d)
     return X, X @ rng.standard_normal(d) + rng.standard_t(2, n)
+
+
+def groups(n, d, count, seed=0):
+    """Shuffled groups of uneven size, each with its own slopes, as a dict of columns."""
+    rng = np.random.default_rng(seed)
+    share = rng.lognormal(0, 1, count)
+    uneven = rng.choice(count, n - 15 * count, p=share / share.sum())
+    group = rng.permutation(np.append(np.arange(15 * count) % count, uneven))
+    X = _correlated(rng, n, d)
+    y = (X * rng.standard_normal((count, d))[group]).sum(axis=1) + rng.standard_normal(n)
+    return {**{f"x{j}": X[:, j] * 10**j + 50 for j in range(d)}, "group": group, "y": y}

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from slopewise.api.descending import descend
     from slopewise.api.fitting import fit
     from slopewise.api.gradient_check import check_gradient
+    from slopewise.api.many.group_fits import GroupFits
+    from slopewise.api.many.groups import fit_groups
+    from slopewise.api.many.rolling_fits import RollingFits, rolling
+    from slopewise.api.opening import load
     from slopewise.api.regularisation import path
     from slopewise.api.synthetic import make_data
     from slopewise.core.history import History
@@ -25,7 +29,6 @@ if TYPE_CHECKING:
     from slopewise.io.arrays import as_block
     from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
-    from slopewise.model.opening import load
     from slopewise.model.penalty_paths import RegularisationPath, ValidationCurve
     from slopewise.online.stream import Online
     from slopewise.sources.source import Source
@@ -48,7 +51,11 @@ _HOMES = {
     "path": "api.regularisation",
     "compare": "api.comparing",
     "fit": "api.fitting",
-    "load": "model.opening",
+    "load": "api.opening",
+    "fit_groups": "api.many.groups",
+    "GroupFits": "api.many.group_fits",
+    "rolling": "api.many.rolling_fits",
+    "RollingFits": "api.many.rolling_fits",
     "make_data": "api.synthetic",
     "report": "views.page",
 }
@@ -59,11 +66,13 @@ __all__ = [
     "DataWarning",
     "DivergenceError",
     "GDRegressor",
+    "GroupFits",
     "History",
     "InputError",
     "Model",
     "Online",
     "RegularisationPath",
+    "RollingFits",
     "Source",
     "ValidationCurve",
     "__version__",
@@ -72,11 +81,13 @@ __all__ = [
     "compare",
     "descend",
     "fit",
+    "fit_groups",
     "load",
     "make_data",
     "path",
     "plot",
     "report",
+    "rolling",
     "stability",
 ]
 

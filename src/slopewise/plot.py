@@ -12,7 +12,8 @@ new figure, and returns the Matplotlib axes. They share these arguments:
   default the intercept is taken to be at whichever end fits the data better.
 
 `regularisation_path` and `validation_curve` need no data. They take the result of `slopewise.path`
-and a fit with `alpha="cv"`. `running_loss` takes an `Online`.
+and a fit with `alpha="cv"`. `running_loss` takes an `Online`, and `rolling` the result
+of `slopewise.rolling`.
 """
 
 from slopewise.views.animation import animate
@@ -20,6 +21,7 @@ from slopewise.views.coefficients import coefficients
 from slopewise.views.loss_plot import loss
 from slopewise.views.path_plot import path
 from slopewise.views.penalty_plots import regularisation_path, validation_curve
+from slopewise.views.rolling_plot import rolling
 from slopewise.views.row_plots import fit, residuals
 from slopewise.views.running_loss import running_loss
 
@@ -31,6 +33,7 @@ __all__ = [
     "path",
     "regularisation_path",
     "residuals",
+    "rolling",
     "running_loss",
     "validation_curve",
 ]

@@ -46,6 +46,8 @@ def predict(
 
     check_output(output, [model_file, *files])
     model = sw.load(model_file)
+    if interval is not None and not isinstance(model, sw.Model):
+        raise InputError("--interval takes one model, but this file holds one for each group.")
     # A bar would tangle with rows that go to the same terminal.
     with progress.display("auto" if output else False), open_output(output) as file:
         write_csv(_batches(model, files, keep or [], interval, reading), file)

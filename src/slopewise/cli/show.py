@@ -6,10 +6,12 @@ from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import slopewise as sw
+from slopewise.cli.groups import print_groups
 from slopewise.cli.options import AsJson, ModelFile
 from slopewise.cli.terminal import say, say_json
 
 if TYPE_CHECKING:
+    from slopewise.api.many.group_fits import GroupFits
     from slopewise.model.model import Model
 
 
@@ -18,9 +20,11 @@ def show(model_file: ModelFile, as_json: AsJson = False) -> None:
     print_model(sw.load(model_file), as_json)
 
 
-def print_model(model: Model, as_json: bool) -> None:
+def print_model(model: Model | GroupFits, as_json: bool) -> None:
     """Print the summary, or the same facts as JSON."""
-    if as_json:
+    if not isinstance(model, sw.Model):
+        print_groups(model, as_json)
+    elif as_json:
         say_json(model_facts(model))
     else:
         say(str(model.summary()))

@@ -61,7 +61,7 @@ def find_labels(table: Table, labels: Mapping[str, Any]) -> dict[str, str]:
     return {
         kind: table.find(given, f"named in {kind}")
         if isinstance(given, str)
-        else table.put_beside(kind, _label_column(kind, given))
+        else table.put_beside(kind, label_column(kind, given))
         for kind, given in labels.items()
     }
 
@@ -73,7 +73,7 @@ def numbered_labels(kind: str, given: Any, rows: int) -> tuple[Integers, list[st
             f"{kind}={given!r} names a column, but X is a plain array. Pass the labels "
             "themselves, one for each row."
         )
-    codes, levels, *_ = _label_column(kind, given)
+    codes, levels, *_ = label_column(kind, given)
     if len(codes) != rows:
         raise InputError(f"X has {rows:,} rows, but {kind} has {len(codes):,}.")
     if (gaps := codes == len(levels) - 1).any():
@@ -94,7 +94,8 @@ def _target_columns(y: Any) -> list[tuple[str, Column]]:
     return list(zip(target_names(y) or unnamed, columns, strict=True))
 
 
-def _label_column(kind: str, given: Any) -> Labels:
+def label_column(kind: str, given: Any) -> Labels:
+    """Read labels that were given apart from a table."""
     if is_series(given):
         return as_labels(_columns_of(given, {series_name(given) or "x0": CATEGORY})[0])
     labels = np.asarray(given, None if isinstance(given, np.ndarray) else object)

@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.io.factorizing import factorize
 from slopewise.sources.statistics import LARGEST_VALUE
 
 NUMBER, BOOLEAN, DATE, CATEGORY = "number", "boolean", "date", "category"
@@ -67,7 +68,7 @@ def as_labels(column: Column) -> Labels:
     """Treat each distinct value as a level."""
     if isinstance(column, Labels):
         return column
-    distinct, codes = np.unique(column.array, return_inverse=True)
+    codes, distinct = factorize(column.array)
     distinct = distinct[distinct == distinct]  # NaN sorts last, so its code is that of None.
     if column.kind == DATE:
         times = np.round(distinct * 86_400_000).astype("datetime64[ms]")

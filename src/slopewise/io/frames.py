@@ -24,6 +24,7 @@ from slopewise.io.columns import (
     as_labels,
     place_in_memory,
 )
+from slopewise.io.factorizing import factorize
 from slopewise.io.forking import require_polars_threads
 
 # Polars takes as long to plan a query as Python takes to number this many cells.
@@ -40,6 +41,8 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     if dtype == pl.Enum:
         require_polars_threads()
         return _enum_labels(series, has_declared_order=True)
+    if as_category and dtype in (pl.Int32, pl.Int64, pl.UInt32) and not series.has_nulls():
+        return _whole_labels(series.to_numpy())
     if as_category and dtype.is_integer():
         return as_labels(polars_column(series.cast(pl.String), name, True))._replace(is_text=False)
     if dtype in (pl.String, pl.Categorical):
@@ -57,6 +60,11 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     if dtype not in (pl.Float32, pl.Int32, pl.Int64) or series.has_nulls():
         series = series.cast(pl.Float64)
     return Values(series.to_numpy(), BOOLEAN if dtype == pl.Boolean else NUMBER)
+
+
+def _whole_labels(values: Any) -> Labels:
+    codes, distinct = factorize(values, by_appearance=True)
+    return Labels(codes, [*map(str, distinct.tolist()), None], is_text=False)
 
 
 def _listed_labels(cells: list[str | None]) -> Labels:
