@@ -129,7 +129,7 @@ def test_options_overrule_what_is_found(read):
     ],
 )
 def test_dates_in_common_spellings(read, cell, expected):
-    assert read(column([cell, "", cell]))["x"].to_list()[:2] == [
+    assert read(column([cell, ""]))["x"].to_list() == [
         datetime.fromisoformat(expected),
         None,
     ]

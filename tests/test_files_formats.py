@@ -13,7 +13,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from slopewise.core.errors import DataWarning, InputError
-from slopewise.io.files import chunks, dialect, parquet, text
+from slopewise.io.files import chunks, dialect, text, typed
 from slopewise.io.files.file_table import open_files
 from tests.files import CLEAN, ROWS, column, whole
 
@@ -73,7 +73,10 @@ def test_several_files_are_matched_by_name(save, tmp_path):
     ROWS.reverse().select("n", "city", "price").write_parquet(tmp_path / "3.parquet")
     table = open_files(tmp_path / "*")
     rome = pl.DataFrame({"city": ["Rome"], "price": [1.5], "n": [5.0]})
-    assert_frame_equal(whole(table), pl.concat([ROWS, rome, ROWS.reverse()]))
+    frames = [batch.frame for batch in table.batches(ROWS.columns)]
+    assert_frame_equal(pl.concat(frames), pl.concat([ROWS, rome, ROWS.reverse()]))
+    with pytest.raises(InputError, match=r"1\.csv has no column 'extra', which .*2\.csv has"):
+        whole(table)
     places = [batch.place(0) for batch in table.batches(["n"])]
     assert places[1:] == [f"line 2 of {tmp_path}/2.csv", f"row 1 of {tmp_path}/3.parquet"]
     with pytest.raises(InputError, match=r"4\.csv has no column 'n'"):
@@ -107,7 +110,7 @@ def test_a_file_that_changes_is_refused(save):
 
 
 def test_parquet_comes_in_slices_with_its_own_types(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_CELLS", 16)
+    monkeypatch.setattr(typed, "BATCH_CELLS", 16)
     frame = pl.DataFrame({"code": ["01", "NA", "3"], "^x.*$": [1.0, float("nan"), 3.0]})
     frame.write_parquet(tmp_path / "a.parquet")
     table = open_files(tmp_path / "a.parquet")

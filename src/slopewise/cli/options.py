@@ -19,7 +19,8 @@ Files = Annotated[
     typer.Argument(
         metavar="FILE",
         show_default=False,
-        help="Text such as CSV, compressed or not; Parquet; Excel. '-' is standard input.",
+        help="CSV or other text, JSON Lines or LIBSVM, compressed or not; Parquet, or a folder "
+        "of it; Arrow; NumPy; Excel. '-' is standard input.",
     ),
 ]
 ModelFile = Annotated[

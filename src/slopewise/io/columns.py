@@ -21,10 +21,14 @@ Place: TypeAlias = Callable[[int], str]
 
 
 class Values(NamedTuple):
-    """Numbers, truth values, or dates as days. NaN marks a missing one."""
+    """Numbers, truth values, or dates as days. NaN marks a missing one.
+
+    Dates that came with a `zone` are counted in UTC.
+    """
 
     array: Numbers
     kind: str = NUMBER
+    zone: str | None = None
 
 
 class Labels(NamedTuple):
@@ -58,10 +62,12 @@ def level_name(value: object) -> str:
     return str(value)
 
 
-def as_days(times: Numbers) -> Values:
+def as_days(times: Numbers, zone: object = None) -> Values:
     """Count dates from the start of 1970, and durations, in fractional days."""
     origin = np.datetime64(0, "D") if times.dtype.kind == "M" else np.timedelta64(0, "D")
-    return Values((times - origin) / np.timedelta64(1, "D"), DATE)
+    return Values(
+        (times - origin) / np.timedelta64(1, "D"), DATE, None if zone is None else str(zone)
+    )
 
 
 def as_labels(column: Column) -> Labels:
@@ -179,13 +185,13 @@ class Part:
         return column
 
     def _parsed(self, name: str, column: Labels, kind: str) -> Values:
-        """Read numbers, or ISO dates, that a frame holds as text."""
+        """Read numbers that a frame holds as text."""
         values: Floats = np.full(len(column.levels), np.nan)
         first_rows = np.sort(np.unique(column.codes, return_index=True)[1])
         for row, code in zip(first_rows.tolist(), column.codes[first_rows], strict=True):
             if (text := column.levels[code]) is not None:
                 try:
-                    values[code] = parse_level(text, kind)
+                    values[code] = parse_level(text)
                 except ValueError:
                     raise InputError(
                         f"Column {name!r} must hold {kind}s, but it has {text!r:.60} at "
@@ -194,10 +200,8 @@ class Part:
         return Values(values[column.codes], kind)
 
 
-def parse_level(text: str, kind: str = NUMBER) -> float:
+def parse_level(text: str) -> float:
     """Return the number that a level spells, or raise `ValueError`."""
-    if kind == DATE:
-        return float(as_days(np.array(text, "datetime64[us]")).array)
     return float({"true": "1", "false": "0"}.get(text.lower(), text))
 
 

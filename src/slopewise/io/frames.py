@@ -6,6 +6,7 @@ objects and periods unknown, so most of this would remain.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -22,10 +23,12 @@ from slopewise.io.columns import (
     Values,
     as_days,
     as_labels,
+    level_name,
     place_in_memory,
 )
 from slopewise.io.factorizing import factorize
 from slopewise.io.forking import require_polars_threads
+from slopewise.io.lists import is_list_of_numbers
 
 # Polars takes as long to plan a query as Python takes to number this many cells.
 _FEW_ROWS = 2_000
@@ -54,7 +57,7 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     if dtype == pl.Time:
         return Values(series.to_physical().to_numpy() / _NANOSECONDS_A_DAY, DATE)
     if dtype.is_temporal():
-        return as_days(series.to_numpy())
+        return as_days(series.to_numpy(), getattr(dtype, "time_zone", None))
     if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
         raise _unusable(name, dtype)
     if dtype not in (pl.Float32, pl.Int32, pl.Int64) or series.has_nulls():
@@ -92,11 +95,13 @@ def pandas_column(series: Any, name: str, as_category: bool) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         return Labels.of(series.array.codes, dtype.categories.tolist(), has_declared_order=True)
     if isinstance(dtype, pd.ArrowDtype):
-        return polars_column(from_arrow(series.to_frame("column"))["column"], name, as_category)
+        column = polars_column(from_arrow(series.to_frame("column"))["column"], name, as_category)
+        zone = getattr(dtype.pyarrow_dtype, "tz", None)
+        return column._replace(zone=zone) if zone and isinstance(column, Values) else column
     if isinstance(dtype, pd.PeriodDtype):
         return as_days(series.dt.to_timestamp().to_numpy())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return as_days(series.dt.tz_convert(None).to_numpy())
+        return as_days(series.dt.tz_convert(None).to_numpy(), _zone_name(dtype.tz))
     if dtype.kind in "mM":
         return as_days(series.to_numpy())
     if dtype.kind in "fiub":
@@ -104,6 +109,11 @@ def pandas_column(series: Any, name: str, as_category: bool) -> Column:
     if dtype.kind == "c":
         raise _unusable(name, dtype)
     return _pandas_objects(series, name, as_category)
+
+
+def _zone_name(zone: object) -> str | None:
+    """Spell a zone as Arrow does: Asia/Kolkata or +05:30."""
+    return None if zone is None else re.sub("^UTC(?=[-+])", "", str(zone))
 
 
 def _nullable_numbers(series: Any, kind: str) -> Values:
@@ -117,7 +127,8 @@ def _pandas_objects(series: Any, name: str, as_category: bool) -> Column:
     if content in (*_PYTHON_NUMBERS, "boolean"):
         return _nullable_numbers(series, BOOLEAN if content == "boolean" else NUMBER)
     if content in ("date", "datetime", "datetime64"):
-        return as_days(pd.to_datetime(series, utc=True).dt.tz_convert(None).to_numpy())
+        zone = _zone_name(getattr(series.dropna().iloc[0], "tzinfo", None))
+        return as_days(pd.to_datetime(series, utc=True).dt.tz_convert(None).to_numpy(), zone)
     if content == "time":
         series = series.map(lambda time: time.isoformat(), na_action="ignore")
     if content in ("time", "timedelta"):
@@ -144,14 +155,31 @@ def from_arrow(data: Any) -> Any:
 
     require_polars_threads()
     table = pa.table(data)
-    frame = pl.DataFrame(table.rename_columns([str(k) for k in range(table.num_columns)]))
-    for position, column in enumerate(table.columns):
-        if pa.types.is_dictionary(column.type) and column.type.ordered:
-            levels = pl.Series(column.combine_chunks().dictionary).cast(pl.String)
-            ordered = pl.nth(position).cast(pl.String).cast(pl.Enum(levels))
-            frame = frame.with_columns(ordered)
-    frame.columns = distinct_names(table.column_names)
-    return frame
+    ordered, columns = ordered_categories(table.schema), []
+    names = distinct_names(table.column_names)
+    for name, field, column in zip(names, table.schema, table.columns, strict=True):
+        if getattr(field.type, "tz", None):  # Polars knows no zone such as +05:30.
+            column = column.cast(pa.timestamp(field.type.unit, "UTC"))
+        if field.name in ordered and pa.types.is_dictionary(field.type):
+            whole = column.combine_chunks()
+            levels = [None if x is None else level_name(x) for x in whole.dictionary.to_pylist()]
+            enum = pl.Enum(list(dict.fromkeys(x for x in levels if x is not None)))
+            columns.append(pl.Series(name, levels, enum).gather(pl.Series(whole.indices)))
+        else:
+            columns.append(pl.DataFrame(pa.table({"column": column})).to_series().alias(name))
+    return pl.DataFrame(columns)
+
+
+def ordered_categories(schema: Any) -> set[str]:
+    """Return the columns of an Arrow schema whose levels have an order. Those of pandas all do."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    names = {one.get("field_name") for one in described if one["pandas_type"] == "categorical"}
+    return names | {field.name for field in schema if getattr(field.type, "ordered", False)}
+
+
+def arrow_zones(schema: Any) -> dict[str, str]:
+    """Return the time zones in an Arrow schema, which `from_arrow` turns into UTC."""
+    return {field.name: field.type.tz for field in schema if getattr(field.type, "tz", None)}
 
 
 def from_python(data: Any) -> Any:
@@ -167,7 +195,9 @@ def from_python(data: Any) -> Any:
         if isinstance(data, Mapping):
             data = [_python_series(str(name), cells) for name, cells in data.items()]
         return pl.DataFrame(data)
-    except (TypeError, pl.exceptions.PolarsError) as error:
+    except InputError:
+        raise
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The data does not form a table: {error}") from error
 
 
@@ -177,11 +207,20 @@ def _python_series(name: str, cells: Any) -> Any:
     if not _is_column(cells):
         raise TypeError(f"{name!r} is a single value among columns")
     if isinstance(cells, list | tuple) or str(getattr(cells, "dtype", "")) == "object":
+        # Polars would give the whole list the type of a NumPy integer that starts it.
+        cells = [cell.item() if _is_numpy_number(cell) else cell for cell in cells]
         cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+        if any(map(is_list_of_numbers, cells[:100])):
+            lists = [None if cell is None else np.asarray(cell, float).tolist() for cell in cells]
+            return pl.Series(name, lists, pl.List(pl.Float64))
         words = [row for row, cell in enumerate(cells) if isinstance(cell, str)]
         if words and any(isinstance(cell, Real) for cell in cells):
             raise _stray(name, cells[words[0]], words[0], "make the whole column text")
     return pl.Series(name, cells, strict=False)
+
+
+def _is_numpy_number(cell: object) -> bool:
+    return isinstance(cell, np.generic) and cell.dtype.kind in "fiub"
 
 
 def _is_column(cells: object) -> bool:

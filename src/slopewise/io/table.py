@@ -10,12 +10,16 @@ from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
 
+import numpy as np
+
 from slopewise.core import progress
 from slopewise.core.errors import InputError, did_you_mean
 from slopewise.io.columns import CATEGORY, Column, Labels, Part, Values
 from slopewise.io.files.reading import name_key
+from slopewise.io.files.text_dates import FrameDates, dates_note
 from slopewise.io.forking import require_polars_threads
 from slopewise.io.frames import (
+    arrow_zones,
     distinct_names,
     from_arrow,
     from_python,
@@ -23,6 +27,7 @@ from slopewise.io.frames import (
     polars_column,
 )
 from slopewise.io.input_kinds import is_file_input, is_series, library_of, series_name
+from slopewise.io.lists import Lists, fitted_lengths, holds_lists, is_list_of_numbers, list_length
 from slopewise.options import READING_OPTIONS
 
 # Files with up to this many cells are held in memory, and larger ones are streamed.
@@ -37,14 +42,25 @@ class Table(ABC):
     Attributes:
         names: The columns. Repeats are numbered, as in `a` and `a.1`.
         repeated: The names that had repeats.
+        members: The columns that each column of lists stands for, as in `emb[0]` and `emb[1]`.
         beside: Whole columns that the caller gave apart from the table, such as `y`.
     """
+
+    _header_remark = ""
+    _lists = Lists({}, {})
 
     def __init__(self, labels: Iterable[object]) -> None:
         names = [str(label) for label in labels]
         self.names = distinct_names(names)
         self.repeated = {old for old, new in zip(names, self.names, strict=True) if old != new}
+        self.members: dict[str, list[str]] = {}
         self.beside: dict[str, Column] = {}
+
+    def _spread_lists(self, lengths: Mapping[str, int], fitted: Mapping[str, Any]) -> None:
+        """Put a column for each position in place of each column of lists."""
+        self._lists = Lists(lengths, fitted)
+        self.members = self._lists.members
+        self.names = self._lists.spread(self.names)
 
     @property
     def unnamed(self) -> Sequence[str]:
@@ -53,12 +69,12 @@ class Table(ABC):
 
     @property
     def formats(self) -> Mapping[str, Any]:
-        """The conventions that files turned out to follow."""
-        return {}
+        """The conventions that it turned out to follow. Only files list their "columns"."""
+        return {"lists": {k: len(x) for k, x in self.members.items()}} if self.members else {}
 
     @property
     def notes(self) -> Sequence[str]:
-        """Sentences on anything in files that was passed over."""
+        """Sentences on anything that was passed over, or read as another kind."""
         return ()
 
     @abstractmethod
@@ -73,7 +89,8 @@ class Table(ABC):
             kinds: The kind that some of them must have, by the caller's names.
         """
         start = 0
-        for part in self._read(columns, kinds):
+        for stored in self._read(self._lists.stored(columns), kinds):
+            part = self._lists.with_members(stored, columns)
             rows = slice(start, start := start + part.rows)
             self._check_beside(start, is_final=False)
             part.columns |= {name: _sliced(whole, rows) for name, whole in self.beside.items()}
@@ -118,13 +135,17 @@ class Table(ABC):
         if not found:
             columns = f" The columns are {listed(self.names)}." if self.names else ""
             hint = did_you_mean(name, self.names) or columns
+            if members := self.members.get(str(name)):
+                hint = f" It holds lists, whose columns are {listed(members, 3)}."
+            hint = f"{hint} {self._header_remark}".rstrip()
             raise InputError(f"The table has no column {name!r:.80}, {purpose}.{hint}")
         return found[0]
 
     def find_all(self, names: Any, option: str) -> list[str]:
         """Return the columns that an option names: none, one or several."""
         singles = chain.from_iterable(map(self._split_at_commas, as_list(names)))
-        return list(dict.fromkeys(self.find(name, f"named in {option}") for name in singles))
+        spread = (one for name in singles for one in self.members.get(str(name), [name]))
+        return list(dict.fromkeys(self.find(name, f"named in {option}") for name in spread))
 
     def _split_at_commas(self, name: object) -> Sequence[object]:
         """Read "a,b" as two columns, as people type it in a shell, unless it names one."""
@@ -154,35 +175,68 @@ def listed(names: Sequence[object], most: int = 12) -> str:
 def _sliced(column: Column, rows: slice) -> Column:
     if isinstance(column, Labels):
         return column._replace(codes=column.codes[rows])
-    return Values(column.array[rows], column.kind)
+    return column._replace(array=column.array[rows])
 
 
 class Frame(Table):
     """A table that is one part."""
 
+    def __init__(
+        self, labels: Iterable[object], fitted: Mapping[str, Any] = {}, date_order: Any = None
+    ) -> None:
+        super().__init__(labels)
+        self._dates = FrameDates(fitted, date_order)
+
+    @property
+    def formats(self) -> Mapping[str, Any]:
+        found = {"date_order": self._dates.order, "zones": dict(self._dates.zones.found)}
+        return {**super().formats, **{name: value for name, value in found.items() if value}}
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return dates_note([name for name in self.names if name in self._dates.names])
+
 
 class _PandasFrame(Frame):
-    def __init__(self, frame: Any) -> None:
-        super().__init__(frame.columns.tolist())
+    def __init__(self, frame: Any, fitted: Mapping[str, Any], date_order: Any) -> None:
+        super().__init__(frame.columns.tolist(), fitted, date_order)
         self._frame = frame.set_axis(self.names, axis=1) if frame.columns.has_duplicates else frame
         self._labels = dict(zip(self.names, self._frame.columns, strict=True))
+        dtypes = zip(self.names, frame.dtypes.tolist(), strict=True)
+        objects = (name for name, dtype in dtypes if dtype.type in (np.object_, list))
+        if lengths := {name: list_length(self._frame[self._labels[name]]) for name in objects}:
+            self._spread_lists(lengths, fitted)
 
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
         def series(name: str) -> Any:
             return self._frame[self._labels[columns[name]]]
 
         def read(name: str) -> Column:
-            return pandas_column(series(name), name, as_category=kinds.get(name) == CATEGORY)
+            column = pandas_column(cells := series(name), name, kinds.get(name) == CATEGORY)
+            is_declared = isinstance(column, Labels) and column.has_declared_order
+            is_declared = is_declared or (
+                column.kind == CATEGORY and "dictionary" in cells.dtype.name
+            )
+            return self._dates.read(name, column, kinds.get(name), is_declared)
 
         yield Part(len(self._frame), read, series, kinds=kinds)
 
 
 class _PolarsFrame(Frame):
-    def __init__(self, frame: Any, labels: Sequence[str] = ()) -> None:
+    def __init__(
+        self, frame: Any, fitted: Mapping[str, Any], date_order: Any, arrow_schema: Any = None
+    ) -> None:
         if hasattr(type(frame), "collect"):  # A lazy frame.
             require_polars_threads()
-        super().__init__(labels or frame.collect_schema().names())
-        self._frame = frame
+        schema = frame.collect_schema()
+        super().__init__(
+            (schema.names() if arrow_schema is None else arrow_schema.names), fitted, date_order
+        )
+        self._frame, self._own_names = frame, self.names
+        self._zones = {} if arrow_schema is None else arrow_zones(arrow_schema)
+        if lists := [name for name, dtype in schema.items() if holds_lists(dtype)]:
+            firsts = (frame.lazy().select(name).drop_nulls().head(1).collect() for name in lists)
+            self._spread_lists({x.columns[0]: list_length(x.to_series()) for x in firsts}, fitted)
 
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
         import polars as pl
@@ -190,9 +244,18 @@ class _PolarsFrame(Frame):
         frame = self._frame
         if isinstance(frame, pl.LazyFrame):
             wanted = set(columns.values())
-            positions = [k for k, name in enumerate(self.names) if name in wanted]
+            positions = [k for k, name in enumerate(self._own_names) if name in wanted]
             frame = frame.select(pl.nth(positions)).collect()
-        yield _polars_part(frame, columns, kinds)
+        part = _polars_part(frame, columns, kinds)
+
+        def read(name: str) -> Column:
+            column = part.read(name)
+            if isinstance(column, Values) and columns[name] in self._zones:
+                column = column._replace(zone=self._zones[columns[name]])
+            is_declared = column.kind == CATEGORY and frame[columns[name]].dtype != pl.String
+            return self._dates.read(name, column, kinds.get(name), is_declared)
+
+        yield Part(part.rows, read, part.native, kinds=kinds)
 
 
 def _polars_part(
@@ -208,11 +271,15 @@ def _polars_part(
 
 
 class _Files(Table):
-    def __init__(self, paths: Any, formats: Mapping[str, Any], reading: Mapping[str, Any]) -> None:
+    def __init__(
+        self, paths: Any, formats: Mapping[str, Any] | None, reading: Mapping[str, Any]
+    ) -> None:
         from slopewise.io.files.file_table import open_files  # Frames do without Polars.
 
         self._files = open_files(paths, formats, **reading)
         super().__init__(self._files.names)
+        self._spread_lists(self._files.lists, formats or {})
+        self._header_remark = self._files.files[0].header_remark
 
     @property
     def unnamed(self) -> Sequence[str]:
@@ -220,22 +287,25 @@ class _Files(Table):
 
     @property
     def formats(self) -> Mapping[str, Any]:
-        return self._files.formats
+        return {**super().formats, **self._files.formats}
 
     @property
     def notes(self) -> Sequence[str]:
         return self._files.notes
 
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
-        for frame, place, fraction, _ in _joined_if_few(self._batches(columns, kinds)):
+        width = sum(len(self.members.get(own, [own])) for own in set(columns.values()))
+        for frame, place, fraction, _ in _joined_if_few(self._batches(columns, kinds), width):
             yield _polars_part(frame, columns, kinds, place=place, fraction=fraction)
 
     def parts_to_predict(
         self, columns: Mapping[str, str], kinds: Mapping[str, str], keep: Sequence[str]
     ) -> Iterator[tuple[Part, Mapping[str, Any]]]:
-        for frame, place, fraction, kept in self._batches(columns, kinds, keep):
+        stored = self._lists.stored(columns)
+        for frame, place, fraction, kept in self._batches(stored, kinds, keep):
             progress.report("Predicting", fraction)
-            yield _polars_part(frame, columns, kinds, place=place, fraction=fraction), kept
+            part = _polars_part(frame, stored, kinds, place=place, fraction=fraction)
+            yield self._lists.with_members(part, columns), kept
 
     def _batches(
         self, columns: Mapping[str, str], kinds: Mapping[str, str], keep: Any = None
@@ -248,14 +318,14 @@ class _Files(Table):
         return self._files.batches(list(dict.fromkeys(columns.values())), file_kinds, keep)
 
 
-def _joined_if_few(batches: Iterator[Any]) -> Iterator[Any]:
+def _joined_if_few(batches: Iterator[Any], width: int) -> Iterator[Any]:
     """Join the batches of small files into one, and pass on those of large ones."""
     import polars as pl
 
     held, cells = [], 0
     for batch in batches:
         held.append(batch)
-        cells += batch.frame.height * batch.frame.width
+        cells += batch.frame.height * width
         if cells > MEMORY_CELLS or cells > 2 * MEMORY_CELLS * batch.fraction > 0:
             return chain((held.pop(0) for _ in range(len(held))), batches)
     if len(held) < 2:
@@ -277,14 +347,19 @@ def open_table(
     """Open a frame, a series or files. Of `options`, only `READING_OPTIONS` are used."""
     reading = {name: options[name] for name in READING_OPTIONS if options.get(name) is not None}
     if is_file_input(data):
-        return _Files(data, formats or {}, reading)
+        return _Files(data, formats, reading)
+    settings = formats or {}, reading.pop("date_order", None)
     if reading:
         raise InputError(f"{next(iter(reading))} says how to read a file, but this is not one.")
     library = library_of(data)
     if is_series(data):
         data = data.to_frame(name=series_name(data) or "x0")
     if library == "pandas":
-        return _PandasFrame(data)
+        return _PandasFrame(data, *settings)
     if library == "pyarrow":
-        return _PolarsFrame(from_arrow(data), data.schema.names)
-    return _PolarsFrame(data if library == "polars" else from_python(data))
+        return _PolarsFrame(from_arrow(data), *settings, data.schema)
+    if isinstance(data, Mapping) and any(
+        is_list_of_numbers(data.get(name)) for name in fitted_lengths(settings[0])
+    ):
+        data = [data]  # One row, in which a list is a cell.
+    return _PolarsFrame(data if library == "polars" else from_python(data), *settings)

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 
 import polars as pl
 
-from slopewise.io.files.dates import DATE, LIKE_A_MONTH
+from slopewise.io.files.dates import DATE, LIKE_A_MONTH, MONTH_ALONE
 from slopewise.io.files.numbers import FLAGGED, NUMBER_PATTERN, QUANTITY
 
 _PATTERNS = {"number": NUMBER_PATTERN, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
@@ -38,13 +38,25 @@ class Tally:
     def __init__(self) -> None:
         self.cells: Counter[str] = Counter()
         self._distinct: defaultdict[str, set[str]] = defaultdict(set)
+        self._months: set[str] | None = set()  # The distinct dates, while all are months alone.
+        self._is_typed = False
 
-    def add(self, cells: pl.Series) -> None:
-        """Count cells of text."""
+    @property
+    def only_months(self) -> bool:
+        """Whether every date is a month alone, so that its kind depends on how they repeat."""
+        return bool(self._months)
+
+    def add(self, cells: pl.Series, is_typed: bool = False) -> None:
+        """Count cells of text. Where their type says that they are text, only dates are not."""
         counts = cells.drop_nulls().alias("cell").value_counts()
-        groups = counts.with_columns(kind=kinds_of(counts["cell"])).partition_by("kind")
-        for group in groups:
+        kinds = kinds_of(counts["cell"])
+        if is_typed:
+            kinds, self._is_typed = kinds.replace(["number", "boolean"], "text"), True
+        for group in counts.with_columns(kind=kinds).partition_by("kind"):
             kind = group["kind"][0]
+            if kind == "date" and self._months is not None:
+                are_months = group["cell"].str.contains(MONTH_ALONE).all()
+                self._months = self._months.union(group["cell"]) if are_months else None
             self.cells[kind] += int(group["count"].sum())
             if room := _DISTINCT_KEPT - len(self._distinct[kind]):
                 self._distinct[kind].update(group["cell"].sort().head(room))
@@ -53,6 +65,8 @@ class Tally:
         """Count cells that are already known to be of one kind."""
         if present := len(values) - values.null_count():
             self.cells[kind] += present
+            if kind == "date":
+                self._months = None
 
     def verdict(self) -> str | None:
         """Return the column's kind, or None while it is empty.
@@ -62,14 +76,22 @@ class Tally:
         """
         if not self.cells:
             return None
+        kind = self._prevailing_kind()
+        if kind == "date" and self._months and 2 * len(self._months) <= self.cells["date"]:
+            return "text"  # Months that repeat, as in a panel, are levels.
+        return kind
+
+    def _prevailing_kind(self) -> str:
         if len(self.cells) == 1 and "text" not in self.cells:
             return next(iter(self.cells))
-        if self._holds_quantities():
+        if not self._is_typed and self._holds_quantities():
             return "number"
         return next((kind for kind in ("number", "date") if self._prevails(kind)), "text")
 
     def remark_on_text(self) -> str | None:
         """Say what deserves a look in a column that is read as text, if anything does."""
+        if self._is_typed:
+            return None
         if (share := self.cells["number"] / self.cells.total()) >= 0.1:
             return f"is read as text, though {share:.0%} of its cells are numbers"
         spellings: dict[str, str] = {}

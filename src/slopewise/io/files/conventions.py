@@ -33,6 +33,14 @@ class Convention(NamedTuple):
         counts = self.shown(cells)
         return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
+    def error(self, cell: str, name: str, place: str, whole: str) -> InputError:
+        """Make the error for a cell that nothing in the `whole` file or table settles."""
+        choices = (f"{hint(self.option, key)} if {means}" for key, means in self.meanings.items())
+        return InputError(
+            f"{cell!r} in column {name!r}, {place}, can be read in two ways, and nothing else in "
+            f"the {whole} shows which. Say {', or '.join(choices)}."
+        )
+
 
 DECIMAL = Convention(
     "decimal",
@@ -56,12 +64,12 @@ def first_impressions(
     decimal = reading.decimal or DECIMAL.shown_in(cells)
     if decimal is None:
         doubtful = cells.filter(numbers.is_ambiguous(cells))
-        decimal = _customary(DECIMAL, doubtful, separator) if len(doubtful) else None
+        decimal = customary(DECIMAL, doubtful, separator) if len(doubtful) else None
     settled = {"decimal": decimal, "date_order": reading.date_order}
     return {option: choice for option, choice in settled.items() if choice}
 
 
-def _customary(convention: Convention, doubtful: pl.Series, separator: str | None) -> str | None:
+def customary(convention: Convention, doubtful: pl.Series, separator: str | None) -> str | None:
     """Return the choice that is all but certain without evidence.
 
     1.234 is a thousand only where the comma is the decimal mark, and such files have semicolons.
@@ -91,14 +99,10 @@ class Arbiter:
             return next(iter(convention.meanings))
         if choice := self._look_around(convention, file):
             return file.conventions.setdefault(option, choice)
-        if choice := _customary(convention, cells.filter(is_ambiguous), file.separator):
+        if choice := customary(convention, cells.filter(is_ambiguous), file.separator):
             return choice
         row = is_ambiguous.arg_true()[0]
-        choices = (f"{hint(option, key)} if {means}" for key, means in convention.meanings.items())
-        raise InputError(
-            f"{cells[row]!r} in column {cells.name!r}, {place(row)}, can be read in two ways, and "
-            f"nothing else in the file shows which. Say {', or '.join(choices)}."
-        )
+        raise convention.error(cells[row], cells.name, place(row), "file")
 
     def _look_around(self, convention: Convention, file: File) -> str | None:
         """Ask the whole file, then the files saved like it, then those that made the model."""
@@ -107,7 +111,9 @@ class Arbiter:
         for other in self._files:
             if other.separator == file.separator and (choice := self._search(convention, other)):
                 return choice
-        is_alike = self._formats.get("separator") == file.separator
+        separator = self._formats.get("separator")
+        is_typed = convention is DATE_ORDER and None in (separator, file.separator)
+        is_alike = is_typed or separator == file.separator
         fitted = self._formats.get(convention.option) if is_alike else None
         return next((choice for choice in convention.meanings if choice == fitted), None)
 

@@ -44,6 +44,13 @@ _REWRITTEN = {
     _CTIME: "${4}-${1}-${2} ${3}",
 }
 DATE = f"(?i){'|'.join([_SPELLED, *_REWRITTEN])}"  # It also matches an empty cell.
+MONTH_ALONE = f"(?i){_YEAR_MONTH}|{_MONTH_YEAR}"
+# Only in a column that is known to hold dates is 20210105 not a number.
+_DIGITS = {f"^{_NEAR_YEAR}{_MONTH_NUMBER}([0-3][0-9])$": "${1}-${2}-${3}"}
+_ZONE = (
+    r"(?i)(?:[0-9]:[0-9]{2}|T[0-9]{6})(?:[.,][0-9]+)? ?(?:[ap]m)? ?"
+    r"((?:z|utc|gmt)?[-+][0-9]{2}(?::?[0-9]{2})?|z|utc|gmt)(?: [0-9]{4})?$"
+)
 # Where this is no date, as the season 2012-13, it shows that 2011-12 is no month either.
 LIKE_A_MONTH = "[0-9]{4}[-/][0-9]+|[0-9]+[-/][0-9]{4}"
 
@@ -74,6 +81,18 @@ def is_ambiguous(cells: pl.Series) -> pl.Series:
     return (first <= 12) & (second <= 12) & (first != second)
 
 
+def zones_of(cells: pl.Series) -> pl.Series:
+    """Return each date's offset from UTC, as in +05:30, or null if it states none."""
+    offset = cells.str.extract(_ZONE).str.replace_all("[A-Za-z:]", "").str.replace("^$", "+")
+    return offset.str.pad_end(5, "0").str.replace("(..)$", ":${1}")
+
+
+def read_dates(cells: pl.Series, order: Callable[[], str]) -> pl.Series:
+    """Read text as dates, asking for the `order` of day and month if need be. Others give null."""
+    dates = uniform_dates(cells, order)
+    return written_dates(cells, order()) if dates is None else dates
+
+
 def uniform_dates(cells: pl.Series, order: Callable[[], str]) -> pl.Series | None:
     """Read a column that is all in one common format, which is twenty times as quick."""
     first = _COMMON.fullmatch(cells.drop_nulls()[0] if cells.count() else "")
@@ -94,7 +113,7 @@ def written_dates(cells: pl.Series, order: str) -> pl.Series:
     """Read dates in any spelling, as UTC. A time alone falls on 1970-01-01. Others give null."""
     distinct = cells.drop_nulls().unique()
     spelled = distinct
-    for pattern, usual in _REWRITTEN.items():
+    for pattern, usual in (_REWRITTEN | _DIGITS).items():
         spelled = spelled.str.replace(f"(?i){pattern}", usual)
     parts = spelled.str.to_lowercase().str.extract_groups(f"(?i){_SPELLED}").struct.unnest()
     written = pl.col("day").is_not_null() | pl.col("hour").is_not_null()

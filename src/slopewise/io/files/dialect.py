@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from slopewise.core.errors import InputError
@@ -34,6 +35,7 @@ class Dialect(NamedTuple):
         body_line: The first line after the titles and the header.
         passed_over: The lines before `body_line` that hold something other than the header.
         sample: The first rows.
+        header_line: The line that names the columns, or 0.
     """
 
     separator: str
@@ -42,6 +44,7 @@ class Dialect(NamedTuple):
     body_line: int
     passed_over: list[int]
     sample: list[list[str]]
+    header_line: int
 
 
 def find_dialect(text: str, name: str, reading: Reading, known: Collection[str] = ()) -> Dialect:
@@ -50,6 +53,8 @@ def find_dialect(text: str, name: str, reading: Reading, known: Collection[str] 
     _check_width(lines, name)
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     start = reading.header or (2 if declared else _last_opening_comment(lines))
+    if reading.header == 0 and not declared:
+        start = _first_after_comments(lines)
     separator = reading.separator or (declared[1] if declared else _find_separator(lines, start))
     records = _sample(lines, separator, start)
     if not records or (reading.header and records[0].line != reading.header):
@@ -67,7 +72,9 @@ def find_dialect(text: str, name: str, reading: Reading, known: Collection[str] 
         before = list(range(1, body_line))
     passed_over = [number for number in before if re.search(r"\w", lines[number - 1])]
     sample = [record.fields for record in body if len(record.fields) == width]
-    return Dialect(separator, width, header, body_line, passed_over, sample)
+    return Dialect(
+        separator, width, header, body_line, passed_over, sample, main.line if heading else 0
+    )
 
 
 def _check_width(lines: Sequence[str], name: str) -> None:
@@ -85,6 +92,18 @@ def _last_opening_comment(lines: Sequence[str]) -> int:
     """Pass over the comments that open a file, except the last, which may be the header."""
     comments = next((n for n, line in enumerate(lines) if not re.match("#([# ]|$)", line)), 0)
     return max(comments, 1)
+
+
+def _first_after_comments(lines: Sequence[str]) -> int:
+    """With no header, all the opening comments go. Rows of data may start as #N/A or #ff0000 do."""
+    marks_data = any(re.match("#[^#\\s]", line) for line in dropwhile(_has_hash, lines))
+    is_spaced = marks_data or all(map(_has_hash, lines))
+    comment = r"#([#\s]|$)" if is_spaced else "#(?!N/A)"
+    return next((n for n, line in enumerate(lines, 1) if line and not re.match(comment, line)), 1)
+
+
+def _has_hash(line: str) -> bool:
+    return line.startswith("#")
 
 
 def _sample(lines: Sequence[str], separator: str, start: int) -> list[Record]:

@@ -1,53 +1,84 @@
-"""Excel sheets, which are read as the text that they would be saved as."""
+"""Excel sheets, as text in which each typed cell can be read in one way only."""
 
 from __future__ import annotations
 
+import csv
+import io
+import re
 import zipfile
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from slopewise.core.errors import InputError, did_you_mean, import_extra
-from slopewise.io.files.origins import Origin
-from slopewise.io.files.reading import hint
+from slopewise.io.columns import level_name
+from slopewise.io.files.conventions import DECIMAL
+from slopewise.io.files.origins import Origin, unknown_format_error
+from slopewise.io.files.reading import Reading, hint
 
 MAX_WORKBOOK_BYTES = 2 << 30  # Unpacked. A sheet is read whole.
 
 
-def sheet_as_csv(origin: Origin, sheet: str | None) -> tuple[bytes, str | None]:
-    """Return a sheet as CSV with a line for each of its rows, and any note on the choice of it."""
+class Sheet(NamedTuple):
+    """A sheet as CSV, with a line for each of its rows.
+
+    Attributes:
+        decimal: The mark of its numeric cells, if any needs one.
+        codes: The positions of the columns whose digits are text, as 02134 is.
+        note: Says which sheet it is, if there was a choice.
+    """
+
+    data: bytes
+    decimal: str | None
+    codes: list[int]
+    note: str | None
+
+
+def read_sheet(origin: Origin, reading: Reading) -> Sheet:
+    """Read the sheet that `reading` names, or else the first visible one with a table."""
     _check_size(origin)
-    fastexcel = import_extra("fastexcel", "excel", f"Reading the workbook {origin.name}")
+    calamine = import_extra("python_calamine", "excel", f"Reading the workbook {origin.name}")
+    sheet = reading.sheet
+    has_merges = b"opendocument" not in origin.start[:128]  # Calamine reads none from .ods.
     try:
-        book = fastexcel.read_excel(origin.path.read_bytes())
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(origin.path.read_bytes()))
         names = book.sheet_names
         if sheet is not None and sheet not in names:
             raise InputError(
                 f"{origin.name} has no sheet {sheet!r}, only {', '.join(map(repr, names))}."
                 f"{did_you_mean(sheet, names)}"
             )
-        name, cells = _first_table(book, names if sheet is None else [sheet])
-    except fastexcel.FastExcelError as error:
-        raise InputError(
-            f"{origin.name} is not an Excel workbook, or is damaged. If it is a zip archive of "
-            "other files, unpack it first."
-        ) from error
+        visible = calamine.SheetVisibleEnum.Visible
+        shown = [one.name for one in book.sheets_metadata if one.visible == visible] or names
+        name, rows = _first_table(book, shown if sheet is None else [sheet], has_merges)
+    except calamine.CalamineError as error:
+        remark = ": it is not an Excel workbook, or is damaged. Unpack a zip archive first"
+        raise unknown_format_error(origin, remark) from error
     note = None
     if sheet is None and len(names) > 1:
-        other = next(other for other in names if other != name)
+        other = next(other for other in [*shown, *names] if other != name)
         note = f"Read the sheet {name!r} of {origin.name}. {hint('sheet', other)} reads another."
-    return cells.write_csv(include_header=False).encode(), note
+    # Only the cells of text can show a decimal mark, and the numbers then follow it.
+    texts = pl.Series([x.strip() for row in rows for x in row if type(x) is str], dtype=pl.String)
+    decimal = reading.decimal or DECIMAL.shown_in(texts)
+    if any(type(cell) is float and cell % 1 for row in rows for cell in row):
+        decimal = decimal or "."
+    text = io.StringIO()
+    csv.writer(text).writerows([_spelled(cell, decimal) for cell in row] for row in rows)
+    codes = [k for k, column in enumerate(zip(*rows, strict=True)) if _holds_codes(column)]
+    return Sheet(text.getvalue().encode(), decimal, codes, note)
 
 
-def _first_table(book: Any, names: list[str]) -> tuple[str, pl.DataFrame]:
+def _first_table(book: Any, names: list[str], has_merges: bool) -> tuple[str, list[list[Any]]]:
     """Pass over sheets that are empty or only hold notes, unless there is no other."""
     sheets = []
     for name in names:
-        cells = _cells(book, name)
-        if sum(column.count() > 1 for column in cells) > 1:
-            return name, cells
-        sheets.append((name, cells))
-    return max(sheets, key=lambda sheet: sheet[1].height)
+        rows = _rows(book, name, has_merges)
+        if sum(len(column) - column.count("") > 1 for column in zip(*rows, strict=True)) > 1:
+            return name, rows
+        sheets.append((name, rows))
+    return max(sheets, key=lambda sheet: len(sheet[1]))
 
 
 def _check_size(origin: Origin) -> None:
@@ -60,14 +91,30 @@ def _check_size(origin: Origin) -> None:
                 )
 
 
-def _cells(book: Any, name: str) -> pl.DataFrame:
-    def load(dtype: str) -> pl.DataFrame:
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+def _rows(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
+    """Return the cells from the first row down. A merged cell fills each row that it covers."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    if has_merges:
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]
+    margin = sheet.start[1] if sheet.start else 0
+    return [row[margin:] for row in rows] if margin else rows
 
-    # As text, a number is rounded to nine decimals, so its digits come from a second reading.
-    columns = []
-    for text, exact in zip(load("string"), load("float"), strict=True):
-        is_rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
-        digits = exact.cast(pl.String).zip_with(is_rounded, text)
-        columns.append(digits.str.replace_all("[\r\n]+", " "))
-    return pl.DataFrame(columns)
+
+def _spelled(cell: Any, decimal: str | None) -> str:
+    if type(cell) is float:
+        return level_name(cell).replace(".", decimal or ".")
+    if type(cell) is str:
+        return re.sub("[\r\n]+", " ", cell)
+    if type(cell) is timedelta:  # Dates count their days from here.
+        return str(datetime(1970, 1, 1) + cell)
+    if type(cell) is bool:
+        return str(cell).lower()
+    return str(getattr(cell, "value", cell))  # An error, such as #SPILL!, has its spelling there.
+
+
+def _holds_codes(column: tuple[Any, ...]) -> bool:
+    is_text = all(type(cell) is str for cell in column)
+    return is_text and any(re.fullmatch("0[0-9]+", cell) for cell in column)

@@ -30,20 +30,30 @@ class File(ABC):
     Attributes:
         unnamed: Those of `names` whose header cell is empty.
         separator: What stands between its fields, if it is text.
-        is_typed: Whether the file declares the types of its columns, so that text is text.
+        typed: The columns whose type the file declares, so that their text is text.
+        lists: The length of the lists in each column that holds lists of numbers.
+        zones: The time zone of each column whose type cannot say it.
+        header_remark: Says where its names came from, if that was a choice.
         conventions: The "decimal" and "date_order" that are settled so far.
         notes: Sentences on what was passed over, by subject.
     """
 
     names: list[str]
     separator: str | None = None
-    is_typed = False
+    header_remark = ""
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.unnamed: list[str] = []
+        self.typed: set[str] = set()
+        self.zones: dict[str, str] = {}
+        self.lists: dict[str, int] = {}
         self.conventions: dict[str, str] = {}
         self.notes: dict[str, str] = {}
+
+    def levels(self, name: str) -> list[str] | None:
+        """Return a category's levels, if the file declares their order."""
+        return None
 
     @abstractmethod
     def cells(

@@ -174,3 +174,8 @@ def column_names(header: Sequence[str]) -> list[str]:
             name = f"{base}.{repeats[base]}"
         names[name] = None
     return list(names)
+
+
+def numbered_names(width: int, known: Sequence[str]) -> list[str]:
+    """Name the columns of a file with no header: as `known`, if those are as many."""
+    return list(known) if len(known) == width else [f"column_{k}" for k in range(1, width + 1)]

@@ -58,6 +58,7 @@ class Parser(NamedTuple):
     names: list[str]
     skip_bad_rows: bool
     keep_empty_rows: bool
+    default_na: bool
 
     def parse(self, chunk: TextChunk, plan: ParseHints) -> ParsedRows:
         """Return the rows of `chunk`, following `plan` if the chunk allows."""
@@ -97,7 +98,8 @@ class Parser(NamedTuple):
 
     def _read_csv(self, data: bytes, plan: ParseHints, has_quotes: bool) -> pl.DataFrame | None:
         number = pl.Float64 if plan.decimal else pl.Int64
-        usual = "NA" if b"N" in data else None  # Looking out for it slows Polars a little.
+        # Looking out for it slows Polars a little.
+        usual = "NA" if self.default_na and b"N" in data else None
         missing = {name: plan.missing.get(name, usual) for name in plan.numbers}
         try:
             return pl.read_csv(
@@ -130,7 +132,7 @@ class Parser(NamedTuple):
                     continue
                 if 0 < len(fields) < needed or "".join(fields[width:]).strip():
                     if not self.skip_bad_rows:
-                        raise self._ragged_error(record, chunk)
+                        raise self._ragged_error(record, chunk, text)
                     bad.append(record.line)
                     continue
                 fields = (fields + [""] * width)[:width]
@@ -149,7 +151,7 @@ class Parser(NamedTuple):
                 'field ends. The file may be cut short. Inside a quoted field, write " as "".'
             )
 
-    def _ragged_error(self, record: Record, chunk: TextChunk) -> InputError:
+    def _ragged_error(self, record: Record, chunk: TextChunk, text: list[str]) -> InputError:
         found, width = len(record.fields), len(self.names)
         if found < width:
             detail = f"it ends before column {self.names[found]!r}"
@@ -159,8 +161,29 @@ class Parser(NamedTuple):
             detail = f"{record.fields[width]!r:.40} follows the last column, {self.names[-1]!r}"
         return InputError(
             f"Line {record.line} of {self.name} has {found} field{'s' * (found > 1)}, not {width}: "
-            f"{detail}. Mend the line, or leave such lines out with {hint('skip_bad_rows')}."
+            f"{detail}. {self._ragged_remedy(chunk, text, record.line)}"
         )
+
+    def _ragged_remedy(self, chunk: TextChunk, text: list[str], first_bad: int) -> str:
+        """Skipping the title of a second table would add that table's rows to the first's."""
+        records = list(split_records(text, self.dialect.separator, chunk.first_line))
+        for k, record in enumerate(records):
+            if (
+                record.line < first_bad
+                or not record.filled
+                or len(record.fields) == len(self.names)
+            ):
+                continue
+            below = ([cell.strip() for cell in one.fields] for one in records[k + 1 : k + 4])
+            if (k and not records[k - 1].filled) or self.dialect.header in below:
+                last = next(one.last_line for one in reversed(records) if one.filled)
+                footer = hint("skip_footer", last - record.line + 1)
+                remedy = f"leave them out with {footer}" if chunk.is_last else "delete them"
+                return (
+                    f"Mend the line. If the lines from {record.line} on are another table, or "
+                    f"notes, {remedy}."
+                )
+        return f"Mend the line, or leave such lines out with {hint('skip_bad_rows')}."
 
     def _without_filler(self, rows: ParsedRows, is_last: bool) -> ParsedRows:
         """Leave out the empty rows, and the header where joined files repeat it."""

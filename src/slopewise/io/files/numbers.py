@@ -53,8 +53,17 @@ def without_units(cells: pl.Series, units: Sequence[str]) -> pl.Series:
     """Take any of `units` off the end of each number."""
     if not units:
         return cells
+    return cells.str.replace(_ending_in(units), "${1}")
+
+
+def units_of(cells: pl.Series, units: Sequence[str]) -> pl.Series:
+    """Return which of `units` each number has."""
+    return cells.str.extract(_ending_in(units), 2)
+
+
+def _ending_in(units: Sequence[str]) -> str:
     choices = "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", unit) for unit in units)
-    return cells.str.replace(f"([0-9]){_SPACE}*(?:{choices})$", "${1}")
+    return f"([0-9]){_SPACE}*({choices})$"
 
 
 def signs(cells: pl.Series) -> pl.Series:

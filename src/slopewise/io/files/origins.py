@@ -16,6 +16,7 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,10 +27,28 @@ _SIGNATURES = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9]1AY",
     "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
     "parquet": rb"PAR1[\x00-\x08\x0e-\x1f]",
+    "arrow": rb"ARROW1\x00\x00",
+    "arrow stream": rb"\xff\xff\xff\xff",
+    "npy": rb"\x93NUMPY",
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
 }
-_UNPACKERS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
+_START_BYTES = 1 << 16
+
+
+def _open_zstd(file: IO[bytes]) -> IO[bytes]:
+    import pyarrow as pa
+
+    return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
+
+
+_UNPACKERS: dict[str, Any] = {
+    "gzip": gzip.open,
+    "bzip2": bz2.open,
+    "xz": lzma.open,
+    "zstd": _open_zstd,
+}
 
 
 class Origin:
@@ -60,6 +79,12 @@ class Origin:
         """Give the unpacked stream, and the file under it, whose position shows the progress."""
         with self.unchanged(), self.path.open("rb") as file:
             yield _UNPACKERS[self.format](file) if self.format in _UNPACKERS else file, file
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first bytes, unpacked, which tell the formats of text apart."""
+        with self.open() as (stream, _):
+            return stream.read(_START_BYTES)
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -119,7 +144,7 @@ def temporary_copy_errors(subject: str) -> Iterator[None]:
 
 
 def expand(paths: Any) -> list[str]:
-    """List the files that a path, a glob or a list of them names."""
+    """List the files that a path, a folder, a glob or a list of them names."""
     patterns = paths if isinstance(paths, list | tuple) else [paths]
     found = [path for pattern in patterns for path in _matches(os.fspath(pattern))]
     if found.count("-") > 1:
@@ -130,11 +155,47 @@ def expand(paths: Any) -> list[str]:
 def _matches(given: str) -> list[str]:
     path = os.path.expanduser(given)
     if os.path.isdir(path):
-        example = os.path.join(given, "*.csv")
-        raise InputError(f"{given} is a folder. Name its files, as in {example!r}.")
+        return _parquet_files(path)
     if given == "-" or os.path.exists(path):
         return [path]
-    if found := sorted(filter(os.path.isfile, glob.glob(path, recursive=True))):
+    matches = sorted(glob.glob(path, recursive=True))
+    if found := [match for match in matches if os.path.isfile(match) and not _is_marker(match)]:
         return found
+    if matches and all(map(os.path.isdir, matches)):
+        return list(dict.fromkeys(file for match in matches for file in _parquet_files(match)))
     neighbours = glob.glob(os.path.join(glob.escape(os.path.dirname(path)), "*"))
     raise InputError(f"There is no file {given!r}.{did_you_mean(path, neighbours[:1000])}")
+
+
+def _is_marker(path: str) -> bool:
+    """Tell the files that Spark and Dask leave beside the data."""
+    return os.path.basename(path) in ("_SUCCESS", "_metadata", "_common_metadata")
+
+
+def _parquet_files(folder: str) -> list[str]:
+    """List a dataset's files. As in Arrow, names that start with "_" or "." are no part of it."""
+    if any(Path(folder, log).exists() for log in ("_delta_log", ".hoodie")):
+        raise InputError(
+            f"{folder} is a table with a log, so its files may hold deleted rows. Read it with its "
+            "own library, and pass the frame."
+        )
+    found = [
+        str(path)
+        for path in sorted(Path(folder).rglob("*"))
+        if not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
+        and path.is_file()
+        and Origin(str(path)).format == "parquet"
+    ]
+    if not found:
+        example = os.path.join(folder, "*.csv")
+        raise InputError(
+            f"{folder} is a folder with no Parquet. Name its files, as in {example!r}."
+        )
+    return found
+
+
+def unknown_format_error(origin: Origin, remark: str = "") -> InputError:
+    return InputError(
+        f"{origin.name} is not a format that Slopewise reads{remark}. It reads delimited text, "
+        "JSON Lines, LIBSVM, Parquet, Arrow IPC, .npy and Excel."
+    )

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import shlex
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from slopewise.core.errors import InputError
+from slopewise.io.input_kinds import is_dask_frame, is_file_input, is_frame
 from slopewise.options import READING_OPTIONS, check_value
 from slopewise.options.kinds import FLAG, TEXTS
 
@@ -27,9 +30,23 @@ def name_key(name: object) -> str:
 class Reading(SimpleNamespace):
     """The checked `READING_OPTIONS`, each an attribute. None leaves a matter to the file."""
 
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The spellings of a missing value."""
+        return (*(MISSING if self.default_na else ("",)), *self.na_values)
+
 
 # These choose which values are read; the other table options say how to encode them.
 INPUT_OPTIONS = ("target", "weights", *READING_OPTIONS)
+
+
+def reading_options_for(data: object) -> Collection[str]:
+    """Return the reading options that apply to `data`. A frame's text may hold dates too."""
+    if type(data) is np.ndarray:
+        return ()
+    if is_file_input(data):
+        return READING_OPTIONS
+    return ("date_order",) if is_frame(data) or is_dask_frame(data) else ()
 
 
 def hint(name: str, value: object = None) -> str:
@@ -37,6 +54,8 @@ def hint(name: str, value: object = None) -> str:
     flag = "--" + name.replace("_", "-")
     if value is None:
         return f"{flag} ({name}=True)"
+    if value is False:
+        return f"--no-{flag[2:]} ({name}=False)"
     return f"{flag} {shlex.quote(str(value))} ({name}={value!r})"
 
 
@@ -58,7 +77,7 @@ def check_reading(given: Mapping[str, Any]) -> Reading:
 
 def _normalised(name: str, value: Any) -> Any:
     if FLAG in READING_OPTIONS[name].kinds:
-        return bool(value)
+        return name == "default_na" if value is None else bool(value)
     if TEXTS not in READING_OPTIONS[name].kinds:
         return value
     listed = value if isinstance(value, list | tuple | set) else [value]

@@ -20,13 +20,13 @@ from slopewise.io.files.chunks import TextChunk, count, not_text_error, read_chu
 from slopewise.io.files.column_kinds import is_value
 from slopewise.io.files.conventions import first_impressions
 from slopewise.io.files.dialect import find_dialect
-from slopewise.io.files.excel import sheet_as_csv
+from slopewise.io.files.excel import read_sheet
 from slopewise.io.files.file import File, RawCells
-from slopewise.io.files.header import column_names
+from slopewise.io.files.header import column_names, numbered_names
 from slopewise.io.files.lines import ParsedRows, ParseHints, Parser
 from slopewise.io.files.numbers import plain_numbers
 from slopewise.io.files.origins import Origin
-from slopewise.io.files.reading import MISSING, Reading, hint
+from slopewise.io.files.reading import Reading, hint
 from slopewise.io.files.records import character
 
 CHUNK_CELLS = 1 << 20
@@ -44,14 +44,17 @@ class TextFile(File):
         """Find the layout. `known` names the columns if the file does not, and has as many."""
         super().__init__(origin)
         self._sheet: bytes | None = None
+        codes: list[int] = []
         if origin.format == "workbook":
-            self._sheet, note = sheet_as_csv(origin, reading.sheet)
+            self._sheet, decimal, codes, note = read_sheet(origin, reading)
             self.notes |= {"sheet": note} if note else {}
-            reading = Reading(**vars(reading) | {"separator": ",", "encoding": None})
+            written = {"separator": ",", "encoding": None, "decimal": decimal}
+            reading = Reading(**vars(reading) | written)
         self._reading = reading
         self._dialect = dialect = find_dialect(self._head(), origin.name, reading, known)
         self.separator = dialect.separator
         self._name_columns(known)
+        self.typed = {name for position, name in enumerate(self.names) if position in codes}
         self._note("not part of the table", dialect.passed_over, len(dialect.passed_over))
         self._sample = pl.DataFrame(
             dialect.sample, schema=dict.fromkeys(self.names, pl.String), orient="row"
@@ -67,6 +70,7 @@ class TextFile(File):
             self.names,
             self._reading.skip_bad_rows,
             keep_empty_rows,
+            self._reading.default_na,
         )
         left_out: dict[str, tuple[list[int], int]] = {}
         for rows, chunk, fraction in self._parse_ahead(parser, columns, as_text):
@@ -83,6 +87,7 @@ class TextFile(File):
         self, parser: Parser, columns: Sequence[str], as_text: Collection[str]
     ) -> Iterator[tuple[ParsedRows, TextChunk, float]]:
         """Parse on other threads, and make a new plan whenever a chunk has defied the old one."""
+        columns = [name for name in columns if name not in self.typed]
         plan, chunks = self._plan(self._sample, columns, as_text), self._chunks()
         ahead: deque[tuple[Future[ParsedRows], ParseHints, TextChunk, float]] = deque()
         with ThreadPoolExecutor(_CHUNKS_AHEAD) as pool:
@@ -120,12 +125,19 @@ class TextFile(File):
 
     def _name_columns(self, known: Sequence[str]) -> None:
         header, width = self._dialect.header, self._dialect.width
+        name, line = self.origin.name, self._dialect.header_line
+        self.header_remark = (
+            f"{self._unit.capitalize()} {line} of {name} was taken as the header. To take another, "
+            "give its number in --header (header=), or 0 if there is none."
+            if header
+            else f"No {self._unit} of {name} was taken as the header. If its first row holds "
+            f"names, say {hint('header', self._dialect.body_line)}."
+        )
         if header:
             self.names = column_names(header)
             self.unnamed = [name for name in self.names if re.fullmatch(r"Unnamed: \d+", name)]
             return
-        numbered = [f"column_{number}" for number in range(1, width + 1)]
-        self.names = list(known) if len(known) == width else numbered
+        self.names = numbered_names(width, known)
         if self._reading.header is None and not known:
             self.notes["header"] = (
                 f"{self.origin.name} has no header, so its columns are column_1 to column_{width}. "
@@ -160,7 +172,7 @@ class TextFile(File):
     ) -> ParseHints:
         """Expect plain numbers in the columns that hold nothing else in `text`."""
         decimal = self.conventions.get("decimal")
-        spellings = {*MISSING, *self._reading.na_values}
+        spellings = set(self._reading.missing)
         numbers, missing = set(), {}
         for name in set(columns).difference(as_text):
             cells = text[name].drop_nulls()

@@ -35,6 +35,10 @@ class ReadingOptions(TypedDict, total=False):
     na_values: Annotated[
         Any, Option(None, kinds.TEXTS, help="A further spelling of a missing value.")
     ]
+    default_na: Annotated[
+        bool | None,
+        Option(None, kinds.FLAG, help="Whether NA, NULL and the like are missing. By default yes."),
+    ]
     units: Annotated[
         str | Collection[str] | None,
         Option(None, kinds.TEXTS, help="A unit to take off numbers, such as kg."),
