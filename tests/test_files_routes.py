@@ -111,7 +111,7 @@ def test_months_are_levels_where_they_repeat(route, repeats, width, tmp_path):
 @over(ROUTES, "pandas", "polars", "parquet", "json lines", "excel")
 def test_typed_digits_stay_text(route, tmp_path):
     model = sw.fit(route(series(["02134", "10001"] * 5), tmp_path), target="y")
-    assert model.feature_names == ["date[10001]", "x"]
+    assert model.feature_names == ["x", "date[10001]"]
 
 
 @over(TYPED, "pandas", "arrow", "parquet", "feather")
@@ -121,7 +121,7 @@ def test_a_declared_category_keeps_its_order_and_is_not_reread(route, tmp_path):
     frame = series(pd.Categorical(days * 10, days))
     frame["dose"] = pd.Categorical([100, 20, 50, 20, 100] * 6)
     names = sw.fit(route(frame, tmp_path), target="y").feature_names
-    assert names == ["date[2021-03-01]", "date[2021-03-03]", "x", "dose[50]", "dose[100]"]
+    assert names == ["x", "date[2021-03-01]", "date[2021-03-03]", "dose[50]", "dose[100]"]
 
 
 def test_a_frame_s_dates_are_never_guessed():

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 import zipfile
-from datetime import datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -17,6 +17,7 @@ from slopewise.io.files.conventions import DECIMAL
 from slopewise.io.files.origins import Origin, unknown_format_error
 from slopewise.io.files.reading import Reading, hint
 
+_DATE_TYPES = {date, datetime, time, timedelta}
 MAX_WORKBOOK_BYTES = 2 << 30  # Unpacked. A sheet is read whole.
 
 
@@ -26,12 +27,14 @@ class Sheet(NamedTuple):
     Attributes:
         decimal: The mark of its numeric cells, if any needs one.
         codes: The positions of the columns whose digits are text, as 02134 is.
+        dates: Those of the columns whose dates were not text in the sheet.
         note: Says which sheet it is, if there was a choice.
     """
 
     data: bytes
     decimal: str | None
     codes: list[int]
+    dates: list[int]
     note: str | None
 
 
@@ -66,8 +69,10 @@ def read_sheet(origin: Origin, reading: Reading) -> Sheet:
         decimal = decimal or "."
     text = io.StringIO()
     csv.writer(text).writerows([_spelled(cell, decimal) for cell in row] for row in rows)
-    codes = [k for k, column in enumerate(zip(*rows, strict=True)) if _holds_codes(column)]
-    return Sheet(text.getvalue().encode(), decimal, codes, note)
+    columns = list(zip(*rows, strict=True))
+    codes = [k for k, column in enumerate(columns) if _holds_codes(column)]
+    dates = [k for k, column in enumerate(columns) if _DATE_TYPES.intersection(map(type, column))]
+    return Sheet(text.getvalue().encode(), decimal, codes, dates, note)
 
 
 def _first_table(book: Any, names: list[str], has_merges: bool) -> tuple[str, list[list[Any]]]:

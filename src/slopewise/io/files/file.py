@@ -31,6 +31,7 @@ class File(ABC):
         unnamed: Those of `names` whose header cell is empty.
         separator: What stands between its fields, if it is text.
         typed: The columns whose type the file declares, so that their text is text.
+        typed_dates: Those whose dates it declares, though they are passed on as text.
         lists: The length of the lists in each column that holds lists of numbers.
         zones: The time zone of each column whose type cannot say it.
         header_remark: Says where its names came from, if that was a choice.
@@ -47,6 +48,7 @@ class File(ABC):
         self.unnamed: list[str] = []
         self.typed: set[str] = set()
         self.zones: dict[str, str] = {}
+        self.typed_dates: set[str] = set()
         self.lists: dict[str, int] = {}
         self.conventions: dict[str, str] = {}
         self.notes: dict[str, str] = {}

@@ -216,7 +216,7 @@ class _Pass:
             self._judge(name, cells, own in file.typed)
         if (kind := self._kinds.get(name)) is None:
             return pl.repeat(None, len(cells), eager=True).alias(name)
-        if kind == "date" and cells.dtype == pl.String and file.origin.format != "workbook":
+        if kind == "date" and cells.dtype == pl.String and own not in file.typed_dates:
             self._table.text_dates.add(name)
         if kind == "text" and given.dtype == pl.String and cells.has_nulls():
             self._note_gaps(name, given.filter(cells.is_null()))

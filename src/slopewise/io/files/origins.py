@@ -17,6 +17,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Any
 
@@ -158,8 +159,8 @@ def _matches(given: str) -> list[str]:
         return _parquet_files(path)
     if given == "-" or os.path.exists(path):
         return [path]
-    matches = sorted(glob.glob(path, recursive=True))
-    if found := [match for match in matches if os.path.isfile(match) and not _is_marker(match)]:
+    matches = sorted(filterfalse(_is_marker, glob.glob(path, recursive=True)))
+    if found := list(filter(os.path.isfile, matches)):
         return found
     if matches and all(map(os.path.isdir, matches)):
         return list(dict.fromkeys(file for match in matches for file in _parquet_files(match)))

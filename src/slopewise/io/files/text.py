@@ -45,8 +45,9 @@ class TextFile(File):
         super().__init__(origin)
         self._sheet: bytes | None = None
         codes: list[int] = []
+        dates: list[int] = []
         if origin.format == "workbook":
-            self._sheet, decimal, codes, note = read_sheet(origin, reading)
+            self._sheet, decimal, codes, dates, note = read_sheet(origin, reading)
             self.notes |= {"sheet": note} if note else {}
             written = {"separator": ",", "encoding": None, "decimal": decimal}
             reading = Reading(**vars(reading) | written)
@@ -55,6 +56,7 @@ class TextFile(File):
         self.separator = dialect.separator
         self._name_columns(known)
         self.typed = {name for position, name in enumerate(self.names) if position in codes}
+        self.typed_dates = {name for position, name in enumerate(self.names) if position in dates}
         self._note("not part of the table", dialect.passed_over, len(dialect.passed_over))
         self._sample = pl.DataFrame(
             dialect.sample, schema=dict.fromkeys(self.names, pl.String), orient="row"
