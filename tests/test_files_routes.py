@@ -256,8 +256,10 @@ def test_a_spilled_formula_is_a_bad_cell(tmp_path):
     ):
         for name in old.namelist():
             new.writestr(name, old.read(name).replace(b"><v>777<", b' t="e"><v>#SPILL!<'))
-    with pytest.raises(InputError, match="'#SPILL!' in column 'x', row 5"):
-        sw.fit(tmp_path / "b.xlsx", target="y")
+    with pytest.warns(sw.DataWarning, match="1 of 4 rows"):
+        model = sw.fit(tmp_path / "b.xlsx", target="y")
+    assert_allclose(model.coef, [2])
+    assert "#SPILL!" in model.summary()
 
 
 def test_a_leading_numpy_integer_does_not_truncate_a_list():

@@ -46,7 +46,6 @@ class Table(ABC):
         beside: Whole columns that the caller gave apart from the table, such as `y`.
     """
 
-    _header_remark = ""
     _lists = Lists({}, {})
 
     def __init__(self, labels: Iterable[object]) -> None:
@@ -76,6 +75,11 @@ class Table(ABC):
     def notes(self) -> Sequence[str]:
         """Sentences on anything that was passed over, or read as another kind."""
         return ()
+
+    @property
+    def _header_remark(self) -> str:
+        """Says where the names came from, for when one is absent."""
+        return ""
 
     @abstractmethod
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
@@ -278,8 +282,11 @@ class _Files(Table):
 
         self._files = open_files(paths, formats, **reading)
         super().__init__(self._files.names)
-        self._spread_lists(self._files.lists, formats or {})
-        self._header_remark = self._files.files[0].header_remark
+        self._spread_lists(fitted_lengths(self._files.formats), formats or {})
+
+    @property
+    def _header_remark(self) -> str:
+        return self._files.files[0].header_remark
 
     @property
     def unnamed(self) -> Sequence[str]:
@@ -287,7 +294,7 @@ class _Files(Table):
 
     @property
     def formats(self) -> Mapping[str, Any]:
-        return {**super().formats, **self._files.formats}
+        return {**self._files.formats, **super().formats}
 
     @property
     def notes(self) -> Sequence[str]:

@@ -28,14 +28,14 @@ class Sheet(NamedTuple):
         decimal: The mark of its numeric cells, if any needs one.
         codes: The positions of the columns whose digits are text, as 02134 is.
         dates: Those of the columns whose dates were not text in the sheet.
-        note: Says which sheet it is, if there was a choice.
+        notes: Sentences on the choice of the sheet and on its bad cells, by subject.
     """
 
     data: bytes
     decimal: str | None
     codes: list[int]
     dates: list[int]
-    note: str | None
+    notes: dict[str, str]
 
 
 def read_sheet(origin: Origin, reading: Reading) -> Sheet:
@@ -58,10 +58,11 @@ def read_sheet(origin: Origin, reading: Reading) -> Sheet:
     except calamine.CalamineError as error:
         remark = ": it is not an Excel workbook, or is damaged. Unpack a zip archive first"
         raise unknown_format_error(origin, remark) from error
-    note = None
+    notes = _blank_errors(rows, calamine.CellError, origin.name)
     if sheet is None and len(names) > 1:
         other = next(other for other in [*shown, *names] if other != name)
-        note = f"Read the sheet {name!r} of {origin.name}. {hint('sheet', other)} reads another."
+        remedy = f"{hint('sheet', other)} reads another."
+        notes["sheet"] = f"Read the sheet {name!r} of {origin.name}. {remedy}"
     # Only the cells of text can show a decimal mark, and the numbers then follow it.
     texts = pl.Series([x.strip() for row in rows for x in row if type(x) is str], dtype=pl.String)
     decimal = reading.decimal or DECIMAL.shown_in(texts)
@@ -72,7 +73,7 @@ def read_sheet(origin: Origin, reading: Reading) -> Sheet:
     columns = list(zip(*rows, strict=True))
     codes = [k for k, column in enumerate(columns) if _holds_codes(column)]
     dates = [k for k, column in enumerate(columns) if _DATE_TYPES.intersection(map(type, column))]
-    return Sheet(text.getvalue().encode(), decimal, codes, dates, note)
+    return Sheet(text.getvalue().encode(), decimal, codes, dates, notes)
 
 
 def _first_table(book: Any, names: list[str], has_merges: bool) -> tuple[str, list[list[Any]]]:
@@ -108,6 +109,18 @@ def _rows(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
     return [row[margin:] for row in rows] if margin else rows
 
 
+def _blank_errors(rows: list[list[Any]], error_type: type, name: str) -> dict[str, str]:
+    """Empty the cells of formulas that failed, as with #SPILL!, and return a note on them."""
+    errors = []
+    for number, row in enumerate(rows, 1):
+        if error_type in map(type, row):
+            errors += [f"{cell.value} in row {number}" for cell in row if type(cell) is error_type]
+            row[:] = ["" if type(cell) is error_type else cell for cell in row]
+    more = f" and {len(errors) - 3:,} more" * (len(errors) > 3)
+    note = f"Took the bad cells of {name} as missing: {', '.join(errors[:3])}{more}."
+    return {"errors": note} if errors else {}
+
+
 def _spelled(cell: Any, decimal: str | None) -> str:
     if type(cell) is float:
         return level_name(cell).replace(".", decimal or ".")
@@ -117,7 +130,7 @@ def _spelled(cell: Any, decimal: str | None) -> str:
         return str(datetime(1970, 1, 1) + cell)
     if type(cell) is bool:
         return str(cell).lower()
-    return str(getattr(cell, "value", cell))  # An error, such as #SPILL!, has its spelling there.
+    return str(cell)
 
 
 def _holds_codes(column: tuple[Any, ...]) -> bool:

@@ -47,8 +47,7 @@ class TextFile(File):
         codes: list[int] = []
         dates: list[int] = []
         if origin.format == "workbook":
-            self._sheet, decimal, codes, dates, note = read_sheet(origin, reading)
-            self.notes |= {"sheet": note} if note else {}
+            self._sheet, decimal, codes, dates, self.notes = read_sheet(origin, reading)
             written = {"separator": ",", "encoding": None, "decimal": decimal}
             reading = Reading(**vars(reading) | written)
         self._reading = reading
