@@ -50,7 +50,7 @@ def changed(**columns):
         (changed(age=[1, 2, "?", 4, 5, 6]), {}, "holds numbers, but also '.' at row 2"),
         (PEOPLE | {"age": [1, 2, "?", 4, 5, 6]}, {}, "holds numbers, but also '.' at row 2"),
         (PEOPLE | {"age": [1, 2]}, {}, "does not form a table"),
-        (changed(age=[[1]] * 6), {}, "'age' holds lists"),
+        (changed(age=[["a"]] * 6), {}, "'age' holds lists"),
         (changed(w=[1, -1] * 3), {"weights": "w"}, "'w' is -1 at row 1"),
         (changed(Age=[1] * 6), {"drop": "AGE"}, "fits several columns"),
         (changed().set_axis(["a", "b", "pay", "pay"], axis=1), {}, "Several columns are called"),

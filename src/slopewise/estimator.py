@@ -16,7 +16,8 @@ from slopewise.api.fitting import fit
 from slopewise.core.errors import InputError, did_you_mean
 from slopewise.core.numeric import Floats
 from slopewise.design.base import ArrayDesign
-from slopewise.io.files.reading import INPUT_OPTIONS
+from slopewise.io.alignment import by_position
+from slopewise.io.files.reading import INPUT_OPTIONS, reading_options_for
 from slopewise.io.input_kinds import is_dask, is_file_input, is_frame, is_sparse, is_table
 from slopewise.matrix.device import is_tensor
 from slopewise.model.model import Model
@@ -86,10 +87,15 @@ class GDRegressor(RegressorMixin, BaseEstimator):
                 )
             options["coef_init"] = self.expanded_coef_
             options["intercept_init"] = self.intercept_ if self.fit_intercept else None
-        self._require_target(y)
+        self._require_target(X, y)
         before = vars(self).copy()
         try:
             X = self._checked(X, reset=True)
+            y, sample_weight = by_position(X, y), by_position(X, sample_weight)
+            options |= {
+                name: by_position(X, options[name])
+                for name in options.keys() & {"cluster", "groups", "cv"}
+            }
             self.model_ = model = fit(X, y, sample_weight, **options)
             if not isinstance(model.design, ArrayDesign) and _is_frame_in_memory(X):
                 from slopewise.model.by_column import measure
@@ -107,7 +113,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         With the default method, on narrow data, the result is the fit of all the rows so far. If
         this fails, the estimator stays as it was.
         """
-        self._require_target(y)
+        self._require_target(X, y)
         values, learnt = _option_values(self), vars(self).get("_learnt")
         if learnt is not None and getattr(X, "shape", ())[:1] != (0,):
             X = self._checked(X, reset=False)
@@ -177,9 +183,10 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the R² of `predict`, on the rows that have a target, wherever they are."""
-        self._require_target(y)
+        self._require_target(X, y)
         if is_dask(X) or is_tensor(X) or not isinstance(self.model_.design, ArrayDesign):
             X = self._checked(X, reset=False)
+            y, sample_weight = by_position(X, y), by_position(X, sample_weight)
             return self._filling_gaps().score(X, y, sample_weight, **self._reading(X))
         return super().score(X, y, sample_weight)
 
@@ -277,11 +284,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _reading(self, X: Any) -> dict[str, Any]:
         values = vars(self)
-        names = READING_OPTIONS if is_file_input(X) else ()
+        names = reading_options_for(X)
         return {name: values[name] for name in names if values[name] is not None}
 
-    def _require_target(self, y: Any) -> None:
-        if y is None and self.target is None:
+    def _require_target(self, X: Any, y: Any) -> None:
+        if y is None and self.target is None and not is_file_input(X):
             raise InputError("GDRegressor requires y to be passed, but the target y is None.")
 
     def _filling_gaps(self) -> Model:

@@ -52,11 +52,15 @@ class Design(ABC):
 
 @dataclass(frozen=True)
 class ArrayDesign(Design):
-    """Columns that are known by position alone. The targets may have brought `names`."""
+    """Columns that are known by position alone. The targets may have brought `names`.
+
+    `first_index` is the number by which a LIBSVM file called the first column.
+    """
 
     width: int
     n_targets: int
     names: tuple[str, ...] = ()
+    first_index: int | None = None
 
     @property
     def feature_names(self) -> list[str]:

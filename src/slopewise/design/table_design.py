@@ -182,7 +182,7 @@ class TableDesign(Design):
         if recipe.weights is not None:
             kinds.setdefault(recipe.weights, NUMBER)
 
-        keeps_text = learns and bool(opened.formats) == bool(self.formats)
+        keeps_text = learns and ("columns" in opened.formats) == ("columns" in self.formats)
 
         def parts() -> Iterator[Part]:
             for part in opened.parts(columns, kinds):

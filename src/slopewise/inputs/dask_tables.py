@@ -85,7 +85,7 @@ class DaskRoute(TableRoute):
     def survey(self) -> Findings:
         data, y, sample_weight, labels, options = self.given
         is_files = isinstance(data, RemoteFiles)
-        table = open_table(data.paths[0] if is_files else sample_of(data), options)
+        table = open_table(data.paths if is_files else sample_of(data), options)
         samples = {kind: sample_of(given) for kind, given in labels.items()}
         recipe = make_recipe(table, sample_of(y), sample_of(sample_weight), samples, options)
         if is_files:

@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.design.base import ArrayDesign, Design, Encoded
 from slopewise.inputs.dataset import Dataset, Given
+from slopewise.io.alignment import refuse_reordered
 from slopewise.io.arrays import as_block, as_matrix, as_numbers, refuse_table_options
 from slopewise.io.input_kinds import (
     InputKind,
@@ -21,6 +22,7 @@ from slopewise.io.input_kinds import (
     target_names,
 )
 from slopewise.io.labels import CLUSTER, GROUPS, given_labels
+from slopewise.io.matrix_files import read_matrix_files
 from slopewise.options.checked import Options
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
@@ -45,10 +47,12 @@ def load(
     """
     if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
         return X
+    X, y, first_index = read_matrix_files(X, y, table)
     kind, given = (
         input_kind(X),
         Given(X, y, sample_weight, {**given_labels(options), **labels}, table),
     )
+    refuse_reordered(X, {"y": y, "sample_weight": sample_weight, **given.labels})
     if kind in (InputKind.DASK_ARRAY, InputKind.DASK_TABLE) and options.batch_size is not None:
         from slopewise.sources.dask_source import refuse_batches
 
@@ -58,7 +62,7 @@ def load(
 
         dataset = load_table(_table_route(kind)(given), options)
     else:
-        dataset = _load_arrays(kind, given)
+        dataset = _load_arrays(kind, given, first_index)
     has_weights = not (sample_weight is None or np.isscalar(sample_weight))
     if not (has_weights or table or given.labels):
         return dataset
@@ -78,6 +82,9 @@ def load_for(
     **table: Any,
 ) -> Dataset:
     """Read the usable rows of `data` as a fitted design does, to score, validate or plot."""
+    refuse_reordered(data, {"y": y, "sample_weight": sample_weight})
+    if isinstance(design, ArrayDesign):
+        data, y, _ = read_matrix_files(data, y, table, design)
     kind, given = input_kind(data), Given(data, y, sample_weight, labels, table)
     if table_design := _table_design(design, kind, data, table, y):
         return Dataset(_table_route(kind)(given).source_for(table_design), design)
@@ -92,6 +99,8 @@ def encode(
     design: Design, data: Any, keep: Sequence[str] = (), **reading: Any
 ) -> Iterable[Encoded]:
     """Return the features of every row of `data`, in order, a part at a time."""
+    if isinstance(design, ArrayDesign):
+        data = read_matrix_files(data, None, reading, design).X
     kind = input_kind(data)
     if table_design := _table_design(design, kind, data, reading):
         return table_design.encode(data, keep, **reading)
@@ -129,7 +138,7 @@ def _table_design(
     return None
 
 
-def _load_arrays(kind: InputKind, given: Given) -> Dataset:
+def _load_arrays(kind: InputKind, given: Given, first_index: int | None = None) -> Dataset:
     X, y, sample_weight, labels, table = given
     source: Source
     stats = None
@@ -143,7 +152,7 @@ def _load_arrays(kind: InputKind, given: Given) -> Dataset:
     else:
         refuse_table_options(table)
         source = _labelled(as_block(X, y, sample_weight), labels)
-    design = ArrayDesign(source.width, source.n_targets, target_names(y))
+    design = ArrayDesign(source.width, source.n_targets, target_names(y), first_index)
     return Dataset(source, design, stats=stats, is_sparse=is_sparse(X))
 
 

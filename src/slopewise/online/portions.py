@@ -33,6 +33,7 @@ from slopewise.io.input_kinds import (
     library_of,
     target_names,
 )
+from slopewise.io.matrix_files import read_matrix_files
 from slopewise.io.table import open_table
 from slopewise.matrix.base import Matrix
 from slopewise.matrix.compiled import SparseMatrix
@@ -77,6 +78,7 @@ def open_rows(
         options |= {"target": None} if y is not None else {}
         options |= {"weights": None} if sample_weight is not None else {}
         return _table_portions(columns.open(X, y, sample_weight, options), table)
+    X, y, first_index = read_matrix_files(X, y, table, columns)
     if columns is None and is_table(X):
         return _table_portions(GrowingTable.begin(*_spelled_out(X, y, sample_weight), table), table)
     if columns is not None and is_table(X) and not is_series(X):
@@ -84,7 +86,7 @@ def open_rows(
         read = open_rows(named, X, y, sample_weight, table)
         return lambda _: (portion._replace(columns=columns) for portion in read(0))
     refuse_table_options(table)
-    portions = array_portions(columns, X, y, sample_weight)
+    portions = array_portions(columns, X, y, sample_weight, first_index)
     return lambda _: iter(portions)
 
 
@@ -150,7 +152,7 @@ def _check_late_column(name: str, earlier_rows: int, rows: int) -> None:
 
 
 def array_portions(
-    columns: ArrayDesign | None, X: Any, y: Any, sample_weight: Any
+    columns: ArrayDesign | None, X: Any, y: Any, sample_weight: Any, first_index: int | None = None
 ) -> list[Portion]:
     """Check arrays, and return their one portion, or none if they are empty."""
     names = target_names(y)
@@ -172,7 +174,7 @@ def array_portions(
             X = X.reshape(-1, 1)
     rows, width = X.shape
     targets, weights = as_targets(y, rows), as_weights(sample_weight, rows)
-    columns = columns or ArrayDesign(width, targets.shape[1], names)
+    columns = columns or ArrayDesign(width, targets.shape[1], names, first_index)
     if width != columns.width:
         raise InputError(f"The stream has {columns.width:,} columns, but X has {width:,}.")
     if not rows:

@@ -16,7 +16,7 @@ from slopewise.core import progress
 from slopewise.core.errors import DataWarning, InputError, KindChanged, did_you_mean, warn
 from slopewise.core.numeric import Floats
 from slopewise.design.growing import GrowingTable
-from slopewise.io.files.reading import INPUT_OPTIONS
+from slopewise.io.files.reading import INPUT_OPTIONS, reading_options_for
 from slopewise.io.input_kinds import is_file_input, is_sparse
 from slopewise.model.model import Model
 from slopewise.model.opening import load
@@ -188,8 +188,8 @@ class Online:
         for name in table.keys() - INPUT_OPTIONS:
             hint = did_you_mean(name, INPUT_OPTIONS)
             raise InputError(f"An update takes no {name!r}. Give it to Online instead.{hint}")
-        is_files = is_file_input(X)
-        own = {k: x for k, x in settings.table.items() if is_files or k not in READING_OPTIONS}
+        is_files, unused = is_file_input(X), READING_OPTIONS.keys() - reading_options_for(X)
+        own = {k: x for k, x in settings.table.items() if k not in unused}
         read = open_rows(state.columns if state else None, X, y, weights, {**own, **table})
         name = state.learner.name if state else settings.learner
         while True:
