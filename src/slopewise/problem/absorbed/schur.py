@@ -1,0 +1,156 @@
+"""Solve `S x = b` for the Schur complement S, for all the columns of b in one sweep.
+
+Where the levels are well connected, conjugate gradients need a few steps with the levels' weights
+as their preconditioner. Where they are not, each category's own block of S, a graph Laplacian, is
+sparse and has small separators, so it is factored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from slopewise.core.numeric import Floats, ratio
+from slopewise.kernels import levels as kernels
+from slopewise.problem.absorbed.cells import Cells, HeldCells
+
+Solve: TypeAlias = Callable[[Floats], Floats]
+
+# The steps after which a dearer preconditioner takes over, and those that the last one gets.
+_FIRST_STEPS, _SECOND_STEPS, _LAST_STEPS = 25, 300, 20_000
+# Levels are poorly connected if under this share of the links join two different ones.
+_FEW_MOVES = 0.25
+_SAMPLED_CELLS = 2**12
+# The multiplications that a factorisation may take for each cell, at first and as a last resort.
+_CHEAP_WORK, _DEAR_WORK = 2_000, 2_000_000
+# A Laplacian is formed if it has at most this many entries for each cell.
+_MAX_ENTRIES = 16
+
+
+class Step(NamedTuple):
+    """A solution, its residual, and a rough value of `r' inverse(S) r` for each column."""
+
+    solution: Floats
+    residual: Floats
+    energy: Floats
+
+
+def steps(held: HeldCells, weights: Floats, right: Floats, noise: Floats) -> Iterator[Step]:
+    """Yield ever better solutions, until each column's energy is down to its rounding `noise`.
+
+    S is singular, so steps that followed rounding errors would diverge.
+    """
+    product, solution = held.whole.schur_product, np.zeros_like(right)
+    for attempt, (solve, count) in enumerate(_preconditioners(held, weights)):
+        residual = right - product(solution) if attempt else right
+        for step in islice(_conjugate_gradients(product, solve, solution, residual, noise), count):
+            yield step
+            if not (step.energy > noise).any():
+                return
+        solution = step.solution
+
+
+def _conjugate_gradients(
+    product: Solve, solve: Solve, solution: Floats, residual: Floats, noise: Floats
+) -> Iterator[Step]:
+    direction = solve(residual)
+    energy = _column_dots(residual, direction)
+    while True:
+        yield Step(solution, residual, energy)
+        curved = product(direction)
+        lengths = ratio(energy * (energy > noise), _column_dots(direction, curved))
+        solution, residual = solution + lengths * direction, residual - lengths * curved
+        downhill, before = solve(residual), energy
+        energy = _column_dots(residual, downhill)
+        direction = downhill + ratio(energy, before) * direction
+
+
+def _column_dots(left: Floats, right: Floats) -> Floats:
+    return np.ones(len(left)) @ (left * right)
+
+
+def _preconditioners(held: HeldCells, weights: Floats) -> Iterator[tuple[Solve, int]]:
+    """Yield ever dearer preconditioners, each with its number of steps."""
+    cells, by_weight = held.sample, _scaling(weights)
+    if held.whole is not cells:
+        yield by_weight, _LAST_STEPS
+        return
+    are_stuck = [_moves(cells, k) < _FEW_MOVES for k in range(len(cells.sizes))]
+    stages = [(_FIRST_STEPS, 0), (_SECOND_STEPS, _CHEAP_WORK), (_LAST_STEPS, _DEAR_WORK)]
+    for count, work in stages:
+        solves = [
+            _block_solver(cells, k, own, max(work, _CHEAP_WORK))
+            if work or is_stuck
+            else _scaling(own)
+            for k, (own, is_stuck) in enumerate(zip(cells.split(weights), are_stuck, strict=True))
+        ]
+        yield partial(_by_category, cells, solves) if work or any(are_stuck) else by_weight, count
+
+
+def _by_category(cells: Cells, solves: list[Solve], table: Floats) -> Floats:
+    blocks = [solve(own) for solve, own in zip(solves, cells.split(table), strict=True)]
+    return np.concatenate(blocks, out=np.empty(table.shape))  # The kernels need it row by row.
+
+
+def _scaling(diagonal: Floats) -> Solve:
+    return partial(np.multiply, ratio(np.ones(1), diagonal)[:, None])
+
+
+def _moves(cells: Cells, category: int) -> float:
+    """Estimate the share of the cells whose level is not that of the first in their group."""
+    some = np.arange(0, cells.count, cells.count // _SAMPLED_CELLS + 1)
+    firsts, codes = (
+        cells.starts[cells.starts.searchsorted(some, "right") - 1],
+        cells.codes[category],
+    )
+    return float(np.mean(codes[some] != codes[np.maximum(some - 1, firsts)]))
+
+
+def _block_solver(cells: Cells, category: int, weights: Floats, work: int) -> Solve:
+    """Invert a category's own block of S if that takes little `work`, and else its diagonal."""
+    from scipy.sparse import csgraph
+    from scipy.sparse.linalg import splu
+
+    mixed = _mixed_groups(cells, category)
+    lengths = np.diff(mixed.indptr)
+    shares = mixed.data * np.repeat(cells.inverse_weights, lengths)
+    diagonal = np.bincount(mixed.indices, mixed.data * (1 - shares), len(weights))
+    if lengths @ lengths.astype(np.float64) > _MAX_ENTRIES * cells.count + 2**22:
+        return _scaling(diagonal)
+    overlaps = mixed.T.tocsr() @ sparse.csr_array(
+        (shares, mixed.indices, mixed.indptr), mixed.shape
+    )
+    # Tying one level of each component to the ground makes the Laplacian regular.
+    components = csgraph.connected_components(overlaps, connection="strong")[1]
+    grounded, ties = np.zeros(components.max() + 1, np.intp), np.zeros(len(weights))
+    grounded[components] = np.arange(len(weights))
+    ties[grounded] = np.where(weights[grounded] > 0, weights[grounded], 1)
+    laplacian = sparse.diags_array(overlaps.diagonal() + diagonal + ties) - overlaps
+    if _envelope_work(laplacian) > work * cells.count + 1e8:
+        return _scaling(diagonal)
+    options = {"diag_pivot_thresh": 0, "panel_size": 1, "options": {"SymmetricMode": True}}
+    return splu(laplacian.T.tocsc(), "MMD_AT_PLUS_A", relax=1, **options).solve
+
+
+def _mixed_groups(cells: Cells, category: int) -> sparse.csr_array:
+    """Return a category's part of C, less the groups at one level, which add nothing to S."""
+    size, ends = cells.sizes[category], np.zeros(len(cells.starts), np.intp)
+    levels, totals = np.empty(cells.count, np.intp), np.empty(cells.count)
+    by_cell = cells.starts, cells.codes[category], cells.weights
+    kernels.mixed_groups(ends, levels, totals, np.full(size, -1), *by_cell)
+    return sparse.csr_array((totals[: ends[-1]], levels[: ends[-1]], ends), (len(ends) - 1, size))
+
+
+def _envelope_work(laplacian: sparse.csr_array) -> float:
+    """Count the work of factoring in a banded order. The order that is used rarely takes more."""
+    from scipy.sparse import csgraph
+
+    laplacian = laplacian.tocsr()
+    places = np.argsort(csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))
+    widths = places - np.minimum.reduceat(places[laplacian.indices], laplacian.indptr[:-1])
+    return float(widths @ widths.astype(np.float64))
