@@ -60,19 +60,20 @@ def add_by_group(
 ) -> None:
     """Add each column of `values` to its group's Gram matrix. The first becomes its shift."""
     for start in range(0, len(groups), len(tile)):
-        count = min(len(tile), len(groups) - start)
-        for k in range(count):
-            i = np.uintp(start + k)
-            shift = shifts[np.uintp(groups[i])]
-            tile[k, 0] = root = np.sqrt(weights[i]) if len(weights) else 1.0
-            if not counts[groups[i]]:
-                for j in range(len(shift)):
-                    shift[j] = values[j, i]
-            counts[groups[i]] += root > 0
-            for j in range(len(shift)):
-                tile[k, 1 + j] = _weighted(values[j, i], shift[j], root)
-        for k in range(count):
-            _add_square(grams[groups[start + k]], tile[k : k + 1])
+        own = groups[start : start + len(tile)]
+        for k in range(len(own)):
+            group = np.uintp(own[k])
+            tile[k, 0] = root = np.sqrt(weights[start + k]) if len(weights) else 1.0
+            if not counts[group]:
+                for j in range(len(values)):
+                    shifts[group, j] = values[j, start + k]
+            counts[group] += root > 0
+        for j in range(len(values)):
+            column = values[j, start:]
+            for k in range(len(own)):
+                tile[k, 1 + j] = _weighted(column[k], shifts[np.uintp(own[k]), j], tile[k, 0])
+        for k in range(len(own)):
+            _add_square(grams[np.uintp(own[k])], tile[k : k + 1])
 
 
 @inlined

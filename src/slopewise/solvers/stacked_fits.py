@@ -14,7 +14,6 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import EPSILON, Floats, Integers, Numbers
 from slopewise.design.base import Design
-from slopewise.linalg import stacked
 from slopewise.options import Options
 from slopewise.sources.root_stack import RootStack
 
@@ -48,11 +47,14 @@ class Estimates(NamedTuple):
 @np.errstate(all="ignore")
 def solve_stack(stack: RootStack, design: Design, options: Options) -> Estimates:
     """Fit each set of rows as `fit` would, with the solution of least norm where there are many."""
-    width, has_intercept = design.width, options.fit_intercept
-    mean, weight, roots = stack.shift + stack.offset, stack.weight, stack.roots
+    from slopewise.kernels import stacked
+
+    width, has_intercept, weight = design.width, options.fit_intercept, stack.weight
+    mean, roots = np.add(stack.shift, stack.offset, order="C"), np.ascontiguousarray(stack.roots)
+    work = np.empty((2 * width + 1, len(weight)))
     squares = centred_squares = _column_squares(roots)
     if not has_intercept:
-        stacked.rotate_in(roots := roots.copy(), mean * np.sqrt(weight))
+        stacked.rotate_in(roots := roots.copy(), mean * np.sqrt(weight), work, 0)
         squares = _column_squares(roots)
     unpenalised = roots
     if options.is_penalised:
@@ -62,27 +64,23 @@ def solve_stack(stack: RootStack, design: Design, options: Options) -> Estimates
     rounding = (16 * EPSILON * mean[:width]) ** 2 * weight
     noise = np.minimum(_NOISE**2 * squares + rounding, _MOST_NOISE**2 * squares)
 
-    solved = stacked.back_substitute(roots[:width], is_constant)
-    inverse, coef = solved[:, :width], solved[:, width:]
-    variances = np.empty((width + 1, len(weight)))
-    variances[:-1] = np.einsum("ijn,ijn->in", inverse, inverse)
-    at_mean = np.einsum("in,ijn->jn", mean[:width], inverse)
-    variances[-1] = np.einsum("in,in->n", at_mean, at_mean) + 1 / weight
-    rank = width - is_constant.sum(axis=0)
-    residual = _column_squares(roots[width:, width:])
-    if len(singular := np.flatnonzero(~(np.einsum("in,in->n", variances[:-1], noise) < 1))):
+    variances = np.zeros((width + 1, len(weight)))
+    params = np.empty((len(roots) - width, *variances.shape))
+    stacked.substitute(params, variances, work, roots, mean)
+    variances[-1] += 1 / weight
+    coef, residual = params[:, :-1].transpose(1, 0, 2), _column_squares(roots, width)[width:]
+    rank = np.count_nonzero(roots.diagonal()[:, :width].T, axis=0)
+    is_clear = np.einsum("in,in->n", variances[:-1], noise) < 1
+    if len(singular := np.flatnonzero(~is_clear | (rank + is_constant.sum(axis=0) < width))):
         parts = (x[..., singular] for x in (roots[:width], squares, noise, mean[:width], weight))
         coef[..., singular], variances[:, singular], rank[singular] = _least_norm(*parts)
+        params[:, -1] = mean[width:] - np.einsum("in,ikn->kn", mean[:width], coef)
     if len(singular) or options.is_penalised:
         fitted = np.einsum("ijn,jkn->ikn", unpenalised[:, :width], coef)
-        residual = _column_squares(unpenalised[:, width:] - fitted)
+        residual = ((unpenalised[:, width:] - fitted) ** 2).sum(axis=0)
 
-    params = np.zeros((len(residual), *variances.shape))
-    params[:, :-1] = coef.transpose(1, 0, 2)
-    if has_intercept:
-        params[:, -1] = mean[width:] - np.einsum("in,ikn->kn", mean[:width], coef)
-    else:
-        variances[-1] = np.nan
+    if not has_intercept:
+        params[:, -1], variances[-1] = 0, np.nan
     if not np.isfinite(params).all():
         raise InputError("The coefficients have overflowed. Bring the columns' units closer.")
     variances[:-1][is_constant] = np.nan
@@ -98,20 +96,25 @@ def solve_stack(stack: RootStack, design: Design, options: Options) -> Estimates
     return Estimates(params, stderr, r2, stack.rows, rank, status)
 
 
-def _column_squares(roots: Floats) -> Floats:
-    return np.einsum("ijn,ijn->jn", roots, roots)
+def _column_squares(roots: Floats, first_row: int = 0) -> Floats:
+    from slopewise.kernels.stacked import add_column_squares
+
+    add_column_squares(squares := np.zeros(roots.shape[1:]), roots, first_row)
+    return squares
 
 
 def _with_ridge(
     roots: Floats, squares: Floats, weight: Floats, binary: Numbers | None, options: Options
 ) -> Floats:
     """Add a row for each feature's penalty. Standardising leaves indicators alone."""
-    roots = roots.copy()
+    from slopewise.kernels.stacked import rotate_in
+
+    roots, work = roots.copy(), np.empty((2, len(weight)))
     for j, own in enumerate(squares):
         has_units = options.standardize_penalty is True and (binary is None or not binary[j])
         row = np.zeros(roots.shape[1:])
         row[j] = np.sqrt(options.alpha * (own if has_units else weight))
-        stacked.rotate_in(roots, row, j)
+        rotate_in(roots, row, work, j)
     return roots
 
 

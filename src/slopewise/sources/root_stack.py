@@ -14,7 +14,6 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.core.threads import stop_if_cancelled
-from slopewise.linalg import stacked
 from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
@@ -45,13 +44,16 @@ class RootStack(NamedTuple):
 
     @classmethod
     def of_grams(cls, grams: Floats, shift: Floats, rows: Integers) -> tuple[RootStack, Numbers]:
-        """Factor upper Gram matrices, ones first, in place. Marks the roots that are accurate."""
-        weight = grams[0, 0].copy()
-        is_clear = stacked.cholesky(grams, _CLEAR)
-        return cls(grams[1:, 1:], shift, grams[0, 1:] / grams[0, 0], rows, weight), is_clear
+        """Factor upper Gram matrices, ones first. Also marks the roots that are accurate."""
+        from slopewise.kernels.stacked import centred_cholesky
 
-    def take(self, places: slice | Numbers) -> RootStack:
-        return RootStack._make(array[..., places] for array in self)
+        roots, offset = np.zeros((len(shift), *shift.shape)), np.empty(shift.shape)
+        is_clear = np.ones(len(rows), bool)
+        centred_cholesky(roots, offset, is_clear, grams, _CLEAR)
+        return cls(roots, shift, offset, rows, grams[0, 0].copy()), is_clear
+
+    def take(self, places: Integers) -> RootStack:
+        return RootStack._make(array.take(places, axis=-1) for array in self)
 
     def put(self, places: Numbers, other: RootStack) -> None:
         for array, values in zip(self, other, strict=True):
@@ -132,7 +134,7 @@ class GroupRoots:
             many.add_by_group(
                 grams, shifts, rows, tile, groups[span], joined_columns(part), weights
             )
-        upper = np.zeros((size + 1, size + 1, count))
+        upper = np.empty((size + 1, size + 1, count))
         for j in range(size + 1):
             upper[j, j:] = grams[:, j, j : size + 1].T
         stack, is_clear = RootStack.of_grams(upper, shifts.T.copy(), rows)
@@ -191,9 +193,9 @@ def window_roots(
     kept_grams, kept_roots = many.blank_grams(slots, size), _blank(slots, size)
     tile, work = np.zeros((1, kept_grams.shape[1])), np.zeros((3, size))
     cursors = np.full((2, 3), -1)
-    for span in _spans(len(ends), (size + 1) ** 2):
+    for span in _spans(len(ends), size**2):
         first, last = starts[span], ends[span]
-        grams, shifts = np.zeros((size + 1, size + 1, len(last))), np.empty((size, len(last)))
+        grams, shifts = np.empty((size + 1, size + 1, len(last))), np.empty((size, len(last)))
         many.window_grams(grams, shifts, kept_grams, cursors[0], tile, first, last, values, weights)
         stack, is_clear = RootStack.of_grams(grams, shifts, rows[span].copy())
         if len(again := np.flatnonzero(~is_clear)):
