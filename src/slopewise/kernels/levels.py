@@ -13,27 +13,12 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import inlined, kernel
-from slopewise.kernels.lanes import add_scaled, lanes, load, store
-from slopewise.kernels.rows import weight_of
+from slopewise.kernels.lanes import add_scaled, load, store
+from slopewise.kernels.panels import add_to, panel_row, zeros
+from slopewise.kernels.rows import StoredRows, add_row, dot, weight_of
 
 Codes: TypeAlias = tuple[Integers, ...]
 Columns: TypeAlias = tuple[Floats, ...]
-
-
-@inlined
-def _zeros() -> Any:
-    return lanes(0.0, 0.0, 0.0, 0.0)
-
-
-@inlined
-def _add_to(table: Floats, level: int, j: int, factor: float, values: Any) -> None:
-    store(table, level, j, add_scaled(load(table, level, j), factor, values))
-
-
-@inlined
-def _row(columns: Columns, i: int, shift: Any) -> Any:
-    values = lanes(columns[0][i], columns[1][i], columns[2][i], columns[3][i])
-    return add_scaled(values, -1.0, shift)
 
 
 @kernel
@@ -43,9 +28,9 @@ def add_level_sums(
     """Add each weighted row of four columns, less `shift`, to its level in each category."""
     centre = load(shift, 0, j)
     for i in range(len(columns[0])):
-        row, weight = _row(columns, i, centre), weight_of(weights, i)
+        row, weight = panel_row(columns, i, centre), weight_of(weights, i)
         for k in range(len(codes)):
-            _add_to(tables[k], codes[k][i], j, weight, row)
+            add_to(tables[k], codes[k][i], j, weight, row)
 
 
 @kernel
@@ -55,7 +40,7 @@ def subtract_effects(
     """Write four columns, less `shift` and the effects of each row's levels."""
     centre = load(shift, 0, j)
     for i in range(len(out)):
-        row = _row(columns, i, centre)
+        row = panel_row(columns, i, centre)
         for k in range(len(codes)):
             row = add_scaled(row, -1.0, load(tables[k], codes[k][i], j))
         store(out, i, j, row)
@@ -91,7 +76,7 @@ def _effects(tables: Columns, j: int, codes: Codes, i: Any) -> Any:
 
 @inlined
 def _total(tables: Columns, j: int, codes: Codes, weights: Floats, start: int, stop: int) -> Any:
-    total = _zeros()
+    total = zeros()
     for cell in range(start, stop):
         i = np.uintp(cell)
         total = add_scaled(total, weight_of(weights, i), _effects(tables, j, codes, i))
@@ -115,7 +100,7 @@ def schur_product(
             i = np.uintp(cell)
             within = add_scaled(_effects(tables, j, codes, i), -inverse_weights[g], total)
             for k in range(len(codes)):
-                _add_to(out[k], codes[k][i], j, weight_of(weights, i), within)
+                add_to(out[k], codes[k][i], j, weight_of(weights, i), within)
 
 
 @kernel
@@ -128,7 +113,7 @@ def spread_groups(
         for cell in range(starts[g], starts[g + 1]):
             i = np.uintp(cell)
             for k in range(len(codes)):
-                _add_to(out[k], codes[k][i], j, weight_of(weights, i), values)
+                add_to(out[k], codes[k][i], j, weight_of(weights, i), values)
 
 
 @kernel
@@ -144,7 +129,7 @@ def subtract_group_means(
     """Take the mean of its cells' effects off each group's row."""
     for g in range(len(starts) - 1):
         total = _total(tables, j, codes, weights, starts[g], starts[g + 1])
-        _add_to(groups, g, j, -inverse_weights[g], total)
+        add_to(groups, g, j, -inverse_weights[g], total)
 
 
 @kernel
@@ -290,3 +275,23 @@ def number_by_hash(codes: Integers, distinct: Integers, slots: Integers, values:
             slots[slot] = count
         codes[i] = slots[slot] - 1
     return count
+
+
+@kernel
+def add_cluster_scores(
+    sums: Floats,
+    seen: Numbers,
+    rows: StoredRows,
+    params: Floats,
+    targets: Floats,
+    weights: Floats,
+    clusters: Integers,
+) -> None:
+    """Add `[row, 1]` times its weighted residual to its cluster's sums, and mark that as seen."""
+    for i in range(len(clusters)):
+        weight, cluster = weight_of(weights, i), np.uintp(clusters[i])
+        if weight > 0:
+            factor = weight * (targets[i] - params[-1] - dot(rows, i, params))
+            add_row(sums[cluster], rows, i, factor)
+            sums[cluster, -1] += factor
+            seen[cluster] = True

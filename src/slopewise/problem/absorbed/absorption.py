@@ -18,10 +18,11 @@ import numpy as np
 from slopewise.core import progress, threads
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import EPSILON, Floats, ratio
+from slopewise.kernels.panels import padded
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.matrix.wrapping import dense_matrix
 from slopewise.problem.absorbed import schur
-from slopewise.problem.absorbed.categories import Categories, less_effects, padded, pieces
+from slopewise.problem.absorbed.categories import Categories, less_effects, pieces
 from slopewise.problem.absorbed.cells import HeldCells, gather_cells
 from slopewise.problem.absorbed.forest import Forest
 from slopewise.sources.block import Block

@@ -16,15 +16,11 @@ from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels import levels as kernels
 from slopewise.kernels.lanes import LANES
+from slopewise.kernels.panels import Panel, as_panels, padded
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.matrix.compiled import read_only, vector
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source
-
-
-def padded(width: int) -> int:
-    """Return the number of columns in a table that holds this many."""
-    return -(-width // LANES) * LANES
 
 
 def panels(table: Floats) -> range:
@@ -130,13 +126,8 @@ def less_effects(
     return values
 
 
-def _column_panels(block: Block, shift: Floats) -> Iterator[tuple[int, tuple[Floats, ...], Floats]]:
-    """Yield the columns of Z by fours, each time with the first one's position and the shift."""
-    columns = [*map(vector, block.features.to_columns()), *map(vector, block.targets.T)]
-    filled = np.arange(padded(len(columns))).clip(max=len(columns) - 1)  # The last is repeated.
-    for first in range(0, len(filled), LANES):
-        panel = tuple(columns[j] for j in filled[first : first + LANES])
-        yield first, panel, shift[None, filled]
+def _column_panels(block: Block, shift: Floats) -> Iterator[tuple[int, Panel, Floats]]:
+    return as_panels(list(map(vector, [*block.features.to_columns(), *block.targets.T])), shift)
 
 
 def pieces(block: Block, rows: int) -> Iterator[Block]:

@@ -23,7 +23,7 @@ from scipy import sparse
 
 from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels import levels as kernels
-from slopewise.problem.absorbed.categories import padded
+from slopewise.kernels.panels import padded
 from slopewise.problem.absorbed.cells import Cells, HeldCells
 
 # The most levels that cycles can serve, and the most values in a matrix that is as wide.

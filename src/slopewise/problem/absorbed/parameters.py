@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import ior
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,17 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers, ratio, row_dots
 from slopewise.kernels import levels as kernels
+from slopewise.kernels.panels import padded
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.problem.absorbed.absorption import Absorption
-from slopewise.problem.absorbed.categories import Categories, codes_of, padded, pieces, with_weight
+from slopewise.problem.absorbed.categories import Categories, codes_of, pieces, with_weight
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source
 
 # Leverages take a dense inverse for the levels outside the largest category, and a table as wide.
 _MAX_LEVERAGE_LEVELS, _MAX_LEVERAGE_VALUES = 4096, 2**27
+# The search for a level in two clusters ends at the first, so it goes this many rows at a time.
+_LOOKED_AT = 2**14
 
 
 class Singletons(NamedTuple):
@@ -27,33 +31,58 @@ class Singletons(NamedTuple):
 
     Attributes:
         count: How many there are. Each is fitted exactly, and uses up one effect.
-        kinds: The categories.
-        emptied: For each of those, marks the levels that have no other rows.
+        leaves: By kind of label, marks the levels at which they were alone, if there are any.
+        levels: By kind of label, the number of levels that have other rows.
     """
 
     count: int
-    kinds: Sequence[str]
-    emptied: Sequence[Numbers]
+    leaves: Mapping[str, Numbers]
+    levels: Mapping[str, int]
 
     @classmethod
     def of(cls, source: Source, categories: Categories, are_counts: bool) -> Singletons:
-        """Find them, by a pass if there are any. If the weights `are_counts`, they repeat rows."""
+        """Find them, in two passes at most. If the weights `are_counts`, they repeat rows."""
         kinds, degrees = categories.kinds, np.concatenate(categories.counts)
         if are_counts:
             degrees += np.concatenate(categories.weights) > degrees  # Then it is never alone.
-        count, ends = int(np.count_nonzero(degrees == 1)), np.cumsum(categories.sizes)
+        offsets = np.cumsum([0, *categories.sizes[:-1]])
+
+        def by_kind(values: Numbers) -> dict[str, Numbers]:
+            return dict(zip(kinds, np.split(values, offsets[1:]), strict=True))
+
+        def occurring(marks: Numbers) -> dict[str, Numbers]:
+            return {kind: one for kind, one in by_kind(marks).items() if one.any()}
+
+        is_leaf = degrees == 1
+        count, left = int(np.count_nonzero(is_leaf)), degrees
         if count and len(kinds) > 1:
-            marking = partial(_Marks.of, kinds, ends - categories.sizes, ends[-1])
-            marks = source.sum(marking, categories.rows_for_tables(source.rows)).values
-            count = kernels.peel(np.empty(len(degrees), np.intp), marks, degrees, len(kinds))
-        return cls(count, kinds, np.split(degrees <= 1, ends[:-1]))
+            rows = np.vstack(source.sum(partial(_rows_at, kinds, occurring(is_leaf)), source.rows))
+            count, left = (
+                len(rows),
+                degrees - np.bincount((rows + offsets).ravel(), None, len(left)),
+            )
+            if (left == 1).any():  # Leaving those rows out makes more singletons.
+                marking = partial(_Marks.of, kinds, offsets, len(left))
+                marks = source.sum(marking, categories.rows_for_tables(source.rows)).values
+                leaves, left = np.empty(len(left), np.intp), degrees
+                count = kernels.peel(leaves, marks, left, len(kinds))
+                is_leaf[leaves[:count]] = True
+        levels = {kind: int(np.count_nonzero(one)) for kind, one in by_kind(left > 1).items()}
+        return cls(count, occurring(is_leaf), levels)
 
     def among(self, block: Block) -> Numbers | None:
         """Mark a block's singletons, unless there are none at all."""
-        if not self.count:
-            return None
-        pairs = zip(self.emptied, codes_of(block, self.kinds), strict=True)
-        return np.logical_or.reduce([emptied.take(codes) for emptied, codes in pairs])
+        return _is_at(self.leaves, block) if self.count else None
+
+
+def _is_at(levels: Mapping[str, Numbers], block: Block) -> Numbers:
+    return reduce(ior, (marks.take(block.labels[kind]) for kind, marks in levels.items()))
+
+
+def _rows_at(kinds: Sequence[str], levels: Mapping[str, Numbers], block: Block) -> list[Integers]:
+    """Return all the levels of the rows that are at some of these."""
+    rows = np.flatnonzero(block.weigh(_is_at(levels, block)))
+    return [np.column_stack([block.labels[kind][rows] for kind in kinds])]
 
 
 @dataclass(frozen=True)
@@ -74,16 +103,16 @@ class _Marks:
 
 
 def nested_kinds(
-    source: Source, categories: Categories, singletons: Singletons, clusters: Sequence[str]
+    source: Source, categories: Categories, singletons: Singletons, pairs: Sequence[tuple[str, str]]
 ) -> set[str]:
-    """Find the categories each of whose levels lies inside one cluster, of any of these kinds."""
-    pairs = [(k, cluster) for k in range(len(categories.kinds)) for cluster in clusters]
-    look = partial(_owners, categories.kinds, categories.sizes, singletons, pairs)
-    whole = source.in_memory()
-    found = (
-        source.sum(look, categories.rows_for_tables(source.rows)) if whole is None else look(whole)
-    )
-    return {categories.kinds[k] for (k, _), one in zip(pairs, found, strict=True) if one.is_nested}
+    """Of some pairs of a category and a way of clustering, return the categories that are nested.
+
+    Each level of such a category lies inside one cluster.
+    """
+    sizes = dict(zip(categories.kinds, categories.sizes, strict=True))
+    look, whole = partial(_owners, sizes, singletons, pairs), source.in_memory()
+    found = look(whole) if whole else source.sum(look, categories.rows_for_tables(source.rows))
+    return {kind for (kind, _), owners in zip(pairs, found, strict=True) if owners.is_nested}
 
 
 @dataclass(frozen=True)
@@ -104,32 +133,26 @@ class _Owners:
 
 
 def _owners(
-    kinds: Sequence[str],
-    sizes: Sequence[int],
-    singletons: Singletons,
-    pairs: Sequence[tuple[int, str]],
-    block: Block,
+    sizes: Mapping[str, int], singletons: Singletons, pairs: Sequence[tuple[str, str]], block: Block
 ) -> tuple[_Owners, ...]:
-    if (alone := singletons.among(block)) is not None:
-        block = block.reweighted(1.0 * ~alone)
-    block = with_weight(block)
+    def counted(part: Block) -> Block:
+        alone = singletons.among(part)
+        return with_weight(
+            part if alone is None or not alone.any() else part.reweighted(1.0 * ~alone)
+        )
 
-    def of_pair(category: int, cluster: str) -> _Owners:
-        owners, labels = np.full(sizes[category], -1), codes_of(block, [kinds[category], cluster])
-        is_same = block.labels[kinds[category]] is block.labels[cluster]
-        return _Owners(owners, is_same or kernels.find_owners(owners, *labels))
+    def of_pair(pair: tuple[str, str]) -> _Owners:
+        owners, parts = np.full(sizes[pair[0]], -1), map(counted, pieces(block, _LOOKED_AT))
+        return _Owners(owners, all(kernels.find_owners(owners, *codes_of(x, pair)) for x in parts))
 
-    return tuple(of_pair(*pair) for pair in pairs)
+    return tuple(map(of_pair, pairs))
 
 
 def clustered_rank(absorption: Absorption, singletons: Singletons, nested: set[str]) -> int:
     """Count the effects for clustered errors, the intercept included. Nested ones cost nothing."""
     rank = absorption.rank - singletons.count
-    if not nested:
-        return rank
-    pairs = zip(singletons.kinds, singletons.emptied, strict=True)
-    free = (int(np.count_nonzero(~emptied)) - 1 for kind, emptied in pairs if kind not in nested)
-    return min(1 + sum(free), rank)
+    free = sum(levels - 1 for kind, levels in singletons.levels.items() if kind not in nested)
+    return min(1 + free, rank) if nested else rank
 
 
 def leverages(absorption: Absorption) -> Callable[[Block], Floats]:
