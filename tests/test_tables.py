@@ -200,7 +200,7 @@ def test_rows_with_unseen_levels_multiply_like_their_dense_form():
     design = read(PEOPLE, target="pay").design
     new = PEOPLE | {"town": ["z", "a", "z", "z", "z", "b"], "sex": ["m", "x"] * 3}
     with pytest.warns(DataWarning):
-        block = load_for(design, new, sample_weight=generator.random(6)).source.in_memory()
+        block = load_for(design, new, None, generator.random(6)).source.in_memory()
     dense = block._replace(features=ArrayMatrix(block.features.to_array()))
     assert_allclose(block.moments().products, dense.moments().products, atol=1e-12)
     assert_allclose(block.marginals().products, dense.marginals().products, atol=1e-12)

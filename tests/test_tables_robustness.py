@@ -1,4 +1,4 @@
-"""Bad tables, damaged schemas, and what reading a table imports."""
+"""Bad tables, damaged designs, and what reading a table imports."""
 
 import json
 import pickle
@@ -71,22 +71,22 @@ def test_too_many_levels_are_refused():
 
 
 @pytest.fixture
-def rich_schema():
+def rich_design():
     table = changed(age=[1.1, None, 3, 4, 5, 6], town=pd.Categorical(PEOPLE["town"], ["b", "a"]))
     terms = ["log(age)^2:town", "sex:town"]
     options = {"weights": "w", "missing": "mean", "categorical": "sex", "terms": terms}
     return read(table.assign(w=np.arange(1, 7) / 7), target="pay", **options).design
 
 
-def test_a_schema_survives_json_and_pickle_exactly(rich_schema):
-    stored = design_to_dict(rich_schema)
+def test_a_design_survives_json_and_pickle_exactly(rich_design):
+    stored = design_to_dict(rich_design)
     for copy in (
         design_from_dict(json.loads(json.dumps(stored, allow_nan=False))),
-        pickle.loads(pickle.dumps(rich_schema)),
+        pickle.loads(pickle.dumps(rich_design)),
     ):
         assert design_to_dict(copy) == stored
-        assert copy.survey == rich_schema.survey
-        assert_array_equal(encoded(copy, PEOPLE), encoded(rich_schema, PEOPLE))
+        assert copy.survey == rich_design.survey
+        assert_array_equal(encoded(copy, PEOPLE), encoded(rich_design, PEOPLE))
 
 
 def damaged(value):
@@ -99,9 +99,9 @@ def damaged(value):
             yield from ([*value[:k], bad, *value[k + 1 :]] for bad in damaged(item))
 
 
-def test_a_damaged_schema_is_refused_or_still_encodes(rich_schema):
+def test_a_damaged_design_is_refused_or_still_encodes(rich_design):
     refused = 0
-    for stored in damaged(design_to_dict(rich_schema)):
+    for stored in damaged(design_to_dict(rich_design)):
         try:
             design = design_from_dict(stored)
         except (KeyError, TypeError, ValueError):

@@ -30,7 +30,7 @@ _option_values = attrgetter(*OPTIONS)
 _column_values = attrgetter(*COLUMN_OPTIONS)
 _NO_COLUMN_OPTIONS = (None,) * len(COLUMN_OPTIONS)
 # These can name a column that a fit reads and a prediction does without.
-_training_columns = attrgetter("target", "weights", "cluster", "groups")
+_training_columns = attrgetter("target", "formula", "where", "weights", "cluster", "groups")
 
 
 def _can_stream(estimator: GDRegressor) -> bool:
@@ -86,7 +86,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
                     f"the shape {X.shape}."
                 )
             options["coef_init"] = self.expanded_coef_
-            options["intercept_init"] = self.intercept_ if self.fit_intercept else None
+            options["intercept_init"] = self.intercept_ if self.model_.fit_intercept else None
         self._require_target(X, y)
         before = vars(self).copy()
         try:
@@ -158,19 +158,28 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _column_options(self) -> str:
         values = vars(self)
-        return repr([values[name] for name in COLUMN_OPTIONS if name not in INPUT_OPTIONS])
+        return repr(
+            [values[name] for name in COLUMN_OPTIONS if name not in (*INPUT_OPTIONS, "where")]
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_learnt" in vars(self)
 
-    def predict(self, X: Any) -> Floats:
-        """Predict each row of `X`. A table's missing number counts as its column's mean."""
+    def predict(self, X: Any, original_scale: bool = False) -> Floats:
+        """Predict each row of `X`. A table's missing number counts as its column's mean.
+
+        `original_scale` undoes the `log`, `log1p` or `sqrt` of a formula's target.
+        """
         if "_learnt" not in vars(self):
             check_is_fitted(self)
         X = self._checked(X, reset=False)
         if type(X) is np.ndarray or not is_table(X):
-            return self._learnt[0].predict(X)
-        reading = self._reading(X)
+            return (
+                self.model_.predict(X, original_scale=True)
+                if original_scale
+                else self._learnt[0].predict(X)
+            )
+        reading = self._reading(X) | ({"original_scale": True} if original_scale else {})
         predictions = self._learnt[0].predict(X, **reading)
         if is_dask(predictions) or not np.isnan(predictions).any():
             return predictions
@@ -240,7 +249,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.multi_output = True
-        tags.input_tags.allow_nan = self.missing in ("drop", "mean")
+        tags.input_tags.allow_nan = self.missing in ("drop", "mean", "complete")
         return tags
 
     def get_metadata_routing(self) -> Any:
@@ -278,8 +287,10 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     def _stream_options(self, is_new: bool) -> dict[str, Any]:
         """A model that goes on has settled its features, and a stream has no folds to group."""
         values = vars(self)
-        table = (*COLUMN_OPTIONS, *READING_OPTIONS) if is_new else INPUT_OPTIONS
+        table = (*COLUMN_OPTIONS, *READING_OPTIONS) if is_new else (*INPUT_OPTIONS, "where")
         options = {name: values[name] for name in FIELDS if name != "groups"}
+        if self.formula is not None and self.fit_intercept:  # The formula decides.
+            del options["fit_intercept"]
         return options | {name: values[name] for name in table if values[name] is not None}
 
     def _reading(self, X: Any) -> dict[str, Any]:
@@ -288,7 +299,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return {name: values[name] for name in names if values[name] is not None}
 
     def _require_target(self, X: Any, y: Any) -> None:
-        if y is None and self.target is None and not is_file_input(X):
+        if y is None and self.target is None and self.formula is None and not is_file_input(X):
             raise InputError("GDRegressor requires y to be passed, but the target y is None.")
 
     def _filling_gaps(self) -> Model:

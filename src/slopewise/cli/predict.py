@@ -10,7 +10,7 @@ import typer
 
 import slopewise as sw
 from slopewise.cli.options import Files, ModelFile, reading_options, taking
-from slopewise.cli.terminal import check_output, open_output
+from slopewise.cli.terminal import check_output, notice, open_output
 from slopewise.core import progress
 from slopewise.core.errors import InputError
 
@@ -36,11 +36,15 @@ def predict(
             metavar="LEVEL", help="Add the ends of a prediction interval, such as for 0.95."
         ),
     ] = None,
+    original_scale: Annotated[
+        bool,
+        typer.Option("--original-scale", help="Undo the log, log1p or sqrt of a formula's target."),
+    ] = False,
     **reading: Any,
 ) -> None:
     """Write a prediction for each row, in order, as CSV.
 
-    A row that lacks a number which the model needs gets an empty cell.
+    A row that lacks a number which the model needs gets an empty cell, and is counted.
     """
     from slopewise.cli.spreadsheet import write_csv
 
@@ -50,7 +54,7 @@ def predict(
         raise InputError("--interval takes one model, but this file holds one for each group.")
     # A bar would tangle with rows that go to the same terminal.
     with progress.display("auto" if output else False), open_output(output) as file:
-        write_csv(_batches(model, files, keep or [], interval, reading), file)
+        write_csv(_batches(model, files, keep or [], interval, original_scale, reading), file)
 
 
 def _batches(
@@ -58,6 +62,7 @@ def _batches(
     files: Sequence[str],
     keep: Sequence[str],
     level: float | None,
+    original_scale: bool,
     reading: Mapping[str, Any],
 ) -> Iterator[dict[str, Any]]:
     targets, names = model.target_names, ["prediction"]
@@ -67,11 +72,17 @@ def _batches(
         parts = model.interval_parts(files, level, keep=keep, **reading)
     if len(targets) > 1:
         names = [f"{name}_{target}" for name in names for target in targets]
-    is_empty = True
+    is_empty, rows, blank = True, 0, 0
     for part, *results in parts:
         if clash := part.kept.keys() & names:
             raise InputError(f"Column {clash.pop()!r} cannot be kept: the output has its own.")
+        if original_scale:
+            results = list(map(model.design.on_original_scale, results))
+        rows += part.features.shape[0]
+        blank += 0 if part.incomplete is None else int(part.incomplete.sum())
         yield {**part.kept, **dict(zip(names, chain(*results), strict=True))}
         is_empty = False
     if is_empty:
         yield {name: [] for name in chain(keep, names)}
+    if blank:
+        notice(f"No prediction for {blank:,} of {rows:,} rows, for want of a value that it needs.")

@@ -8,7 +8,7 @@ from slopewise.cli.terminal import say, say_json
 from slopewise.core import progress
 
 
-@taking(table_options(only=("target", "weights")), reading_options())
+@taking(table_options(only=("target", "weights", "where")), reading_options())
 def score(model_file: ModelFile, files: Files, as_json: AsJson = False, **options: Any) -> None:
     """Measure a saved model on files that hold its target."""
     model = sw.load(model_file)

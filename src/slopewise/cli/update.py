@@ -22,7 +22,7 @@ _TAKEN = {*METHOD_OPTIONS, "progress", "n_threads"} - {"sampling"}
 
 
 @taking(
-    table_options(only=("target", "weights")),
+    table_options(only=("target", "weights", "where")),
     reading_options(),
     fit_options(without=FIELDS.keys() - _TAKEN),
 )

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from slopewise.core.numeric import Numbers
+import numpy as np
+
+from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.matrix.base import Matrix
 
 
@@ -49,6 +51,25 @@ class Design(ABC):
         """Marks a table's indicators and Booleans among the features."""
         return None
 
+    @property
+    def row_options(self) -> dict[str, str]:
+        """The options that picked the training rows from their table."""
+        return {}
+
+    @property
+    def baselines(self) -> list[str]:
+        """The levels that have no coefficient, named as their features would be."""
+        return []
+
+    @property
+    def main_effects_first(self) -> Integers:
+        """The positions of the features, with interactions after the terms of fewer factors."""
+        return np.arange(self.width)
+
+    def on_original_scale(self, predictions: Floats) -> Floats:
+        """Undo any function that a formula puts round the targets, which have a row each."""
+        return predictions
+
 
 @dataclass(frozen=True)
 class ArrayDesign(Design):
@@ -81,9 +102,11 @@ class Omissions(NamedTuple):
         missing: For each column that caused any of that, its number of missing values.
         columns: For each column left out unasked, the reason.
         notes: Sentences on lines of a file that were passed over.
+        excluded: The number of rows that `where` left out.
     """
 
     rows: int
     missing: Mapping[str, int]
     columns: Mapping[str, str]
     notes: tuple[str, ...] = ()
+    excluded: int = 0

@@ -40,18 +40,16 @@ def choose_features(
             f" Column {name!r} is left out, as {why}." for name, why in reasons.items()
         )
         raise InputError(f"The table has no columns to predict from.{causes:.1000}")
-    return design, Omissions(survey.rows - survey.used, survey.costly_gaps, reasons)
+    return design, Omissions(
+        survey.rows - survey.used, survey.costly_gaps, reasons, excluded=survey.excluded
+    )
 
 
-def row_number_columns(
-    table: Table, first: Part, recipe: Recipe, table_options: Mapping[str, Any]
-) -> dict[str, str]:
+def row_number_columns(table: Table, first: Part, recipe: Recipe) -> dict[str, str]:
     """Find the unnamed columns that only number the rows, unless the user chose them."""
-    if table_options.get("features") is not None:
-        return {}
     found = {}
     for name in table.unnamed:
-        if name in recipe.inputs and name not in recipe.in_terms:
+        if name in recipe.inputs and name not in recipe.named | recipe.in_terms:
             column = first[name]
             if isinstance(column, Values) and column.kind == NUMBER and _counts_rows(column.array):
                 found[name] = "it numbers the rows"

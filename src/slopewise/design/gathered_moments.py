@@ -18,7 +18,7 @@ import numpy as np
 from slopewise.core.numeric import Rows
 from slopewise.design.layout import Key, Layout
 from slopewise.design.recipe import Recipe
-from slopewise.design.terms import IS_MISSING, Factor, Term, plain
+from slopewise.design.terms import Term, missing_marker, plain
 from slopewise.design.usable_rows import make_block, row_targets, row_weights
 from slopewise.io.columns import Part
 from slopewise.sources.block import Block
@@ -85,7 +85,7 @@ class Gathered(NamedTuple):
         positions = {term: position for position, (term, _) in enumerate(self.keys)}
         for column, change in changes.items():
             value = positions.get(plain(column))
-            indicator = positions.get((Factor(column, IS_MISSING),))
+            indicator = positions.get(missing_marker(column))
             if value is not None and indicator is not None:
                 for array in (new.shift, new.offset, new.products, new.products.T):
                     array[value] += change * array[indicator]

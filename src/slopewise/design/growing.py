@@ -17,10 +17,11 @@ from slopewise.design.base import Omissions
 from slopewise.design.features import MOSTLY_DISTINCT, choose_features, row_number_columns
 from slopewise.design.layout import Effect, Key, Layout
 from slopewise.design.recipe import Recipe, make_recipe
+from slopewise.design.selection import selected_parts
 from slopewise.design.stored_survey import survey_from_dict, survey_to_dict
 from slopewise.design.survey import Survey
-from slopewise.design.table_design import TableDesign
-from slopewise.design.terms import IS_MISSING, Factor, Term, plain
+from slopewise.design.table_design import TableDesign, paired_targets
+from slopewise.design.terms import Term, columns_of, missing_marker, plain
 from slopewise.design.usable_rows import needed_inputs
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Part
 from slopewise.io.table import open_table
@@ -94,7 +95,7 @@ class GrowingTable:
         return Layout(effects, survey.kinds, survey.fills)
 
     def _is_pending(self, term: Term) -> bool:
-        return any(factor.column in self.pending for factor in term)
+        return not self.pending.isdisjoint(columns_of(term))
 
     @property
     def settled_features(self) -> Integers | None:
@@ -118,20 +119,26 @@ class GrowingTable:
                         f"The mean filled in for column {name!r} has moved, and a term uses it, so "
                         "the fit cannot go on exactly. Go on with method='auto'."
                     )
-                keys = [(plain(name), (None,)), ((Factor(name, IS_MISSING),), (None,))]
+                keys = [(plain(name), (None,)), (missing_marker(name), (None,))]
                 value, indicator = self.positions(keys).tolist()
                 moves.append((value, indicator, now.mean - before.mean))
         return moves
 
     def features(self, has_baselines: bool, has_intercept: bool) -> tuple[TableDesign, Omissions]:
-        """Return the schema that a fit of all the rows would have."""
+        """Return the design that a fit of all the rows would have."""
         return choose_features(
             self.survey, has_baselines, has_intercept, self.formats, self.left_out
         )
 
+    def without_baselines(self) -> GrowingTable:
+        """Forget the user's baselines, for a learner that keeps a coefficient for every level."""
+        recipe = replace(self.survey.recipe, baselines={})
+        return replace(self, survey=replace(self.survey, recipe=recipe))
+
     def open(self, data: Any, y: Any, sample_weight: Any, options: Mapping[str, Any]) -> Reader:
         """Open more rows."""
         design = TableDesign(self.survey, False, formats=self.formats)
+        options = {**design.row_options, **options}
         recipe, _, parts = design.read_to_score(data, y, sample_weight, options, {}, learns=True)
         weights = self.survey.recipe.weights
         if weights is not None and recipe.weights is None and sample_weight is None:
@@ -150,18 +157,24 @@ class GrowingTable:
         """Open the first rows, choosing their columns as a fit does."""
         opened = open_table(data, options)
         recipe = make_recipe(opened, y, sample_weight, None, options)
+        if splines := recipe.unplaced_splines:
+            raise InputError(
+                f"A stream cannot look ahead to place {splines[0].name.rpartition('[')[0]!r}. Give "
+                "its knots, lower_bound and upper_bound, or resume from a fit of the first rows."
+            )
         columns = {name: name for name in recipe.columns if name not in opened.beside}
         weights = None if recipe.weights in opened.beside else recipe.weights
 
         def read(max_width: int) -> Iterator[Arrival]:
-            table = None
-            for part in opened.parts(columns, recipe.fixed_kinds):
+            table, zoned = None, recipe
+            for part in selected_parts(opened, columns, recipe.fixed_kinds, recipe.where):
                 if table is None:
-                    left_out = row_number_columns(opened, part, recipe, options)
-                    own = replace(recipe.without(left_out), weights=weights)
+                    left_out = row_number_columns(opened, part, recipe)
+                    zoned = recipe.with_zones(opened.formats)
+                    own = replace(zoned.without(left_out), weights=weights)
                     nothing = Survey(own, 0, 0, 0.0, dict.fromkeys(own.columns, EMPTY))
                     table = cls(nothing, {}, left_out, max_width)
-                yield (arrival := replace(table, formats=opened.formats)._with(part, recipe))
+                yield (arrival := replace(table, formats=opened.formats)._with(part, zoned))
                 table = arrival.table
 
         return read
@@ -170,7 +183,7 @@ class GrowingTable:
         old = self.survey
         recipe = recipe.without(self.left_out)
         new = self._conformed(Survey.of(part, recipe), recipe)
-        total = old + new if old.rows else new
+        total = old + new if old.rows else replace(new, excluded=old.excluded + new.excluded)
         needed = needed_inputs(old.recipe, total.kinds) if old.used else []
         late = [name for name in needed if old.kinds[name] == EMPTY]
         table = replace(self, survey=total)._without_identifiers()
@@ -180,7 +193,7 @@ class GrowingTable:
         """Give a survey this table's names for the targets, and its word for numbers."""
         own, known = self.survey.recipe, self.survey.kinds
         names = {name: name for name in own.columns if name in new.kinds}
-        names |= dict(zip(own.targets, recipe.targets, strict=True))
+        names |= paired_targets(own, recipe)
         kinds = dict(known)
         for name, theirs in names.items():
             if known[name] == EMPTY or new.kinds[theirs] in (EMPTY, CATEGORY, IDENTIFIER):
@@ -211,7 +224,7 @@ class GrowingTable:
         for (term, level), (count, size) in zip(self.layout.keys, by_level, strict=True):
             if count:
                 levels[term][level] += size
-                gaps[term[0].column] += count * (level == (None,))
+                gaps[term[0].name] += count * (level == (None,))
         survey = replace(
             old,
             rows=old.rows + rows,
@@ -231,12 +244,11 @@ class GrowingTable:
         known[frozenset()] = len(keys)
         sums = {cell: Counter({k: 1}) for cell, k in known.items()}
         cells = list(map(_cell, self.layout.keys))
-        categories = {Factor(name) for name, kind in self.survey.kinds.items() if kind == CATEGORY}
         # The levels of a category add up to the rest of their term.
         equations: dict[Any, list[Any]] = {}
         for cell in cells:
             for pair in cell:
-                if (factor := pair[0][0]) in categories:
+                if (factor := pair[0][0]).kind(self.survey.kinds) == CATEGORY:
                     equations.setdefault((cell - {pair}, factor), []).append(cell)
         while len(sums) < len({*sums, *cells}):
             count = len(sums)
@@ -254,7 +266,7 @@ class GrowingTable:
         return sparse.csr_array((values, (rows, columns)), (len(keys) + 1, len(cells)), float)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the survey as JSON values. The model's schema and omissions hold the rest."""
+        """Return the survey as JSON values. The model's design and omissions hold the rest."""
         return {**survey_to_dict(self.survey), "left_out": dict(self.left_out)}
 
     @classmethod

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers, Rows
-from slopewise.design.terms import IS_MISSING, LOG, Factor, Level, Term, plain, term_name
-from slopewise.io.columns import BOOLEAN, CATEGORY, Labels, Part, as_labels
+from slopewise.design.expressions import (
+    IS_MISSING,
+    Expression,
+    evaluate,
+    levels_of,
+    undefined_error,
+)
+from slopewise.design.terms import Factor, Level, Term, columns_of, is_plain, term_name
+from slopewise.design.usable_rows import among
+from slopewise.io.columns import BOOLEAN, CATEGORY, EMPTY, Labels, Part, as_labels
 from slopewise.matrix.base import Matrix
 from slopewise.matrix.table_matrices import (
     CACHED_CELLS,
@@ -61,7 +68,7 @@ class Layout:
         self._coded: list[Effect] = []
         for effect in effects:
             if effect.shares:
-                is_coded = all(kinds[factor.column] == CATEGORY for factor in effect.term)
+                is_coded = all(factor.kind(kinds) == CATEGORY for factor in effect.term)
                 (self._coded if is_coded else self._dense).append(effect)
         n_numbers = sum(len(effect.shares) for effect in self._dense)
         edges = [*accumulate((len(effect.shares) for effect in self._coded), initial=n_numbers)]
@@ -92,7 +99,7 @@ class Layout:
         return np.repeat(np.array(marks, bool), [len(shares) for _, shares in effects])
 
     def _is_binary(self, factor: Factor) -> bool:
-        return factor.function == IS_MISSING or self.kinds[factor.column] in (CATEGORY, BOOLEAN)
+        return factor.kind(self.kinds) in (CATEGORY, BOOLEAN)
 
     def describe(self, source: Source, targets: Sequence[str]) -> None:
         """Tell a source of these features what they are."""
@@ -100,8 +107,9 @@ class Layout:
         source.indicators = self.indicators
 
     def _factor_name(self, factor: Factor, level: str | None) -> str:
-        is_missing = level is None and self.kinds[factor.column] == CATEGORY
-        return factor.name(IS_MISSING if is_missing else level)
+        if level is None and factor.kind(self.kinds) != CATEGORY:
+            return factor.name
+        return f"{factor.name}[{IS_MISSING if level is None else level}]"
 
     def encode(self, part: Part, rows: Rows) -> Matrix:
         """Return the features of some rows. A table of plain numbers is not copied."""
@@ -157,17 +165,17 @@ class Layout:
         return np.array(found, np.int32).take(codes)
 
     def _absent(self, term: Term, level: Level) -> int:
-        """Tell a baseline, or a new pair of known levels, from a level never seen."""
+        """Tell a baseline from a level never seen."""
         for factor, item in zip(term, level, strict=True):
-            if self._seen and item not in self._seen.get(factor.column, (None,)):
+            if self._seen and item not in self._seen.get(factor.name, (None,)):
                 return UNSEEN
         return NO_COLUMN
 
     def _numbers(self, part: Part, rows: Rows) -> list[Numbers]:
         columns = []
         for term, shares in self._dense:
-            values = self._product(part, term, rows)
-            if not any(self.kinds[factor.column] == CATEGORY for factor in term):
+            values = self.product(part, term, rows)
+            if not any(factor.kind(self.kinds) == CATEGORY for factor in term):
                 columns.append(values)
                 continue
             codes = self._look_up(part, term, {level: k for k, level in enumerate(shares)})
@@ -175,32 +183,23 @@ class Layout:
                 columns.append(values * np.where(codes == UNSEEN, share, codes == k))
         return columns
 
-    def _product(self, part: Part, term: Term, rows: Rows) -> Numbers:
+    def product(self, part: Part, term: Term, rows: Rows) -> Numbers:
         """Multiply a term's numeric factors, for every row. Only `rows` need a valid result."""
-        if term == plain(term[0].column):
-            return self._filled(part, term[0].column)
+        if is_plain(term):
+            return self._filled(part, term[0].name)
+        trees = tuple(factor.tree for factor in term if factor.kind(self.kinds) != CATEGORY)
         product = np.ones(part.rows)
         with np.errstate(all="ignore"):
-            for factor in term:
-                if self.kinds[factor.column] != CATEGORY:
-                    product *= self._factor(part, factor, rows)
-        if (bad := _among(rows, ~(np.abs(product) < LARGEST_VALUE / 4))).any():
-            raise InputError(
-                f"The term {term_name(term)!r} is undefined or too large at "
-                f"{part.place(int(bad.argmax()))}. Remove that row, or change the term."
-            )
+            for tree in trees:
+                product *= evaluate(tree, part, partial(self._filled, part))
+        is_bad = ~(np.abs(product) < LARGEST_VALUE / 4)
+        if any(self.kinds[name] == EMPTY for name in columns_of(term)):
+            return np.where(
+                is_bad, 0, product
+            )  # It is only a placeholder that the term cannot take.
+        if (bad := among(rows, is_bad)).any():
+            raise undefined_error(term_name(term), Expression("*", trees), part, bad)
         return product
-
-    def _factor(self, part: Part, factor: Factor, rows: Rows) -> Numbers:
-        if factor.function == IS_MISSING:
-            return np.isnan(part.numbers(factor.column))
-        values = np.asarray(self._filled(part, factor.column), np.float64)
-        if factor.function == LOG:
-            if (bad := _among(rows, values <= 0)).any():
-                complaint = f"but {factor.name()!r} needs numbers above zero."
-                raise part.refuse(factor.column, bad, complaint)
-            values = np.log(values)
-        return values**factor.power
 
     def _filled(self, part: Part, name: str) -> Numbers:
         values, gaps = part.numbers(name), part.gaps(name)
@@ -209,11 +208,11 @@ class Layout:
         return np.where(gaps, np.float64(self._fills[name]), values)
 
 
-def _among(rows: Rows, marks: Numbers) -> Numbers:
-    """Clear the marks outside `rows`."""
-    kept = np.zeros_like(marks)
-    kept[rows] = marks[rows]
-    return kept
+def factor_levels(part: Part, factor: Factor) -> Labels:
+    """Return each row's level. Those of an expression are kept in the part, under its name."""
+    if factor.expression is not None and factor.name not in part.columns:
+        part.columns[factor.name] = levels_of(factor.expression, part)
+    return as_labels(part[factor.name])
 
 
 def combined_levels(
@@ -221,8 +220,8 @@ def combined_levels(
 ) -> tuple[Integers, Sequence[Level]]:
     """Return each row's position among the term's combinations of levels, and those."""
     labels = [
-        as_labels(part[factor.column])
-        if kinds[factor.column] == CATEGORY
+        factor_levels(part, factor)
+        if factor.kind(kinds) == CATEGORY
         else Labels(np.zeros(part.rows, np.int8), [None])
         for factor in term
     ]

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from slopewise.core.codec import Damaged, from_json_values, omit_defaults, to_json_values
-from slopewise.design.recipe import Recipe
+from slopewise.design.expressions import check_kinds
+from slopewise.design.recipe import MISSING_CHOICES, Recipe
+from slopewise.design.stored_terms import factor_from_dict, factor_to_dict
 from slopewise.design.survey import Filling, Survey
-from slopewise.design.terms import LOG, Factor, Level, Term, plain
+from slopewise.design.terms import Factor, Level, Term, is_plain, plain
 from slopewise.io.columns import BOOLEAN, CATEGORY, DATE, NUMBER
+
+_MISMATCH = "the targets, terms and columns do not belong together"
 
 
 @dataclass
 class _Column:
     kind: str
     categorical: bool = False
+    named: bool = False
     gaps: int = 0
     filling: Filling | None = None
     order: list[str] | None = None
@@ -27,7 +32,7 @@ class _Column:
 
 @dataclass
 class _Term:
-    factors: tuple[Factor, ...]
+    factors: list[Any]
     levels: list[list[Any]] | None = None
 
 
@@ -43,6 +48,10 @@ class _Stored:
     total_weight: float
     columns: dict[str, _Column]
     terms: list[Any]
+    transforms: list[Any] = field(default_factory=list)
+    baselines: dict[str, str] = field(default_factory=dict)
+    where: str | None = None
+    rows_excluded: int = 0
 
 
 def survey_to_dict(survey: Survey) -> dict[str, Any]:
@@ -52,6 +61,7 @@ def survey_to_dict(survey: Survey) -> dict[str, Any]:
         name: _Column(
             survey.kinds[name],
             name in recipe.categorical,
+            name in recipe.named,
             survey.gaps.get(name, 0),
             survey.fillings.get(name),
             survey.declared.get(name),
@@ -60,13 +70,15 @@ def survey_to_dict(survey: Survey) -> dict[str, Any]:
         for name in recipe.columns
     }
     terms = [
-        term[0].column
-        if term == plain(term[0].column)
-        else _Term(term, _listed_levels(survey, term))
+        term[0].name
+        if is_plain(term)
+        else _Term(list(map(factor_to_dict, term)), _listed_levels(survey, term))
         for term in recipe.terms
     ]
     roles, sizes = (recipe.targets, recipe.weights, recipe.missing), (survey.rows, survey.used)
-    return to_json_values(_Stored(*roles, *sizes, survey.weight, columns, terms))
+    transforms = [factor_to_dict(Factor(*item)) for item in recipe.transforms.items()]
+    choices = transforms, dict(recipe.baselines), recipe.where, survey.excluded
+    return to_json_values(_Stored(*roles, *sizes, survey.weight, columns, terms, *choices))
 
 
 def _listed_levels(survey: Survey, term: Term) -> list[list[Any]] | None:
@@ -78,19 +90,33 @@ def survey_from_dict(values: Mapping[str, Any], *more_kinds: str) -> Survey:
     """Read `survey_to_dict`'s result, or raise `ValueError`."""
     try:
         stored: _Stored = from_json_values(values, _Stored)
-        terms = [_term(entry) for entry in stored.terms]
+        terms = dict(map(_term, stored.terms))
+        transforms = {one.name: one.tree for one in map(factor_from_dict, stored.transforms)}
     except Damaged as error:
         raise ValueError(str(error)) from error
     columns = stored.columns
     kinds = {name: column.kind for name, column in columns.items()}
     categorical = frozenset(name for name, column in columns.items() if column.categorical)
-    factors = tuple(term.factors for term in terms)
-    recipe = Recipe(stored.targets, factors, categorical, stored.weights, missing=stored.missing)
+    recipe = Recipe(
+        stored.targets,
+        tuple(terms),
+        categorical,
+        stored.weights,
+        missing=stored.missing,
+        transforms=transforms,
+        named=frozenset(name for name, column in columns.items() if column.named),
+        baselines=stored.baselines,
+        where=stored.where,
+    )
+    if not (all(recipe.terms) and recipe.targets and set(recipe.columns) == set(kinds)):
+        raise ValueError(_MISMATCH)
+    for factor in [*recipe.derived, *(Factor(*item) for item in transforms.items())]:
+        check_kinds(factor.name, factor.tree, kinds)
     categories = [name for name in kinds if kinds[name] == CATEGORY]
     levels = {plain(name): _levels(columns[name].levels, 1) for name in categories}
-    for term in terms:
-        if term.factors not in levels and any(one.column in categories for one in term.factors):
-            levels[term.factors] = _levels(term.levels, len(term.factors))
+    for term, entries in terms.items():
+        if term not in levels and any(factor.kind(kinds) == CATEGORY for factor in term):
+            levels[term] = _levels(entries, len(term))
     survey = Survey(
         recipe,
         stored.rows,
@@ -105,16 +131,18 @@ def survey_from_dict(values: Mapping[str, Any], *more_kinds: str) -> Survey:
             for name in recipe.inputs
             if name in columns and (fill := columns[name].filling)
         },
+        excluded=stored.rows_excluded,
     )
     if not _is_sound(survey, {NUMBER, BOOLEAN, DATE, CATEGORY, *more_kinds}):
-        raise ValueError("the targets, terms and columns do not belong together")
+        raise ValueError(_MISMATCH)
     return survey
 
 
-def _term(entry: Any) -> _Term:
-    return (
-        _Term(plain(entry)) if isinstance(entry, str) else from_json_values(entry, _Term, "terms")
-    )
+def _term(entry: Any) -> tuple[Term, list[list[Any]] | None]:
+    if isinstance(entry, str):
+        return plain(entry), None
+    stored: _Term = from_json_values(entry, _Term, "terms")
+    return tuple(map(factor_from_dict, stored.factors)), stored.levels
 
 
 def _levels(entries: list[list[Any]] | None, length: int) -> dict[Level, float]:
@@ -129,23 +157,21 @@ def _levels(entries: list[list[Any]] | None, length: int) -> dict[Level, float]:
 
 def _is_sound(survey: Survey, known_kinds: set[str]) -> bool:
     recipe, kinds = survey.recipe, survey.kinds
-    if not (all(recipe.terms) and recipe.targets and set(recipe.columns) == set(kinds)):
-        return False
-    factors = [factor for term in recipe.terms for factor in term]
     numeric = {name for name in recipe.inputs if kinds[name] != CATEGORY}
-    numbers = [survey.weight, *chain(*survey.fillings.values()), *(one.power for one in factors)]
+    numbers = [survey.weight, *chain(*survey.fillings.values())]
     return (
         set(kinds.values()) <= known_kinds
-        and recipe.missing in ("drop", "mean", "error")
+        and recipe.missing in MISSING_CHOICES
         and all(map(math.isfinite, numbers))
         and survey.weight > 0
         and all(min(one.present, one.absent) >= 0 for one in survey.fillings.values())
         and set(survey.fillings) == (numeric if recipe.missing == "mean" else set())
         and all(kinds[name] != CATEGORY for name in recipe.responses)
-        and all(one.function in (None, LOG) for one in factors)
-        and all(one.column in numeric or one == Factor(one.column) for one in factors)
+        and recipe.transforms.keys() <= set(recipe.targets)
+        and all(Factor(*item).kind(kinds) != CATEGORY for item in recipe.transforms.items())
+        and survey.excluded >= 0
     )
 
 
-for _record in (_Column, _Term):
+for _record in (_Column, _Term, _Stored):
     omit_defaults(_record)

@@ -15,10 +15,13 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Rows
+from slopewise.design.distinct import DistinctSketch
+from slopewise.design.expressions import check_kinds
 from slopewise.design.gathered_moments import MAX_WIDTH, Gathered, part_moments, widest_terms
 from slopewise.design.layout import Effect, Layout, combined_levels
 from slopewise.design.recipe import Recipe
-from slopewise.design.terms import IS_MISSING, Factor, Level, Term, plain, term_name
+from slopewise.design.selection import count_excluded
+from slopewise.design.terms import Level, Term, missing_marker, plain, term_name
 from slopewise.design.usable_rows import (
     count_rows,
     missing_value_error,
@@ -27,11 +30,11 @@ from slopewise.design.usable_rows import (
     row_weights,
     usable_rows,
 )
-from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part
+from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, as_labels
 
 MAX_LEVELS = 1_000_000
 MAX_SLOPES = 2_000  # A number times a category takes a full column for each level.
-# Mostly distinct text is given up at this many levels, to keep memory from growing with the rows.
+# Text that is mostly distinct so far is only sketched past this many levels, to bound the memory.
 IDENTIFIER_LEVELS = 100_000
 # A column with no value so far is encoded as ones. That is right both for a category's missing
 # level and for a number filled with 1, so it can turn out to be either.
@@ -60,7 +63,7 @@ class Survey:
 
     Attributes:
         recipe: What is to be made of them.
-        rows: How many were read.
+        rows: How many were read and picked by `where`.
         used: How many of those have every value that the fit needs.
         weight: The total weight of the used rows.
         kinds: The kind of each column.
@@ -70,6 +73,8 @@ class Survey:
             that occurs only in other rows is there with no weight.
         fillings: For `missing="mean"`, what fills each numeric column.
         gathered: The moments of the used rows, if they were asked for.
+        excluded: How many more rows `where` left out.
+        sketches: For each of the identifiers among several parts, a count of its distinct values.
     """
 
     recipe: Recipe
@@ -82,16 +87,20 @@ class Survey:
     levels: Mapping[Term, Mapping[Level, float]] = field(default_factory=dict)
     fillings: Mapping[str, Filling] = field(default_factory=dict)
     gathered: Gathered | None = None
+    excluded: int = 0
+    sketches: Mapping[str, DistinctSketch] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls, part: Part, recipe: Recipe, gather: bool = False, identifiers: Collection[str] = ()
     ) -> Survey:
-        """Survey a part. `gather` adds its moments, and known `identifiers` are not read."""
+        """Survey a part. `gather` adds its moments and sketches. `identifiers` are known ones."""
         kinds = {
             name: IDENTIFIER if name in identifiers else _kind(part, name, recipe)
             for name in recipe.columns
         }
+        for name, tree in [*recipe.derived, *recipe.transforms.items()]:
+            check_kinds(name, tree, kinds)  # type: ignore[arg-type]
         rows = usable_rows(part, recipe, kinds)
         weights, used = row_weights(part, recipe, rows), count_rows(part, rows)
         gaps = {name: part.count_gaps(name) for name, kind in kinds.items() if kind != IDENTIFIER}
@@ -114,12 +123,20 @@ class Survey:
             levels={
                 term: _tally(part, term, kinds, rows, weights)
                 for term in dict.fromkeys([*map(plain, recipe.inputs), *recipe.terms])
-                if any(kinds[factor.column] == CATEGORY for factor in term)
+                if any(factor.kind(kinds) == CATEGORY for factor in term)
             },
             fillings={name: _filling(part, name, rows, weights) for name in filled},
+            excluded=count_excluded(part),
         )
         survey._check_terms()
-        return replace(survey, gathered=survey._gather(part, rows)) if gather else survey
+        if not gather:
+            return survey
+        sketches = {
+            name: _sketch(part, name, name in identifiers)
+            for name, kind in kinds.items()
+            if kind == IDENTIFIER
+        }
+        return replace(survey, gathered=survey._gather(part, rows), sketches=sketches)
 
     def __add__(self, other: Survey) -> Survey:
         kinds = {
@@ -128,7 +145,7 @@ class Survey:
         left, right = self._knowing(kinds), other._knowing(kinds)
         levels = {}
         for term in dict.fromkeys([*left.levels, *right.levels]):
-            if kinds[term[0].column] != IDENTIFIER:
+            if term[0].kind(kinds) != IDENTIFIER:
                 levels[term] = totals = Counter(left.weights_by_level(term))
                 totals.update(right.weights_by_level(term))
         total = Survey(
@@ -145,13 +162,23 @@ class Survey:
                 for name, filling in left.fillings.items()
                 if name in right.fillings
             },
+            excluded=left.excluded + right.excluded,
         )
         for name in self.recipe.inputs:
-            if total.distinct(name) > IDENTIFIER_LEVELS and total.is_mostly_distinct(name):
+            is_long = total.distinct(name) > IDENTIFIER_LEVELS and name not in self.recipe.tracked
+            if is_long and total.is_mostly_distinct(name):
                 kinds[name] = IDENTIFIER
                 del levels[plain(name)]
         total._check_terms()
-        return replace(total, gathered=total._merge_gathered(left, right))
+        given_up = (name for name, kind in kinds.items() if kind == IDENTIFIER)
+        sketches = {name: left._sketch(name) + right._sketch(name) for name in given_up}
+        return replace(total, gathered=total._merge_gathered(left, right), sketches=sketches)
+
+    def _sketch(self, name: str) -> DistinctSketch:
+        if name in self.sketches:
+            return self.sketches[name]
+        levels = [level for (level,) in self.levels.get(plain(name), {})]
+        return DistinctSketch.of(levels, self.rows - self.gaps.get(name, 0))
 
     def for_recipe(self, recipe: Recipe) -> Survey:
         """Forget the moments, and the columns and terms that `recipe` no longer has."""
@@ -169,6 +196,7 @@ class Survey:
             levels={term: dict(levels) for term, levels in self.levels.items() if term in terms},
             fillings=kept(self.fillings),
             gathered=None,
+            sketches={},
         )
 
     def weights_by_level(self, term: Term) -> Mapping[Level, float]:
@@ -182,9 +210,12 @@ class Survey:
 
     def is_mostly_distinct(self, name: str) -> bool:
         """Tell whether a column looks like names or free text, and nobody asked to keep it."""
+        return not _is_asked_for(name, self.recipe) and self.rarely_repeats(name)
+
+    def rarely_repeats(self, name: str) -> bool:
+        """Tell whether over half of a column's text is distinct, and it is no declared category."""
         values = self.rows - self.gaps.get(name, 0)
-        asked_for = name in self.declared or _is_asked_for(name, self.recipe)
-        return not asked_for and values >= 20 and 2 * self.distinct(name) > values
+        return name not in self.declared and values >= 20 and 2 * self.distinct(name) > values
 
     @property
     def costly_gaps(self) -> dict[str, int]:
@@ -195,7 +226,7 @@ class Survey:
     @property
     def indicator_terms(self) -> list[Term]:
         """The terms that mark where a mean was filled in."""
-        return [(Factor(name, IS_MISSING),) for name, one in self.fillings.items() if one.absent]
+        return [missing_marker(name) for name, one in self.fillings.items() if one.absent]
 
     @property
     def fills(self) -> dict[str, float]:
@@ -214,12 +245,14 @@ class Survey:
         return replace(self, used=0, weight=0.0, levels=levels, gathered=None)
 
     def _gather(self, part: Part, rows: Rows) -> Gathered | None:
-        terms = [term for term in self.recipe.terms if self.kinds[term[0].column] != IDENTIFIER]
+        terms = [term for term in self.recipe.terms if term[0].kind(self.kinds) != IDENTIFIER]
         # A mean inside a term is not linear in the indicator, so it could not be moved later.
         fills_a_term = any(
             self.fillings[name].absent and self.kinds[name] != EMPTY
             for name in self.recipe.in_terms & self.fillings.keys()
         )
+        if self.recipe.unplaced_splines:
+            return None
         if not self.weight or fills_a_term or not 0 < len(terms) <= MAX_WIDTH:
             return None
         effects = [
@@ -250,13 +283,7 @@ class Survey:
 
     def _check_terms(self) -> None:
         for term, levels in self.levels.items():
-            for factor in term:
-                if self.kinds[factor.column] == CATEGORY and factor != Factor(factor.column):
-                    raise InputError(
-                        f"The term {term_name(term)!r} needs numbers, but column "
-                        f"{factor.column!r} is a category."
-                    )
-            is_dense = any(self.kinds[factor.column] not in (CATEGORY, EMPTY) for factor in term)
+            is_dense = any(factor.kind(self.kinds) not in (CATEGORY, EMPTY) for factor in term)
             count = len(levels) - ((None,) * len(term) in levels)
             _check_level_count(term, count, MAX_SLOPES if is_dense else MAX_LEVELS)
 
@@ -270,7 +297,14 @@ def _check_level_count(term: Term, count: int, limit: int) -> None:
 
 
 def _is_asked_for(name: str, recipe: Recipe) -> bool:
-    return name in recipe.categorical or name in recipe.in_terms or name in recipe.labels.values()
+    asked_for = recipe.categorical, recipe.named, recipe.in_terms, recipe.labels.values()
+    return any(name in names for names in asked_for)
+
+
+def _sketch(part: Part, name: str, is_unread: bool) -> DistinctSketch:
+    if is_unread:  # Hashing a file's text is much quicker than numbering its levels.
+        return DistinctSketch.of(part.native(name))
+    return DistinctSketch.of(as_labels(part[name]).levels, part.rows - part.count_gaps(name))
 
 
 def _kind(part: Part, name: str, recipe: Recipe) -> str:
@@ -281,7 +315,8 @@ def _kind(part: Part, name: str, recipe: Recipe) -> str:
         return EMPTY
     if not isinstance(column, Labels) or column.has_declared_order or _is_asked_for(name, recipe):
         return column.kind
-    return IDENTIFIER if len(column.levels) - 1 > max(IDENTIFIER_LEVELS, values / 2) else CATEGORY
+    is_distinct = len(column.levels) - 1 > max(IDENTIFIER_LEVELS, values / 2)
+    return IDENTIFIER if is_distinct and name not in recipe.tracked else CATEGORY
 
 
 def _common_kind(name: str, left: str, right: str) -> str:

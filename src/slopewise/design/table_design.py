@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,13 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
-from slopewise.core.numeric import Numbers, Rows
+from slopewise.core.errors import InputError, did_you_mean
+from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.design.base import Design, Encoded
+from slopewise.design.expressions import Expression, renamed
 from slopewise.design.layout import Effect, Layout
+from slopewise.design.levels import LevelMatcher, ordered_levels, warn_of_unseen
+from slopewise.design.original_scale import inverse_of
 from slopewise.design.recipe import Recipe
+from slopewise.design.selection import ROW_OPTIONS, selected_parts
 from slopewise.design.survey import Survey
-from slopewise.design.terms import Level, Term, plain
+from slopewise.design.terms import Factor, Level, Term, columns_of
 from slopewise.design.usable_rows import incomplete_rows, needed_inputs, usable_rows
 from slopewise.io.array_table import open_array
 from slopewise.io.arrays import refuse_table_options
@@ -26,18 +28,12 @@ from slopewise.io.columns import (
     CATEGORY,
     EMPTY,
     NUMBER,
-    Labels,
     Part,
-    as_labels,
-    level_value,
-    parse_level,
 )
-from slopewise.io.files.reading import INPUT_OPTIONS, MISSING
+from slopewise.io.files.reading import name_key
 from slopewise.io.input_kinds import is_series, is_table, series_name
 from slopewise.io.table import Table, open_table
 from slopewise.options import READING_OPTIONS
-
-_UNSEEN_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +70,37 @@ class TableDesign(Design):
         return self.layout.binary
 
     @cached_property
+    def categories(self) -> dict[str, Factor]:
+        """The columns that are categories, and then the expressions that are."""
+        recipe, kinds = self.survey.recipe, self.survey.kinds
+        factors = [*map(Factor, recipe.inputs), *recipe.derived]
+        return {factor.name: factor for factor in factors if factor.kind(kinds) == CATEGORY}
+
+    @cached_property
     def levels(self) -> dict[str, list[str | None]]:
         """Each category's levels in order, the baseline first. None is the missing level."""
-        inputs, kinds = self.survey.recipe.inputs, self.survey.kinds
-        return {name: self._ordered_levels(name) for name in inputs if kinds[name] == CATEGORY}
+        return {name: ordered_levels(self.survey, one) for name, one in self.categories.items()}
+
+    @property
+    def row_options(self) -> dict[str, str]:
+        where = self.survey.recipe.where
+        return {} if where is None else {"where": where}
+
+    @property
+    def baselines(self) -> list[str]:
+        based = {term[k].name for term, places in self._based.items() for k in places}
+        firsts = {name: levels[0] for name, levels in self.levels.items() if levels[1:]}
+        return [f"{name}[{level}]" for name, level in firsts.items() if name in based]
+
+    @property
+    def main_effects_first(self) -> Integers:
+        return np.argsort([len(term) for term, _ in self.layout.keys], kind="stable")
+
+    @np.errstate(over="ignore")
+    def on_original_scale(self, predictions: Floats) -> Floats:
+        recipe = self.survey.recipe
+        inverses = (inverse_of(name, recipe.target_tree(name)) for name in recipe.targets)
+        return np.array([undo(row) for undo, row in zip(inverses, predictions, strict=True)])
 
     @cached_property
     def layout(self) -> Layout:
@@ -87,48 +110,45 @@ class TableDesign(Design):
     @cached_property
     def idle_columns(self) -> list[str]:
         """The categories with no feature, as their only level is the baseline."""
-        encoded = {factor.column for term, shares in self._effects if shares for factor in term}
-        return [name for name in self.levels if name not in encoded]
+        encoded = {name for term, shares in self._effects if shares for name in columns_of(term)}
+        return [name for name in self.survey.recipe.inputs if name not in encoded]
 
     @cached_property
     def layout_for_new_rows(self) -> Layout:
-        return Layout(self._effects, self.survey.kinds, self.survey.fills, self._seen)
+        return Layout(self._effects, self.survey.kinds, self.survey.fills, self._matcher.seen)
 
     @cached_property
-    def _seen(self) -> dict[str, set[str | None]]:
-        return {name: set(levels) for name, levels in self.levels.items()}
+    def _matcher(self) -> LevelMatcher:
+        return LevelMatcher(self.survey, self.categories, self.levels)
 
-    def _ordered_levels(self, name: str) -> list[str | None]:
-        weights = self.survey.weights_by_level(plain(name))
-        levels = sorted(level for (level,), size in weights.items() if size and level is not None)
-        if name in self.survey.declared:
-            rank = {level: position for position, level in enumerate(self.survey.declared[name])}
-            levels.sort(key=lambda level: rank.get(level, len(rank)))
-        elif name in self.survey.recipe.categorical and None not in map(level_value, levels):
-            levels.sort(key=parse_level)
-        return [*levels, None] if weights.get((None,)) else [*levels]
+    @cached_property
+    def _based(self) -> dict[Term, list[int]]:
+        """Follow R: a category in a term has a baseline if the rest of the term is there too."""
+        recipe, based = self.survey.recipe, {}
+        present = {frozenset(term) for term in recipe.terms}
+        if self.has_intercept:
+            present.add(frozenset())
+        for term in recipe.terms:
+            categories = [k for k, factor in enumerate(term) if factor.name in self.levels]
+            wanted = (
+                k for k in categories if self.has_baselines or term[k].name in recipe.baselines
+            )
+            based[term] = [k for k in wanted if frozenset(term) - {term[k]} in present]
+            if len(categories) == len(term):
+                present.add(frozenset())
+        return based
 
     @cached_property
     def _effects(self) -> list[Effect]:
-        """Follow R: a category in a term has a baseline if the rest of the term is there too."""
-        survey, effects = self.survey, []
         ranks = {name: {x: k for k, x in enumerate(order)} for name, order in self.levels.items()}
-        present = {frozenset(term) for term in survey.recipe.terms}
-        if self.has_intercept:
-            present.add(frozenset())
-        for term in [*survey.recipe.terms, *survey.indicator_terms]:
-            categories = [k for k, factor in enumerate(term) if factor.column in ranks]
-            based = [k for k in categories if frozenset(term) - {term[k]} in present]
-            effects.append(self._effect(term, ranks, based if self.has_baselines else []))
-            if len(categories) == len(term):
-                present.add(frozenset())
-        return effects
+        terms = self._based | {term: [] for term in self.survey.indicator_terms}
+        return [self._effect(term, ranks, based) for term, based in terms.items()]
 
     def _effect(self, term: Term, ranks: Mapping[str, Any], based: list[int]) -> Effect:
         survey = self.survey
-        if not any(factor.column in ranks for factor in term):
+        if not any(factor.name in ranks for factor in term):
             return Effect(term, {(None,) * len(term): 1.0})
-        orders = [ranks.get(factor.column, {None: 0}) for factor in term]
+        orders = [ranks.get(factor.name, {None: 0}) for factor in term]
         weights = survey.weights_by_level(term)
         ranked: list[tuple[list[int], Level]] = sorted(
             ([order[item] for order, item in zip(orders, level, strict=True)], level)
@@ -147,7 +167,7 @@ class TableDesign(Design):
         unseen: dict[str, set[str | None]] = {}
         for part, carried in table.parts_to_predict(columns, kinds, kept):
             incomplete = incomplete_rows(part, needed_inputs(recipe, self.survey.kinds))
-            self._match_levels(part, slice(None) if incomplete is None else ~incomplete, unseen)
+            self._matcher.match(part, slice(None) if incomplete is None else ~incomplete, unseen)
             features = self.layout_for_new_rows.encode_all(part, incomplete)
             yield Encoded(features, incomplete, carried)
         warn_of_unseen(unseen)
@@ -167,7 +187,7 @@ class TableDesign(Design):
         A model that `learns` the rows keeps 1.1 and 1.10 apart, as a fit of all the rows would,
         unless it was fitted on a frame and they come from a file, or the other way round.
         """
-        _check_names(table, INPUT_OPTIONS)
+        _check_names(table, ROW_OPTIONS)
         opened = self._open(data, table)
         recipe = self._recipe_to_score(opened, y, sample_weight, table)
         recipe = replace(recipe, labels=find_labels(opened, labels))
@@ -177,7 +197,7 @@ class TableDesign(Design):
         kinds = recipe.fixed_kinds | {name: kind for name, kind in kinds.items() if kind != EMPTY}
         others = [*recipe.responses, *recipe.labels.values()]
         columns |= {name: name for name in others if name not in opened.beside}
-        for own, name in zip(self.target_names, recipe.targets, strict=True):
+        for own, name in paired_targets(self.survey.recipe, recipe).items():
             kinds.setdefault(name, self.survey.kinds[own])
         if recipe.weights is not None:
             kinds.setdefault(recipe.weights, NUMBER)
@@ -185,9 +205,12 @@ class TableDesign(Design):
         keeps_text = learns and ("columns" in opened.formats) == ("columns" in self.formats)
 
         def parts() -> Iterator[Part]:
-            for part in opened.parts(columns, kinds):
+            for part in selected_parts(opened, columns, kinds, recipe.where):
                 rows = usable_rows(part, recipe, self.survey.kinds)
-                self._match_levels(part, rows, unseen, keeps_text)
+                if not learns:
+                    self._matcher.match(part, rows, unseen)
+                else:
+                    self._matcher.respell(part, rows, keeps_text)
                 yield part
 
         return recipe, kinds, parts
@@ -201,7 +224,7 @@ class TableDesign(Design):
         if is_table(data):
             return open_table(data, options, self.formats)
         refuse_table_options(options)
-        return open_array(data, inputs, has_categories=bool(self.levels))
+        return open_array(data, inputs, has_categories=CATEGORY in self.survey.kinds.values())
 
     def _find_inputs(self, table: Table) -> dict[str, str]:
         absent = {name for name in self.idle_columns if not table.matches(name)}
@@ -217,9 +240,7 @@ class TableDesign(Design):
     ) -> Recipe:
         """Unless told otherwise, use the fit's own target, and its weights if they are there."""
         fitted, target, weights = self.survey.recipe, options.get("target"), options.get("weights")
-        if y is None and target is None:
-            target = [table.find(name, "the model's target") for name in fitted.targets]
-        targets = find_targets(table, y, target)
+        targets, transforms = _targets_to_score(fitted, table, y, target)
         if len(targets) != len(fitted.targets):
             raise InputError(
                 f"The model has {len(fitted.targets)} targets, but {len(targets)} were given."
@@ -227,58 +248,36 @@ class TableDesign(Design):
         if weights is None and sample_weight is None and fitted.weights is not None:
             weights = fitted.weights if table.matches(fitted.weights) else None
         weights = find_weights(table, sample_weight, weights)
-        return replace(fitted, targets=targets, weights=weights, labels={})
-
-    def _match_levels(
-        self, part: Part, rows: Rows, unseen: dict[str, set[str | None]], keeps_text: bool = False
-    ) -> None:
-        """Respell levels as in training (3.0 as 3, true as True), and note those that are new."""
-        for name, seen in self._seen.items():
-            if name not in part.kinds:
-                continue
-            labels = as_labels(part[name])
-            levels = list(labels.levels)
-            for code in np.flatnonzero(np.bincount(labels.codes[rows])).tolist():
-                if (level := levels[code]) not in seen:
-                    if not (keeps_text and labels.is_text):
-                        levels[code] = level = self._by_meaning[name].get(_meaning(level), level)
-                    if level not in seen and len(unseen.setdefault(name, set())) <= _UNSEEN_SHOWN:
-                        unseen[name].add(level)
-            part.columns[name] = Labels(labels.codes, levels)
-
-    @cached_property
-    def _by_meaning(self) -> dict[str, dict[object, str | None]]:
-        """For each category, the levels that alone have their meaning."""
-        by_meaning: dict[str, dict[object, str | None]] = {}
-        for name, levels in self.levels.items():
-            values = list(map(_meaning, levels))
-            counts = Counter(values)
-            pairs = zip(values, levels, strict=True)
-            by_meaning[name] = {x: level for x, level in pairs if counts[x] == 1}
-        return by_meaning
+        changes = {"transforms": transforms, "weights": weights, "where": options.get("where")}
+        return replace(fitted, targets=targets, labels={}, **changes)
 
 
-def _meaning(level: str | None) -> object:
-    """Return what a level's spellings share, whether it came from a frame or a file of text."""
-    text = unicodedata.normalize("NFC", level or "").strip().replace("\u00a0", " ")
-    if text in MISSING:
-        return None
-    return text if (number := level_value(text)) is None else number
+def _targets_to_score(
+    fitted: Recipe, table: Table, y: Any, target: Any
+) -> tuple[tuple[str, ...], dict[str, Expression]]:
+    """Return the targets and their transforms. Any but the fit's own are taken as they are."""
+    trees = list(map(fitted.target_tree, fitted.targets))
+    own = [name for tree in trees for name in tree.columns]
+    if y is not None or target is not None:
+        targets = find_targets(table, y, target)
+        if y is not None or list(map(name_key, targets)) != list(map(name_key, own)):
+            return targets, {}
+    else:
+        find_targets(table, None, [table.find(name, "the model's target") for name in own])
+    found = {name: table.find(name, "the model's target") for name in own}
+    transforms = {name: renamed(tree, found) for name, tree in fitted.transforms.items()}
+    return tuple(name if name in transforms else found[name] for name in fitted.targets), transforms
 
 
-def warn_of_unseen(unseen: Mapping[str, set[str | None]]) -> None:
-    if not unseen:
-        return
-    examples = []
-    for name, levels in unseen.items():
-        shown = sorted("a missing value" if x is None else f"{x!r:.60}" for x in levels)
-        more = " and more" if len(shown) > _UNSEEN_SHOWN else ""
-        examples.append(f"{', '.join(shown[:_UNSEEN_SHOWN])}{more} in column {name!r}")
-    warn(
-        f"Some levels were not seen in training: {'; '.join(examples)}. They are predicted as the "
-        "training average of their column's levels.",
-        DataWarning,
-    )
+def paired_targets(fitted: Recipe, given: Recipe) -> dict[str, str]:
+    """Map the columns of a fit's targets to those that stand for them in other rows."""
+    pairs: dict[str, str] = {}
+    for own, name in zip(fitted.targets, given.targets, strict=True):
+        if (own in fitted.transforms) == (name in given.transforms):
+            pairs |= zip(
+                fitted.target_tree(own).columns, given.target_tree(name).columns, strict=False
+            )
+    return pairs
 
 
 def _check_names(options: Mapping[str, Any], allowed: Any) -> None:

@@ -9,11 +9,13 @@ import numpy as np
 
 from slopewise.core.errors import DataWarning, InputError, warn
 from slopewise.core.numeric import Floats, Integers, Numbers, Rows
+from slopewise.design.expressions import evaluate, undefined_error
 from slopewise.design.recipe import Recipe
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, as_labels
 from slopewise.matrix.base import Matrix
 from slopewise.matrix.table_matrices import stack_rows
 from slopewise.sources.block import Block
+from slopewise.sources.statistics import LARGEST_VALUE
 
 # For each kind of label, the number of each label.
 Numbering: TypeAlias = dict[str, dict[str | None, int]]
@@ -23,7 +25,8 @@ def needed_inputs(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
     """Return the features in which a missing value leaves a row without a prediction."""
     if recipe.missing == "mean":
         return []
-    return [name for name in recipe.inputs if kinds[name] not in (CATEGORY, EMPTY, IDENTIFIER)]
+    excused = (EMPTY, IDENTIFIER) if recipe.missing == "complete" else (EMPTY, IDENTIFIER, CATEGORY)
+    return [name for name in recipe.inputs if kinds[name] not in excused]
 
 
 def needed_columns(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
@@ -98,10 +101,19 @@ def row_weights(part: Part, recipe: Recipe, rows: Rows) -> Floats | None:
 
 
 def row_targets(part: Part, recipe: Recipe, rows: Rows) -> Floats:
-    columns = [part.numbers(name) for name in recipe.targets]
+    columns = [_target(part, recipe, name, rows) for name in recipe.targets]
     if len(columns) == 1:
         return np.asarray(columns[0][rows], np.float64)[:, None]
     return stack_rows(columns, rows, part.rows, np.float64)
+
+
+def _target(part: Part, recipe: Recipe, name: str, rows: Rows) -> Numbers:
+    if (tree := recipe.transforms.get(name)) is None:
+        return part.numbers(name)
+    values = evaluate(tree, part, part.numbers)
+    if (bad := among(rows, ~(np.abs(values) < LARGEST_VALUE / 4))).any():
+        raise undefined_error(name, tree, part, bad)
+    return values
 
 
 def row_labels(part: Part, recipe: Recipe, rows: Rows, numbering: Numbering) -> dict[str, Integers]:
@@ -123,3 +135,10 @@ def _numbered(labels: Labels, rows: Rows, numbering: dict[str | None, int]) -> I
 def make_block(features: Matrix, part: Part, recipe: Recipe, rows: Rows) -> Block:
     """Put the rows' targets and weights with their features."""
     return Block(features, row_targets(part, recipe, rows), row_weights(part, recipe, rows))
+
+
+def among(rows: Rows, marks: Numbers) -> Numbers:
+    """Clear the marks outside `rows`."""
+    kept = np.zeros_like(marks)
+    kept[rows] = marks[rows]
+    return kept

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from slopewise.core.errors import InputError
 from slopewise.design.features import row_number_columns
 from slopewise.design.layout import Layout
+from slopewise.design.levels import warn_of_unseen
 from slopewise.design.recipe import Recipe, make_recipe
+from slopewise.design.selection import count_excluded, selected_parts
 from slopewise.design.survey import Survey
-from slopewise.design.table_design import TableDesign, warn_of_unseen
+from slopewise.design.table_design import TableDesign
+from slopewise.design.terms import plain
 from slopewise.design.usable_rows import (
     Numbering,
     check_dropped,
@@ -32,14 +35,14 @@ from slopewise.inputs.tables import (
     with_kinds_settled,
 )
 from slopewise.io.beside import find_labels, find_targets, find_weights
-from slopewise.io.columns import EMPTY, Part, level_value
+from slopewise.io.columns import EMPTY, IDENTIFIER, Part, level_value
 from slopewise.io.input_kinds import RemoteFiles, sample_of
 from slopewise.io.table import Table, open_table
 from slopewise.sources.block import Block
 from slopewise.sources.dask_partitions import Partition, Partitions
 from slopewise.sources.dask_source import DistinctLabels, RemoteSource
 from slopewise.sources.moments import Stats
-from slopewise.sources.source import Source
+from slopewise.sources.source import Source, add
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ class _Reader:
 def _parts(table: Table, recipe: Recipe, kinds: Mapping[str, str]) -> Iterator[Part]:
     names = (name for name in recipe.columns if name not in table.beside)
     columns = {name: table.find(name, "which the first partition has") for name in names}
-    return (part for part in table.parts(columns, kinds) if part.rows)
+    parts = selected_parts(table, columns, kinds, recipe.where)
+    return (part for part in parts if part.rows or count_excluded(part))
 
 
 class _PartitionFacts(NamedTuple):
@@ -82,7 +86,7 @@ class _PartitionFacts(NamedTuple):
 class DaskRoute(TableRoute):
     """Has the workers read a table, a partition each."""
 
-    def survey(self) -> Findings:
+    def _open(self) -> Recipe:
         data, y, sample_weight, labels, options = self.given
         is_files = isinstance(data, RemoteFiles)
         table = open_table(data.paths if is_files else sample_of(data), options)
@@ -95,6 +99,12 @@ class DaskRoute(TableRoute):
         else:
             self._partitions = partitioned(data, {"y": y, "sample_weight": sample_weight, **labels})
         self._reader = _Reader(options, {"columns": table.names} if is_files else {}, tuple(labels))
+        self._beside = table.beside
+        return recipe
+
+    def survey(self, recipe: Recipe | None = None) -> Findings:
+        recipe, data = recipe or self._open(), self.given.X
+        is_files = isinstance(data, RemoteFiles)
         facts, survey, self._labels = self._partitions.fold(partial(_survey, self._reader, recipe))
         if survey is None:
             raise no_rows_error()
@@ -107,7 +117,12 @@ class DaskRoute(TableRoute):
         found = [one.row_numbers for one in facts if one.row_numbers is not None]
         left_out = {name: why for name, why in found[0].items() if all(name in x for x in found)}
         notes = [note for one in facts for note in one.notes][:10]
-        return Findings(self._survey, left_out, _common_formats(facts), notes, table.beside)
+        self._formats = _common_formats(facts)
+        return Findings(self._survey, left_out, self._formats, notes, self._beside)
+
+    def fold(self, function: Callable[[Part], Any]) -> Any:
+        reader, survey = replace(self._reader, formats=self._formats), self._survey
+        return self._partitions.fold(partial(_fold, function, reader, survey.recipe, survey.kinds))
 
     def source(self, recipe: Recipe, design: TableDesign) -> tuple[Source, Stats | None]:
         reader, layout = replace(self._reader, formats=design.formats), design.layout
@@ -133,17 +148,17 @@ class DaskRoute(TableRoute):
 
 
 def _survey(reader: _Reader, recipe: Recipe, number: int, *pieces: Any) -> tuple[Any, ...]:
-    return with_kinds_settled(partial(_survey_table, reader.open(*pieces), recipe, reader.options))
+    return with_kinds_settled(partial(_survey_table, reader.open(*pieces), recipe))
 
 
-def _survey_table(table: Table, recipe: Recipe, options: Mapping[str, Any]) -> tuple[Any, ...]:
+def _survey_table(table: Table, recipe: Recipe) -> tuple[Any, ...]:
     row_numbers, used = None, Counter[frozenset[str]]()
     numbering: Numbering = {}
 
     def watch(part: Part, survey: Survey) -> None:
         nonlocal row_numbers
         if row_numbers is None:
-            row_numbers = row_number_columns(table, part, recipe, options)
+            row_numbers = row_number_columns(table, part, recipe)
         used[frozenset(name for name, kind in survey.kinds.items() if kind == EMPTY)] += survey.used
         row_labels(part, recipe, usable_rows(part, recipe, survey.kinds), numbering)
 
@@ -151,6 +166,22 @@ def _survey_table(table: Table, recipe: Recipe, options: Mapping[str, Any]) -> t
     facts = _PartitionFacts(used, row_numbers, dict(table.formats), tuple(table.notes))
     distinct = DistinctLabels((kind, frozenset(labels)) for kind, labels in numbering.items())
     return [facts], total, distinct
+
+
+def _fold(
+    function: Callable[[Part], Any],
+    reader: _Reader,
+    recipe: Recipe,
+    kinds: Mapping[str, str],
+    number: int,
+    *pieces: Any,
+) -> Any:
+    results = list(map(function, _parts(reader.open(*pieces), recipe, _known(kinds))))
+    return reduce(add, results) if results else None
+
+
+def _known(kinds: Mapping[str, str]) -> dict[str, str]:
+    return {name: kind for name, kind in kinds.items() if kind not in (EMPTY, IDENTIFIER)}
 
 
 def _with_sorted_levels(survey: Survey, sample: Any) -> Survey:
@@ -161,7 +192,7 @@ def _with_sorted_levels(survey: Survey, sample: Any) -> Survey:
     for label, dtype in (sample.dtypes if sample.ndim > 1 else {sample.name: sample.dtype}).items():
         name = str(label)
         if name in declared and UNKNOWN_CATEGORIES in getattr(dtype, "categories", ()):
-            seen = (weights for term, weights in survey.levels.items() if term[0].column == name)
+            seen = (weights for term, weights in survey.levels.items() if term == plain(name))
             levels = [level for (level,) in next(seen) if level is not None]
             values = list(map(level_value, levels))
             declared[name] = sorted(levels, key=None if None in values else level_value)  # type: ignore[arg-type]

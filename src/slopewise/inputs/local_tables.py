@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
+from typing import Any
 
 from slopewise.core.errors import InputError
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.design.features import row_number_columns
 from slopewise.design.layout import Effect, Layout
+from slopewise.design.levels import warn_of_unseen
 from slopewise.design.recipe import Recipe, make_recipe
+from slopewise.design.selection import selected_parts
 from slopewise.design.survey import Survey
-from slopewise.design.table_design import TableDesign, warn_of_unseen
+from slopewise.design.table_design import TableDesign
 from slopewise.design.usable_rows import (
     Numbering,
     check_dropped,
@@ -45,22 +48,31 @@ from slopewise.sources.statistics import gather_marginals, gather_moments
 class LocalRoute(TableRoute):
     """Reads a table here."""
 
+    _readings = 0
     _whole: Part | None = None
     _numeric: tuple[Source, Stats] | None = None
 
-    def survey(self) -> Findings:
-        self._table = open_table(self.given.X, self.given.table)
-        return with_kinds_settled(self._survey_once)
+    def survey(self, recipe: Recipe | None = None) -> Findings:
+        if recipe is None:
+            X, y, sample_weight, labels, options = self.given
+            self._table = open_table(X, options)
+            recipe = make_recipe(self._table, y, sample_weight, labels, options)
+        self._readings += 1
+        return with_kinds_settled(partial(self._survey_once, recipe))
 
-    def _survey_once(self) -> Findings:
-        table, (_, y, sample_weight, labels, options) = self._table, self.given
-        table.beside.clear()
-        recipe = make_recipe(table, y, sample_weight, labels, options)
-        parts = table.parts(self._columns(recipe), recipe.fixed_kinds)
+    def fold(self, function: Callable[[Part], Any]) -> Any:
+        if self._whole is not None:
+            return function(self._whole)
+        self._readings += 1
+        return reduce(add, map(function, self._parts(self._survey.recipe, self._survey.kinds)))
+
+    def _survey_once(self, recipe: Recipe) -> Findings:
+        table, parts = self._table, self._parts(recipe, recipe.fixed_kinds)
+        self._whole = self._numeric = None
         head = list(islice(parts, 2))
         if not head:
             raise no_rows_error()
-        left_out = row_number_columns(table, head[0], recipe, options)
+        left_out = row_number_columns(table, head[0], recipe)
         recipe, survey = recipe.without(left_out), None
         if len(head) == 1:
             self._whole = head[0]
@@ -70,17 +82,18 @@ class LocalRoute(TableRoute):
         self._survey = survey or Survey.of(head[0], recipe)
         return Findings(self._survey, left_out, table.formats, table.notes, table.beside)
 
-    def _columns(self, recipe: Recipe) -> dict[str, str]:
-        return {name: name for name in recipe.columns if name not in self._table.beside}
+    def _parts(self, recipe: Recipe, kinds: Mapping[str, str]) -> Iterator[Part]:
+        columns = {name: name for name in recipe.columns if name not in self._table.beside}
+        kinds = {name: kind for name, kind in kinds.items() if name in columns}
+        return selected_parts(self._table, columns, kinds, recipe.where)
 
     def source(self, recipe: Recipe, design: TableDesign) -> tuple[Source, Stats | None]:
         if self._whole is not None:
             return self._numeric or (memory_source(self._whole, recipe, design.layout), None)
-        survey, columns = self._survey, self._columns(recipe)
-        parts = partial(self._table.parts, columns, {name: survey.kinds[name] for name in columns})
+        survey, parts = self._survey, partial(self._parts, recipe, self._survey.kinds)
         moments = gathered_moments(survey, recipe, design.layout)
         source = FileSource(parts, recipe, design.layout, survey.used, moments is not None)
-        source.passes = 1
+        source.passes = self._readings
         return source, moments
 
     def source_for(self, design: TableDesign) -> Source:
@@ -132,7 +145,12 @@ def _if_all_numbers(part: Part, recipe: Recipe) -> tuple[Source, Stats] | None:
     The sums that a fit starts with show any gap, which spares a pass in search of them.
     """
     inputs = recipe.inputs
-    if recipe.in_terms or recipe.labels or part.rows * len(inputs) <= SMALL_CELLS:
+    if (
+        recipe.in_terms
+        or recipe.transforms
+        or recipe.labels
+        or part.rows * len(inputs) <= SMALL_CELLS
+    ):
         return None
     kinds = {name: part[name].kind for name in inputs}
     if CATEGORY in kinds.values() or incomplete_rows(part, recipe.responses) is not None:

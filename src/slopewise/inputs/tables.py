@@ -13,18 +13,18 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from slopewise.core import progress, threads
-from slopewise.core.errors import DataWarning, InputError, KindChanged, warn
+from slopewise.core.errors import InputError, KindChanged
 from slopewise.design.base import Omissions
-from slopewise.design.features import choose_features
+from slopewise.design.checks import check_categories, check_named_columns
+from slopewise.design.features import MOSTLY_DISTINCT, choose_features
+from slopewise.design.knots import with_knots
 from slopewise.design.layout import Layout
 from slopewise.design.recipe import Recipe
 from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
 from slopewise.design.usable_rows import check_dropped
 from slopewise.inputs.dataset import Dataset, Given
-from slopewise.io.columns import IDENTIFIER, Part, level_value
-from slopewise.io.labels import GROUPS
-from slopewise.io.table import listed
+from slopewise.io.columns import IDENTIFIER, Part
 from slopewise.options.checked import Options
 from slopewise.sources.moments import Moments, Stats
 from slopewise.sources.source import Source
@@ -58,8 +58,12 @@ class TableRoute(ABC):
         self.given = given
 
     @abstractmethod
-    def survey(self) -> Findings:
-        """Read every row once."""
+    def survey(self, recipe: Recipe | None = None) -> Findings:
+        """Read every row once: by the user's options, or later by a revision of their recipe."""
+
+    @abstractmethod
+    def fold(self, function: Callable[[Part], Any]) -> Any:
+        """Read the surveyed rows again, and add up a function of each part."""
 
     @abstractmethod
     def source(self, recipe: Recipe, design: TableDesign) -> tuple[Source, Stats | None]:
@@ -73,6 +77,12 @@ class TableRoute(ABC):
 def load_table(route: TableRoute, options: Options) -> Dataset:
     """Do the work of `load` for a frame, files or a Dask frame."""
     findings = route.survey()
+    while revised := _revised(findings):
+        left_out = {**findings.left_out, **revised[1]}
+        findings = route.survey(revised[0])._replace(left_out=left_out)
+    _check_rows(findings.survey)
+    if findings.survey.recipe.unplaced_splines:
+        findings = findings._replace(survey=with_knots(findings.survey, route.fold))
     design, omissions = _settle(findings, options)
     recipe = findings.survey.recipe.without(omissions.columns.keys() - design.levels.keys())
     source, stats = route.source(recipe, design)
@@ -116,37 +126,50 @@ def no_rows_error() -> InputError:
     return InputError("The table has no rows, so there is nothing to fit.")
 
 
-def _settle(findings: Findings, options: Options) -> tuple[TableDesign, Omissions]:
-    """Check a finished survey, and decide which columns and levels become features."""
-    survey, left_out, formats, notes, beside = findings
-    recipe, gaps = survey.recipe, survey.costly_gaps
+def _revised(findings: Findings) -> tuple[Recipe, dict[str, str]] | None:
+    """Return the recipe and the columns left out, if what all the rows show needs a new reading."""
+    survey = findings.survey
+    recipe = survey.recipe
+    if doubtful := {name for name, x in survey.sketches.items() if not x.is_surely_mostly_distinct}:
+        return replace(recipe, tracked=recipe.tracked | doubtful), {}
+    if (zoned := recipe.with_zones(findings.formats)) != recipe:
+        return zoned, {}
+    if recipe.missing != "complete":
+        return None
+    # A gap must not cost its row in a column that is left out anyway.
+    lacking = (name for name in recipe.inputs if name in survey.gaps or name in survey.sketches)
+    given_up = [x for x in lacking if x in survey.sketches or survey.is_mostly_distinct(x)]
+    return (
+        (recipe.without(given_up), dict.fromkeys(given_up, MOSTLY_DISTINCT)) if given_up else None
+    )
+
+
+def _check_rows(survey: Survey) -> None:
+    recipe = survey.recipe
+    if survey.excluded and not survey.rows:
+        raise InputError(
+            f"where={recipe.where!r:.200} holds for none of the {survey.excluded:,} rows."
+        )
+    gaps = survey.costly_gaps
     check_dropped(survey.rows, survey.used, gaps, is_fit=True, responses=recipe.responses)
     if not survey.weight:
         raise InputError("Every weight is zero, so there is nothing to fit.")
+    check_named_columns(survey)
+
+
+def _settle(findings: Findings, options: Options) -> tuple[TableDesign, Omissions]:
+    """Decide which columns and levels become features."""
+    survey, left_out, formats, notes, beside = findings
+    recipe, gaps = survey.recipe, survey.costly_gaps
     weights = None if recipe.weights in beside else recipe.weights
-    own = replace(survey, recipe=replace(recipe, weights=weights, labels={}))
-    groups = recipe.labels.get(GROUPS)
-    if groups is not None and groups not in (*beside, *recipe.inputs, *recipe.responses):
-        left_out = {**left_out, groups: "it holds the groups"}
+    own = replace(survey, recipe=replace(recipe, weights=weights, labels={}, tracked=frozenset()))
+    for kind, name in recipe.labels.items():
+        if name not in (*beside, *recipe.inputs, *recipe.responses):
+            left_out = {
+                name: f"it holds the {kind.rstrip('0123456789_ ').removesuffix('s')}s",
+                **left_out,
+            }
     flags = not options.is_penalised, options.fit_intercept
     design, omissions = choose_features(own, *flags, formats, left_out)
-    for name, levels in design.levels.items():
-        if name not in recipe.categorical and name not in survey.declared:
-            _warn_if_numbers(name, levels)
+    check_categories(design)
     return design, omissions._replace(missing=gaps, notes=tuple(notes))
-
-
-def _warn_if_numbers(name: str, levels: list[str | None]) -> None:
-    """One stray word makes pandas read a column of numbers as text."""
-    values = {level: level_value(level) for level in levels[:: len(levels) // 200 + 1] if level}
-    words = [level for level, value in values.items() if value is None]
-    if len(values) < 10 or 10 * len(words) > len(values):
-        return
-    words = [level for level in levels if level is not None and level_value(level) is None]
-    if words or any(value % 1 for value in values.values() if value):
-        stray = f" and {listed(words, 3)}" if words else ""
-        warn(
-            f"Column {name!r} is text, so it is fitted as a category, but it holds numbers{stray}. "
-            "Convert it to numbers, or name it in categorical.",
-            DataWarning,
-        )

@@ -13,17 +13,20 @@ coefficient, and that of a category of two levels is the second's effect less th
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
+from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.design.selection import selected_parts, taken
 from slopewise.design.survey import Filling
 from slopewise.design.table_design import TableDesign
 from slopewise.design.terms import plain
 from slopewise.design.usable_rows import incomplete_rows, needed_inputs
-from slopewise.io.columns import Column, Labels, Part, Values
+from slopewise.io.columns import Column, Part, Values
 from slopewise.io.table import open_table
 from slopewise.model.model import Model
 
@@ -48,12 +51,21 @@ def measure(model: Model, frame: Any) -> tuple[dict[str, float], dict[str, Float
     if model.moments is not None and not recipe.in_terms:
         return {}, {}
     columns = {name: name for name in recipe.inputs}
-    part = next(open_table(frame, {}).parts(columns, {name: kinds[name] for name in columns}))
-    numeric = needed_inputs(recipe, kinds)
-    incomplete = incomplete_rows(part, numeric)
+    wanted = {name: kinds[name] for name in columns}
+    part = next(selected_parts(open_table(frame, {}), columns, wanted, recipe.where))
+    numeric = _needed_numbers(design)
+    incomplete = incomplete_rows(part, needed_inputs(recipe, kinds))
     rows = np.arange(part.rows) if incomplete is None else np.flatnonzero(~incomplete)
     means = {name: float(part.numbers(name)[rows].mean(dtype=float)) for name in numeric}
-    return means, _slopes_through_terms(model, part, rows) if recipe.in_terms else {}
+    # A term can be undefined where rows are mixed, as log(a - b) is. The slopes are then unknown.
+    with suppress(InputError):
+        return means, _slopes_through_terms(model, part, rows) if recipe.in_terms else {}
+    return means, {}
+
+
+def _needed_numbers(design: TableDesign) -> list[str]:
+    needed = needed_inputs(design.survey.recipe, design.survey.kinds)
+    return [name for name in needed if name not in design.levels]
 
 
 def filling_gaps(model: Model, means: Mapping[str, float]) -> Model:
@@ -65,8 +77,8 @@ def filling_gaps(model: Model, means: Mapping[str, float]) -> Model:
             zip((term for term, _ in design.layout.keys), model.moments.mean, strict=False)
         )
         known |= {name: by_term[plain(name)] for name in inputs_of(model) if plain(name) in by_term}
-    needed = needed_inputs(survey.recipe, survey.kinds)
-    if survey.recipe.missing != "drop" or not known.keys() >= set(needed):
+    needed = _needed_numbers(design)
+    if survey.recipe.missing not in ("drop", "complete") or not known.keys() >= set(needed):
         return model
     fillings = {name: Filling(float(known[name]), survey.weight) for name in needed}
     survey = replace(survey, recipe=replace(survey.recipe, missing="mean"), fillings=fillings)
@@ -101,7 +113,7 @@ def _slopes_through_terms(model: Model, part: Part, rows: Integers) -> dict[str,
     design = _design(model)
     recipe, layout = design.survey.recipe, design.layout_for_new_rows
     first, second = np.random.default_rng(0).choice(rows, (2, _PAIRS))
-    sample = {name: _taken(part[name], first) for name in recipe.inputs}
+    sample = {name: taken(part[name], first) for name in recipe.inputs}
 
     def predict(columns: Mapping[str, Column]) -> Floats:
         features = layout.encode(
@@ -111,7 +123,7 @@ def _slopes_through_terms(model: Model, part: Part, rows: Integers) -> dict[str,
 
     before, found = predict(sample), {}
     for name in recipe.in_terms:
-        other = _taken(part[name], second)
+        other = taken(part[name], second)
         step = _positions(design, name, other) - _positions(design, name, sample[name])
         change = predict(sample | {name: other}) - before
         is_ordered = len(design.levels.get(name, ())) <= 2
@@ -127,12 +139,6 @@ def _positions(design: TableDesign, name: str, column: Column) -> Floats:
         return np.nan_to_num(column.array.astype(float), nan=design.survey.fills.get(name, 0))
     ranks = {level: rank for rank, level in enumerate(design.levels.get(name, ()))}
     return np.array([ranks.get(level, 0) for level in column.levels], float)[column.codes]
-
-
-def _taken(column: Column, rows: Integers) -> Column:
-    if isinstance(column, Labels):
-        return column._replace(codes=column.codes[rows])
-    return column._replace(array=column.array[rows])
 
 
 def _design(model: Model) -> TableDesign:

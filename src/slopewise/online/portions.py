@@ -14,6 +14,7 @@ from slopewise.core.numeric import Rows
 from slopewise.design.base import ArrayDesign
 from slopewise.design.by_position import design_by_position
 from slopewise.design.growing import GrowingTable, Reader
+from slopewise.design.selection import ROW_OPTIONS, Selection
 from slopewise.design.usable_rows import check_dropped, count_rows, make_block, usable_rows
 from slopewise.io.arrays import (
     as_csr,
@@ -23,7 +24,6 @@ from slopewise.io.arrays import (
     check_sparse,
     refuse_table_options,
 )
-from slopewise.io.files.reading import INPUT_OPTIONS
 from slopewise.io.input_kinds import (
     is_dask,
     is_file_input,
@@ -73,8 +73,8 @@ def open_rows(
         raise InputError("A stream takes rows from this process's own memory, or from files.")
     if isinstance(columns, GrowingTable):
         X, y, sample_weight = _spelled_out(X, y, sample_weight)
-        names = INPUT_OPTIONS if is_table(X) else ()
-        options = {name: table[name] for name in names if name in table}
+        names = ROW_OPTIONS if is_table(X) else ()
+        options = {name: table[name] for name in names if table.get(name) is not None}
         options |= {"target": None} if y is not None else {}
         options |= {"weights": None} if sample_weight is not None else {}
         return _table_portions(columns.open(X, y, sample_weight, options), table)
@@ -134,7 +134,10 @@ def _table_portions(read: Reader, table: Mapping[str, Any]) -> Callable[[int], I
                 if not grown.layout.width:
                     raise InputError("The table has no columns to predict from.")
                 block = make_block(grown.layout.encode(part, usable), part, recipe, usable)
-            yield Portion(grown, block, part.rows, usable, bool(late))
+            read_rows = part.rows
+            if isinstance(part, Selection):
+                read_rows, usable = part.rows + part.excluded, part.positions[usable]
+            yield Portion(grown, block, read_rows, usable, bool(late))
         if rows and table.get("missing") is None:
             check_dropped(rows, used, gaps, is_fit=False)
 

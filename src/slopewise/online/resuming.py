@@ -29,7 +29,7 @@ from slopewise.online.stochastic import Stochastic
 from slopewise.options.methods import LOSS_PARAMETERS, METHOD_OPTIONS
 from slopewise.sources.root_source import plain_root
 
-FEATURE_OPTIONS = ("features", "drop", "terms", "categorical")
+FEATURE_OPTIONS = ("features", "drop", "terms", "categorical", "formula", "baseline", "absorb")
 _OBJECTIVE_OPTIONS = ("loss", *LOSS_PARAMETERS, "l1_ratio", "fit_intercept")
 
 

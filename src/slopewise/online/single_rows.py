@@ -11,7 +11,7 @@ import numpy as np
 
 from slopewise.design.growing import GrowingTable
 from slopewise.design.survey import PLACEHOLDER
-from slopewise.design.terms import plain
+from slopewise.design.terms import is_plain
 from slopewise.io.columns import CATEGORY, DATE, EMPTY
 from slopewise.online.learner import Port
 
@@ -104,15 +104,15 @@ class DictRows(_Rows):
         self._placeholders: list[int] = []
         numbers = {}
         for position, ((factor,), (level,)) in enumerate(table.layout.keys):
-            if kinds[factor.column] == CATEGORY:
-                positions = self._levels.setdefault(factor.column, {})
+            if kinds[factor.name] == CATEGORY:
+                positions = self._levels.setdefault(factor.name, {})
                 positions[level] = position
                 if level is not None and _WHOLE_NUMBER.fullmatch(level):
                     positions.setdefault(int(level), position)
-            elif kinds[factor.column] == EMPTY:
+            elif kinds[factor.name] == EMPTY:
                 self._placeholders.append(position)
             else:
-                numbers[factor.column] = position
+                numbers[factor.name] = position
         self._numbers = list(numbers)
         # Packing checks and writes the numbers in one go, leaving the places of empty columns.
         places = set(numbers.values())
@@ -126,9 +126,10 @@ class DictRows(_Rows):
     def serves(table: GrowingTable) -> bool:
         """Tell whether each feature is a plain column, and stays the same as rows are added."""
         survey = table.survey
-        is_plain = all(term == plain(term[0].column) for term in survey.recipe.terms)
+        recipe = survey.recipe
+        is_as_read = all(map(is_plain, recipe.terms)) and not (recipe.transforms or recipe.where)
         has_every_level = table.max_width or not table.doubtful
-        return bool(is_plain and has_every_level and not survey.fillings) and (
+        return bool(is_as_read and has_every_level and not survey.fillings) and (
             DATE not in survey.kinds.values()
         )
 

@@ -169,11 +169,13 @@ def _table_model(learner: Learner, table: GrowingTable) -> Model:
             params = full[:, :-1] @ table.in_terms_of(design.layout.keys).T
             params[:, -1] += full[:, -1]
             return learner.model_with(params, design, omissions)
+    if table.survey.recipe.baselines and not isinstance(learner, Exact):
+        table = table.without_baselines()
     has_baselines = isinstance(learner, Exact) and not options.is_penalised
     try:
         design, omissions = table.features(has_baselines, options.fit_intercept)
     except InputError:
-        design, omissions = table.features(False, options.fit_intercept)
+        design, omissions = table.without_baselines().features(False, options.fit_intercept)
     if (keys := design.layout.keys) != table.layout.keys:
         learner = learner.rearranged(table.positions(keys))
     return learner.model(design, omissions)

@@ -16,7 +16,8 @@ from slopewise.core import progress
 from slopewise.core.errors import DataWarning, InputError, KindChanged, did_you_mean, warn
 from slopewise.core.numeric import Floats
 from slopewise.design.growing import GrowingTable
-from slopewise.io.files.reading import INPUT_OPTIONS, reading_options_for
+from slopewise.design.selection import ROW_OPTIONS
+from slopewise.io.files.reading import reading_options_for
 from slopewise.io.input_kinds import is_file_input, is_sparse
 from slopewise.model.model import Model
 from slopewise.model.opening import load
@@ -99,7 +100,7 @@ class Online:
             X: A row, as numbers or a dict; or an array, a sparse matrix, a dataframe or files.
             y: The target. A table can hold its own, named by `target`.
             sample_weight: A weight for each row, on one scale for the whole stream.
-            **table: `target`, `weights`, and how to read a file, for this call alone.
+            **table: `target`, `weights`, `where`, and how to read a file, for this call alone.
         """
         if table or not (self._single_rows or self._for_single_rows()).learn(X, y, sample_weight):
             self._learn(X, y, sample_weight, table, None)
@@ -185,8 +186,8 @@ class Online:
         self, X: Any, y: Any, weights: Any, table: Mapping[str, Any], parts: list[Floats] | None
     ) -> None:
         state, settings = self._state, self._settings
-        for name in table.keys() - INPUT_OPTIONS:
-            hint = did_you_mean(name, INPUT_OPTIONS)
+        for name in table.keys() - ROW_OPTIONS:
+            hint = did_you_mean(name, ROW_OPTIONS)
             raise InputError(f"An update takes no {name!r}. Give it to Online instead.{hint}")
         is_files, unused = is_file_input(X), READING_OPTIONS.keys() - reading_options_for(X)
         own = {k: x for k, x in settings.table.items() if k not in unused}

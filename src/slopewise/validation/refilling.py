@@ -19,7 +19,7 @@ from slopewise.validation.folds import Fold
 def filled_features(design: TableDesign) -> Integers:
     """Return two rows: the features that hold a filled-in mean, and those that mark where."""
     places = {term: place for place, (term, _) in enumerate(design.layout.keys)}
-    terms = ((plain(marker[0].column), marker) for marker in design.survey.indicator_terms)
+    terms = ((plain(marker[0].columns[0]), marker) for marker in design.survey.indicator_terms)
     pairs = [(places[value], places[marker]) for value, marker in terms if value in places]
     return np.array(pairs, np.intp).reshape(-1, 2).T
 

@@ -1,0 +1,146 @@
+"""A category's levels: their order in a fit, and how those of new rows are matched to them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.core.errors import DataWarning, warn
+from slopewise.core.numeric import Rows
+from slopewise.design.layout import combined_levels, factor_levels
+from slopewise.design.recipe import wrapped_column
+from slopewise.design.survey import Survey
+from slopewise.design.terms import Factor, Term, term_name
+from slopewise.design.usable_rows import among
+from slopewise.io.columns import Labels, Part, level_value, parse_level
+from slopewise.io.files.reading import MISSING
+
+_UNSEEN_SHOWN = 5
+_NEVER_SEEN = "\0never seen"
+
+
+def ordered_levels(survey: Survey, factor: Factor) -> list[str | None]:
+    """Return the levels that have weight: any chosen baseline, the others, and None for missing."""
+    recipe, name = survey.recipe, wrapped_column(factor) or factor.name
+    term = next(one for one in recipe.terms if factor in one) if factor.expression else (factor,)
+    place = term.index(factor)
+    found = {level[place] for level, size in survey.weights_by_level(term).items() if size}
+    levels = sorted(level for level in found if level is not None)
+    is_by_value = name in recipe.categorical or factor.expression is not None
+    if name in survey.declared:
+        rank = {level: position for position, level in enumerate(survey.declared[name])}
+        levels.sort(key=lambda level: rank.get(level, len(rank)))
+    elif is_by_value and None not in map(level_value, levels):
+        levels.sort(key=parse_level)
+    if (baseline := recipe.baselines.get(factor.name)) is not None:
+        levels.sort(key=lambda level: (level != baseline, not is_same_level(level, baseline)))
+    return [*levels, None] if None in found else [*levels]
+
+
+def is_same_level(level: str | None, other: str | None) -> bool:
+    return _meaning(level) == _meaning(other)
+
+
+class LevelMatcher:
+    """Matches the levels of new rows to those of training.
+
+    Attributes:
+        seen: The levels of each category in training.
+    """
+
+    def __init__(
+        self,
+        survey: Survey,
+        categories: Mapping[str, Factor],
+        levels: Mapping[str, Sequence[str | None]],
+    ) -> None:
+        self._survey, self._categories = survey, categories
+        self.seen = {name: set(ordered) for name, ordered in levels.items()}
+
+    def respell(self, part: Part, rows: Rows, keeps_text: bool = False) -> None:
+        """Spell the columns' levels as in training: 3.0 as 3, and true as True."""
+        for name, factor in self._categories.items():
+            if factor.expression or name not in part.kinds:
+                continue
+            labels = factor_levels(part, factor)
+            levels = list(labels.levels)
+            for code in [] if keeps_text and labels.is_text else _occurring(labels, rows):
+                if (level := levels[code]) not in self.seen[name]:
+                    levels[code] = self._by_meaning[name].get(_meaning(level), level)
+            part.columns[name] = Labels(labels.codes, levels)
+
+    def match(self, part: Part, rows: Rows, unseen: dict[str, set[str | None]]) -> None:
+        """Respell the levels, and note in `unseen` those that are new, or newly combined."""
+        self.respell(part, rows)
+        terms = [term for term in self._survey.recipe.terms if term in self._survey.levels]
+        terms = [t for t in terms if all(x in part.kinds for one in t for x in one.columns)]
+        for factor in dict.fromkeys(one for term in terms for one in term if one.name in self.seen):
+            labels, seen = factor_levels(part, factor), self.seen[factor.name]
+            levels = (labels.levels[code] for code in _occurring(labels, rows))
+            _note(unseen, factor.name, [level for level in levels if level not in seen])
+        for term in sorted(terms, key=len):
+            if sum(factor.name in self.seen for factor in term) > 1:
+                self._mark_empty_cells(part, rows, term, unseen)
+
+    def _mark_empty_cells(
+        self, part: Part, rows: Rows, term: Term, unseen: dict[str, set[str | None]]
+    ) -> None:
+        """Where known levels never met in training, make the term's last category unseen."""
+        codes, cells = combined_levels(part, term, self._survey.kinds)
+        weights, known = self._survey.levels[term], [self.seen.get(x.name, {None}) for x in term]
+        is_empty = [not weights.get(x) and all(map(set.__contains__, known, x)) for x in cells]
+        marks = among(rows, np.array(is_empty, bool)[codes])
+        if marks.any():
+            empty = (cells[code] for code in np.unique(codes[marks]).tolist())
+            _note(unseen, term_name(term), [":".join(filter(None, cell)) for cell in empty])
+            last = next(factor for factor in reversed(term) if factor.name in self.seen)
+            old = factor_levels(part, last)
+            codes = np.where(marks, 0, old.codes.astype(np.intp) + 1)
+            part.columns[last.name] = Labels(codes, [_NEVER_SEEN, *old.levels])
+
+    @cached_property
+    def _by_meaning(self) -> dict[str, dict[object, str | None]]:
+        """For each category, the levels that alone have their meaning."""
+        by_meaning: dict[str, dict[object, str | None]] = {}
+        for name, levels in self.seen.items():
+            values = list(map(_meaning, levels))
+            counts = Counter(values)
+            pairs = zip(values, levels, strict=True)
+            by_meaning[name] = {x: level for x, level in pairs if counts[x] == 1}
+        return by_meaning
+
+
+def _occurring(labels: Labels, rows: Rows) -> list[int]:
+    return np.flatnonzero(np.bincount(labels.codes[rows])).tolist()
+
+
+def _note(unseen: dict[str, set[str | None]], name: str, levels: Sequence[str | None]) -> None:
+    if levels and len(unseen.setdefault(name, set())) <= _UNSEEN_SHOWN:
+        unseen[name].update(levels[: _UNSEEN_SHOWN + 1])
+
+
+def _meaning(level: str | None) -> object:
+    """Return what a level's spellings share, whether it came from a frame or a file of text."""
+    text = unicodedata.normalize("NFC", level or "").strip().replace("\u00a0", " ")
+    if text in MISSING:
+        return None
+    return text if (number := level_value(text)) is None else number
+
+
+def warn_of_unseen(unseen: Mapping[str, set[str | None]]) -> None:
+    if not unseen:
+        return
+    examples = []
+    for name, levels in unseen.items():
+        shown = sorted("a missing value" if x is None else f"{x!r:.60}" for x in levels)
+        more = " and more" if len(shown) > _UNSEEN_SHOWN else ""
+        examples.append(f"{', '.join(shown[:_UNSEEN_SHOWN])}{more} in column {name!r}")
+    warn(
+        f"Some levels were not seen in training: {'; '.join(examples)}. They are predicted as the "
+        "training average of their column's levels.",
+        DataWarning,
+    )
