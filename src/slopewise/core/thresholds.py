@@ -20,6 +20,7 @@ class Thresholds:
         max_eigen_width: The widest that is diagonalised for a ridge path, in some seconds.
         max_working_set: The most columns in a working set. Their Gram matrix takes 134 MB, and
             solving holds about five.
+        max_uncompiled_width: Up to this width, a lasso path on little data does not load Numba.
         min_row_side_width: The rows' Gram matrix stands in for the columns' only beyond this.
         dense_read: The work of reading a dense value.
         sparse_read: The work of reading a sparse value.
@@ -46,6 +47,7 @@ class Thresholds:
     max_factor_width: int = 8192
     max_eigen_width: int = 4096
     max_working_set: int = 4096
+    max_uncompiled_width: int = 32
     min_row_side_width: int = 64
     dense_read: int = 30
     sparse_read: int = 100

@@ -168,6 +168,11 @@ class Problem:
         products = moments.products if self.fit_intercept else moments.products_about(moments.mean)
         return products[:width, :width] / self.weight
 
+    @property
+    def limits(self) -> Floats:
+        """Two rows: the least and the greatest value of each coefficient."""
+        return np.repeat([[-np.inf], [np.inf]], self.source.width, axis=1)
+
     def with_moments(self, known: Moments | None = None) -> Problem:
         """Return this problem on its moments, which takes a pass unless they are known."""
         if self.has_moments:

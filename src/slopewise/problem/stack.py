@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +11,11 @@ from slopewise.core.numeric import Floats, Integers, row_dots
 from slopewise.problem.problem import CANCELLATION, Problem
 from slopewise.sources.block import Block
 
+if TYPE_CHECKING:
+    from slopewise.matrix.compiled import SparseMatrix
+
+# From this many fits on, sparse rows are read once for eight of them.
+_FOR_LANES = 3
 # From this share of unused columns on, a pass copies the others to find the residuals.
 _UNUSED_SHARE = 0.8
 
@@ -53,10 +58,20 @@ class Stack(NamedTuple):
         return cls(targets, params, loss, gradient, np.sqrt(loss))
 
 
+def pairs(alphas: Floats, n_targets: int) -> tuple[Floats, Integers]:
+    """Return the strength and the target of each fit, for every target at each strength."""
+    return alphas.repeat(n_targets), np.arange(len(alphas) * n_targets) % n_targets
+
+
 def _residual_sums(
     targets: Integers, params: Floats, centre: Floats, used: Integers, block: Block
 ) -> tuple[Floats, Floats]:
     features, values = block.features, block.targets[:, targets]
+    if features.is_sparse and len(params) >= _FOR_LANES:
+        from slopewise.matrix.by_lanes import residual_sums
+
+        sparse = cast("SparseMatrix", features)
+        return residual_sums(sparse, params, centre, values, block.weights)
     if features.is_sparse or not 0 < len(used) < (1 - _UNUSED_SHARE) * len(centre):
         return features.residual_sums(params, centre, values, block.weights)
     kept = params[:, np.append(used, -1)]

@@ -15,10 +15,11 @@ from slopewise.objective.penalties import Penalty
 from slopewise.options import Options
 from slopewise.options.methods import SMOOTH_LOSSES
 from slopewise.problem.problem import Evaluation, Problem
-from slopewise.problem.stack import Stack
+from slopewise.problem.stack import Stack, pairs
 from slopewise.solvers.automatic import AUTOMATIC_STEPS, plan_for
 from slopewise.solvers.choice import choose_solver
 from slopewise.solvers.lasso import Lasso
+from slopewise.solvers.lasso_path import LassoPath
 from slopewise.solvers.loop import Iterate, Observer, Solver, budget, run
 from slopewise.solvers.plan import Task
 from slopewise.solvers.ridge_path import Spectrum
@@ -135,11 +136,13 @@ class PathSolver:
         self._is_trusted = is_only_scored and problem.has_moments
         is_ridge = self._is_plain and not problem.penalty.l1_ratio
         self._spectrum = Spectrum.of(problem) if is_ridge else None
-        self._lasso = Lasso()
+        self._lasso, self._lasso_path = Lasso(), None
+        if self._is_plain and not is_ridge and options.tol and options.max_epochs is None:
+            self._lasso_path = LassoPath(problem, options.tol)
 
     def follow(self, alphas: Floats) -> Iterator[Fits]:
         """Yield the fits at these falling strengths, some at a time."""
-        done, most = 0, max(_STACKED // self._start.size, 1)
+        done, most = 0, max(_STACKED // self._start.size, 8 // len(self._start), 1)
         while done < len(alphas):
             progress.report(f"Alpha {alphas[done]:.3g}")
             ahead = alphas[done : done + most]
@@ -157,16 +160,20 @@ class PathSolver:
 
     def _together(self, alphas: Floats) -> Fits | None:
         """Return the fits at the first few of these strengths, if they can share their work."""
-        if self._spectrum is None:
-            return None
         problem, count = self._problem, len(self._start)
-        strengths, targets = alphas.repeat(count), np.arange(len(alphas) * count) % count
-        params = problem.with_best_intercept(self._spectrum.coef(strengths, targets), targets)
-        gaps = np.zeros(len(alphas))
-        if not self._is_trusted:
-            gaps = stack_gaps(problem, Stack.of(problem, targets, params), strengths)
-            gaps = gaps.reshape(-1, count).max(axis=1)
-        return Fits(params.reshape(len(alphas), count, -1), gaps, gaps.copy())
+        strengths, targets = pairs(alphas, count)
+        if self._spectrum is not None:
+            params = problem.with_best_intercept(self._spectrum.coef(strengths, targets), targets)
+            if self._is_trusted:
+                return Fits(params.reshape(len(alphas), count, -1), 0 * alphas, 0 * alphas)
+            stack = Stack.of(problem, targets, params)
+        elif self._lasso_path and (found := self._lasso_path.advance(self._start, alphas)):
+            stack = found
+        else:
+            return None
+        gaps = stack_gaps(problem, stack, strengths[: len(stack.targets)])
+        gaps = gaps.reshape(-1, count).max(axis=1)
+        return Fits(stack.params.reshape(len(gaps), count, -1), gaps, gaps.copy())
 
     def solve(self, alpha: float) -> Iterate:
         """Return the last iterate of a single fit at this strength."""

@@ -17,6 +17,7 @@ from functools import partial
 from typing import NamedTuple
 
 from slopewise.core.thresholds import THRESHOLDS
+from slopewise.matrix.base import SMALL_CELLS
 from slopewise.objective.losses import name_of
 from slopewise.options.checked import Options
 from slopewise.options.methods import SMOOTH_LOSSES
@@ -202,6 +203,19 @@ def working_rows(shape: Shape, factor: str) -> int:
         others = shape._replace(width=shape.width - len(shape.levels))
         return max(others.working_rows, THRESHOLDS.held_rows_per_level * shape.width)
     return shape.working_rows
+
+
+def path_solver(shape: Shape, support: int, is_sparse_matrix: bool) -> str | None:
+    """Name what solves a squared loss at many strengths of an L1 penalty, from this support on.
+
+    None leaves each strength to the plan of a single fit.
+    """
+    if shape.has_moments:
+        is_small = shape.width <= THRESHOLDS.max_uncompiled_width and shape.cells <= SMALL_CELLS
+        return "signs" if is_small else "updates"
+    if is_sparse_matrix:
+        return "coordinates"
+    return "working_sets" if support < THRESHOLDS.max_working_set else None
 
 
 def factors_first(shape: Shape, task: Task) -> bool:

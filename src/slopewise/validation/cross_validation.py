@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from slopewise.core import progress, threads
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.design.base import ArrayDesign
 from slopewise.inputs.dataset import Dataset
 from slopewise.io.labels import is_fold_numbers
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 _ON_MOMENTS = {"tol": 1e-8}
 _BY_PASSES = {"tol": 1e-4, "max_steps": 1000}
 _MAX_KEPT_FOLDS = 20
+# Wider Gram matrices take too much memory for several folds to be solved at once.
+_MAX_THREADED = 2048
 
 
 def _check_listed_folds(dataset: Dataset, options: Options) -> None:
@@ -67,13 +71,13 @@ class _Trial(NamedTuple):
     solver: PathSolver
     held_out: Problem
 
-    def score(self, alphas: Floats) -> tuple[Floats, Floats]:
-        """Return each strength's held-out loss for each target, and its gap."""
+    def score(self, alphas: Floats) -> tuple[Floats, Floats, float]:
+        """Return each strength's loss for each target, its gap, and the held-out weight."""
         losses, gaps = [], []
         for fits in self.solver.follow(alphas):
             losses.append(self._losses(out_of_intercept(self.problem, fits.params)))
             gaps.append(fits.open_gaps)
-        return np.concatenate(losses), np.concatenate(gaps)
+        return np.concatenate(losses), np.concatenate(gaps), self.held_out.weight
 
     def _losses(self, params: Floats) -> Floats:
         if not self.held_out.is_squared:
@@ -111,11 +115,19 @@ class CrossValidation(Search):
         self._kept: list[_Trial] = []
         self._takes_whole_grid = self._on_moments
         self._decades_at_once = 0.2 if self._keeps_folds else 1.0
+        is_lasso = options.loss == "squared" and options.has_l1
+        if is_lasso and self._keeps_folds:  # Its strengths share their passes.
+            self._decades_at_once = 0.7 if dataset.is_sparse else 0.4
+        # Factorisations and coordinate descent take one thread, so the folds run side by side.
+        is_worth_threads = THRESHOLDS.max_uncompiled_width < dataset.source.width <= _MAX_THREADED
+        is_serial = is_worth_threads if self._on_moments else is_lasso and dataset.is_sparse
+        self._map: Callable[..., Iterator[Any]] = threads.ordered_map if is_serial else map
         self._losses: list[Floats] = []
 
     def extend(self, alphas: Floats) -> ValidationCurve:
         """Fit and score every fold at these further strengths, and return the curve so far."""
-        scores = [(*trial.score(alphas), trial.held_out.weight) for trial in self._trials()]
+        progress.report(f"Folds at alpha {alphas[0]:.3g}")
+        scores = list(self._map(partial(_Trial.score, alphas=alphas), self._trials()))
         if not scores:
             raise InputError("No fold of cv holds out a row of positive weight.")
         by_fold, gaps, weights = (np.stack(part, axis=-1) for part in zip(*scores, strict=True))
