@@ -203,6 +203,19 @@ def test_json_lines_may_bring_keys_and_types_late(save, monkeypatch):
         sw.fit(save(text[:-1]), target="y")
 
 
+def test_a_word_among_json_numbers_does_not_make_them_levels(save):
+    text = "".join(json.dumps({"x": k or "NA", "y": 2 * k}) + "\n" for k in range(30))
+    assert named(sw.fit(save(text), target="y")) == pytest.approx({"x": 2})
+    with pytest.raises(InputError, match="'none' in column 'x', row 1"):
+        sw.fit(save(text.replace("NA", "none")), target="y")
+
+
+def test_arrow_from_polars_keeps_an_enum(tmp_path):
+    arm = pl.Series(list("abc") * 3, dtype=pl.Enum(list("cba")))
+    pl.DataFrame({"arm": arm, "y": range(9)}).write_ipc(tmp_path / "a", compression="zstd")
+    assert sw.fit(tmp_path / "a", target="y").feature_names == ["arm[b]", "arm[a]"]
+
+
 def test_an_npy_file_is_a_table_with_no_header(tmp_path):
     X = np.random.default_rng(0).normal(size=(20, 2))
     np.save(tmp_path / "all.npy", np.c_[X, X @ [1, 2]])

@@ -161,13 +161,24 @@ def from_arrow(data: Any) -> Any:
         if getattr(field.type, "tz", None):  # Polars knows no zone such as +05:30.
             column = column.cast(pa.timestamp(field.type.unit, "UTC"))
         if field.name in ordered and pa.types.is_dictionary(field.type):
-            whole = column.combine_chunks()
-            levels = [None if x is None else level_name(x) for x in whole.dictionary.to_pylist()]
-            enum = pl.Enum(list(dict.fromkeys(x for x in levels if x is not None)))
-            columns.append(pl.Series(name, levels, enum).gather(pl.Series(whole.indices)))
+            columns.append(_as_enum(column.chunks).alias(name))
         else:
             columns.append(pl.DataFrame(pa.table({"column": column})).to_series().alias(name))
     return pl.DataFrame(columns)
+
+
+def _as_enum(chunks: list[Any]) -> Any:
+    """Join chunks of Arrow's codes, each of which has its own dictionary."""
+    import polars as pl
+
+    spelled = [
+        [None if level is None else level_name(level) for level in chunk.dictionary.to_pylist()]
+        for chunk in chunks
+    ]
+    enum = pl.Enum(list(dict.fromkeys(x for levels in spelled for x in levels if x is not None)))
+    pairs = zip(spelled, chunks, strict=True)
+    parts = [pl.Series(levels, dtype=enum).gather(pl.Series(x.indices)) for levels, x in pairs]
+    return pl.concat(parts) if parts else pl.Series(dtype=enum)
 
 
 def ordered_categories(schema: Any) -> set[str]:

@@ -55,9 +55,9 @@ class Table(ABC):
         self.members: dict[str, list[str]] = {}
         self.beside: dict[str, Column] = {}
 
-    def _spread_lists(self, lengths: Mapping[str, int], fitted: Mapping[str, Any]) -> None:
+    def _spread_lists(self, lengths: Mapping[str, int], fitted: Mapping[str, Any] | None) -> None:
         """Put a column for each position in place of each column of lists."""
-        self._lists = Lists(lengths, fitted)
+        self._lists = Lists(lengths, fitted or {})
         self.members = self._lists.members
         self.names = self._lists.spread(self.names)
 
@@ -186,10 +186,13 @@ class Frame(Table):
     """A table that is one part."""
 
     def __init__(
-        self, labels: Iterable[object], fitted: Mapping[str, Any] = {}, date_order: Any = None
+        self,
+        labels: Iterable[object],
+        fitted: Mapping[str, Any] | None = None,
+        date_order: Any = None,
     ) -> None:
         super().__init__(labels)
-        self._dates = FrameDates(fitted, date_order)
+        self._dates = FrameDates(fitted or {}, date_order)
 
     @property
     def formats(self) -> Mapping[str, Any]:
@@ -202,13 +205,17 @@ class Frame(Table):
 
 
 class _PandasFrame(Frame):
-    def __init__(self, frame: Any, fitted: Mapping[str, Any], date_order: Any) -> None:
+    def __init__(self, frame: Any, fitted: Mapping[str, Any] | None, date_order: Any) -> None:
         super().__init__(frame.columns.tolist(), fitted, date_order)
         self._frame = frame.set_axis(self.names, axis=1) if frame.columns.has_duplicates else frame
         self._labels = dict(zip(self.names, self._frame.columns, strict=True))
-        dtypes = zip(self.names, frame.dtypes.tolist(), strict=True)
-        objects = (name for name, dtype in dtypes if dtype.type in (np.object_, list))
-        if lengths := {name: list_length(self._frame[self._labels[name]]) for name in objects}:
+        if fitted is None:
+            dtypes = zip(self.names, frame.dtypes.tolist(), strict=True)
+            objects = (name for name, dtype in dtypes if dtype.type in (np.object_, list))
+            lengths = {name: list_length(self._frame[self._labels[name]]) for name in objects}
+        else:  # Asking pandas for the types would slow the prediction of a row by a quarter.
+            lengths = {name: n for name, n in fitted_lengths(fitted).items() if name in self.names}
+        if lengths:
             self._spread_lists(lengths, fitted)
 
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
@@ -228,7 +235,11 @@ class _PandasFrame(Frame):
 
 class _PolarsFrame(Frame):
     def __init__(
-        self, frame: Any, fitted: Mapping[str, Any], date_order: Any, arrow_schema: Any = None
+        self,
+        frame: Any,
+        fitted: Mapping[str, Any] | None,
+        date_order: Any,
+        arrow_schema: Any = None,
     ) -> None:
         if hasattr(type(frame), "collect"):  # A lazy frame.
             require_polars_threads()
@@ -282,7 +293,7 @@ class _Files(Table):
 
         self._files = open_files(paths, formats, **reading)
         super().__init__(self._files.names)
-        self._spread_lists(fitted_lengths(self._files.formats), formats or {})
+        self._spread_lists(fitted_lengths(self._files.formats), formats)
 
     @property
     def _header_remark(self) -> str:
@@ -309,6 +320,9 @@ class _Files(Table):
         self, columns: Mapping[str, str], kinds: Mapping[str, str], keep: Sequence[str]
     ) -> Iterator[tuple[Part, Mapping[str, Any]]]:
         stored = self._lists.stored(columns)
+        for name, members in self.members.items():
+            if not set(keep).isdisjoint(members):
+                raise InputError(f"Column {name!r} holds lists, so it cannot be kept.")
         for frame, place, fraction, kept in self._batches(stored, kinds, keep):
             progress.report("Predicting", fraction)
             part = _polars_part(frame, stored, kinds, place=place, fraction=fraction)
@@ -355,7 +369,7 @@ def open_table(
     reading = {name: options[name] for name in READING_OPTIONS if options.get(name) is not None}
     if is_file_input(data):
         return _Files(data, formats, reading)
-    settings = formats or {}, reading.pop("date_order", None)
+    settings = formats, reading.pop("date_order", None)
     if reading:
         raise InputError(f"{next(iter(reading))} says how to read a file, but this is not one.")
     library = library_of(data)
@@ -366,7 +380,7 @@ def open_table(
     if library == "pyarrow":
         return _PolarsFrame(from_arrow(data), *settings, data.schema)
     if isinstance(data, Mapping) and any(
-        is_list_of_numbers(data.get(name)) for name in fitted_lengths(settings[0])
+        is_list_of_numbers(data.get(name)) for name in fitted_lengths(formats or {})
     ):
         data = [data]  # One row, in which a list is a cell.
     return _PolarsFrame(data if library == "polars" else from_python(data), *settings)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import polars as pl
 
@@ -32,10 +34,23 @@ def kinds_of(cells: pl.Series) -> pl.Series:
     return cells.to_frame().select(kind).to_series()
 
 
-class Tally:
-    """How many cells of each kind a column has had, with some of the distinct ones."""
+def are_distinct_months(levels: Collection[str], cells: int) -> bool:
+    """Tell whether these are months that rarely repeat. Those of a panel are levels instead."""
+    return 2 * len(levels) > cells and all(re.match(MONTH_ALONE, text.strip()) for text in levels)
 
-    def __init__(self) -> None:
+
+class Tally:
+    """How many cells of each kind a column has had, with some of the distinct ones.
+
+    Args:
+        name: The column.
+        formats: Where these rows are only a partition, its "months" lists the columns whose months
+            are dates, as all the rows have shown.
+    """
+
+    def __init__(self, name: str, formats: Mapping[str, Any]) -> None:
+        monthly = formats.get("months")
+        self._months_are_dates = name in monthly if isinstance(monthly, list) else None
         self.cells: Counter[str] = Counter()
         self._distinct: defaultdict[str, set[str]] = defaultdict(set)
         self._months: set[str] | None = set()  # The distinct dates, while all are months alone.
@@ -77,9 +92,11 @@ class Tally:
         if not self.cells:
             return None
         kind = self._prevailing_kind()
-        if kind == "date" and self._months and 2 * len(self._months) <= self.cells["date"]:
-            return "text"  # Months that repeat, as in a panel, are levels.
-        return kind
+        if kind != "date" or not self._months:
+            return kind
+        if (are_dates := self._months_are_dates) is None:
+            are_dates = are_distinct_months(self._months, self.cells["date"])
+        return "date" if are_dates else "text"
 
     def _prevailing_kind(self) -> str:
         if len(self.cells) == 1 and "text" not in self.cells:

@@ -58,7 +58,7 @@ class FileTable:
     def __init__(
         self, paths: Any, fitted: Mapping[str, Any] | None, reading: Mapping[str, Any]
     ) -> None:
-        formats = fitted or {}
+        self.fitted = formats = fitted or {}
         given = {name: value for name, value in reading.items() if value is not None}
         remembered = {name: formats.get(name) for name in _REMEMBERED_OPTIONS}
         self.reading = check_reading(remembered | given)
@@ -173,7 +173,9 @@ class _Pass:
     ) -> None:
         self._table, self._columns, self._fixed, self._keep = table, columns, fixed, keep
         self._kinds = {**table.known_kinds, **fixed}
-        self._tallies = {name: Tally() for name in columns if name not in self._kinds}
+        self._tallies = {
+            name: Tally(name, table.fitted) for name in columns if name not in self._kinds
+        }
         self._signs: dict[str, str] = {}
         self._units: dict[str, set[str]] = {}
         self._gaps: dict[str, set[str]] = {}
@@ -252,8 +254,8 @@ class _Pass:
             )
         if cells.dtype != pl.Null and kind_of(cells.dtype) is None:
             raise InputError(
-                f"Column {cells.name!r} of {file.origin.name} holds {cells.dtype}, not numbers, "
-                f"text or dates. Leave it out with {hint('drop', cells.name)}."
+                f"Column {cells.name!r} of {file.origin.name} holds {cells.dtype!s:.60}, not "
+                f"numbers, text or dates. Leave it out with {hint('drop', cells.name)}."
             )
         return cells
 
@@ -288,7 +290,7 @@ class _Pass:
             )
 
     def _survey(self, name: str) -> Tally:
-        tally = Tally()
+        tally = Tally(name, self._table.fitted)
         for file in self._table.files:
             own = self._table.own_names(file, [name])[name]
             for cells in file.cells([own], [own]):

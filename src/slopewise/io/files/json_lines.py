@@ -24,16 +24,19 @@ class JsonLinesFile(TypedFile):
     def __init__(self, origin: Origin, encoding: str | None) -> None:
         super().__init__(origin)
         self._encoding = encoding
-        found, first = pl.DataFrame(), None
+        found, first, with_numbers = pl.DataFrame(), None, set()
         with self._damage():
             for chunk, _ in self._chunks():
                 empty = self._parse(chunk, None).clear()
+                with_numbers |= _keys_with_numbers(chunk, empty.schema)
                 found = pl.concat([found, empty], how="diagonal_relaxed")
                 first = first or json.loads(chunk.data.lstrip().partition(b"\n")[0])
             # Polars lists the keys in no fixed order.
             keys = dict.fromkeys([*(first or ()), *sorted(found.columns)])
             self._keys = {literal(key): key for key in keys}
             self._describe({key: found.schema[key] for key in keys})
+        # Numbers with a stray "NA" among them come as text, and are judged as in any file of text.
+        self.typed -= set(map(literal, with_numbers))
 
     def _chunks(self) -> Iterator[tuple[TextChunk, float]]:
         with self.origin.open() as (stream, file):
@@ -71,3 +74,17 @@ class JsonLinesFile(TypedFile):
                     "on each line."
                 )
         return InputError(f"The objects in {name} do not form a table: {cause}.")
+
+
+def _keys_with_numbers(chunk: TextChunk, schema: pl.Schema) -> set[str]:
+    def has_number(key: str) -> bool:
+        spellings = {
+            json.dumps(key, ensure_ascii=is_escaped).encode() for is_escaped in (True, False)
+        }
+        return any(re.search(re.escape(one) + rb"\s*:\s*[-0-9]", chunk.data) for one in spellings)
+
+    return {
+        key
+        for key, dtype in schema.items()
+        if dtype.is_numeric() or (dtype == pl.String and has_number(key))
+    }

@@ -76,7 +76,8 @@ def _read_libsvm(origins: list[Origin], fitted: Any) -> tuple[Any, Any, int]:
             try:
                 pairs.append(load_svmlight_file(stream, zero_based=True))
             except (ValueError, OverflowError) as error:
-                raise InputError(f"{origin.name} is not a valid LIBSVM file: {error}.") from error
+                cause = str(error).rstrip(".")
+                raise InputError(f"{origin.name} is not a valid LIBSVM file: {cause}.") from error
     end = max(X.shape[1] for X, _ in pairs)
     first = _first_index(any((X.indices == 0).any() for X, _ in pairs), end, fitted, origins[0])
     width = end - first if fitted is None else fitted.width

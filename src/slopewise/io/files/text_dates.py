@@ -46,7 +46,7 @@ class FrameDates:
     """
 
     def __init__(self, formats: Mapping[str, Any], order: str | None = None) -> None:
-        self.zones, self._fitted_order = Zones(formats), formats.get("date_order")
+        self.zones, self._fitted = Zones(formats), formats
         self.order = self._given_order = order and check_reading({"date_order": order}).date_order
         self.names: dict[str, None] = {}
 
@@ -54,7 +54,9 @@ class FrameDates:
         """Return a column with any dates as UTC. `kind` is the one that it must have, if any."""
         if isinstance(column, Values):
             return self._in_zone(name, column) if column.kind == DATE else column
-        if kind == DATE or (kind is None and not is_declared and _holds_dates(column)):
+        if kind == DATE or (
+            kind is None and not is_declared and _holds_dates(name, column, self._fitted)
+        ):
             self.names[name] = None
             return self._parsed(name, column, may_be_text=kind is None)
         return column
@@ -96,8 +98,8 @@ class FrameDates:
         self.order = self._given_order or DATE_ORDER.shown_in(distinct) or self.order
         if self.order or not DATE_ORDER.is_ambiguous(distinct).any():
             return self.order or "dmy"
-        if self._fitted_order in ("dmy", "mdy"):
-            return self._fitted_order
+        if self._fitted.get("date_order") in ("dmy", "mdy"):
+            return self._fitted["date_order"]
         rows = DATE_ORDER.is_ambiguous(cells).arg_true()
         if order := customary(DATE_ORDER, cells.gather(rows), None):
             return order
@@ -118,13 +120,13 @@ def _cells(column: Labels) -> Any:
     return tidied(pl.Series(column.levels, dtype=pl.String), check_reading({})).gather(column.codes)
 
 
-def _holds_dates(column: Labels) -> bool:
+def _holds_dates(name: str, column: Labels, formats: Mapping[str, Any]) -> bool:
     if not (column.is_text and may_hold_dates(column.levels)):
         return False
     if _is_iso(column.levels):
         return True
     from slopewise.io.files.column_kinds import Tally
 
-    tally = Tally()
+    tally = Tally(name, formats)
     tally.add(_cells(column), is_typed=True)
     return tally.verdict() == "date"

@@ -114,7 +114,7 @@ class ArrowFile(TypedFile):
         with self._damage(), pa.OSFile(str(origin.path)) as file:
             is_parquet = origin.format == "parquet"
             schema = pa.parquet.read_schema(file) if is_parquet else self._open_ipc(file).schema
-            empty = from_arrow(schema.empty_table())
+            empty = from_arrow(pa.Table.from_batches([], schema))
             self._fields = dict(zip(map(literal, empty.columns), schema.names, strict=True))
             self._ordered = ordered_categories(schema)
             self.zones = arrow_zones(schema)
