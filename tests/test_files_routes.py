@@ -302,9 +302,8 @@ def test_two_units_are_not_one_scale(save, last, units):
 def test_a_second_table_is_not_merged_into_the_first(save):
     months = "".join(f"2020{k + 1:02},{k},{2 * k}\n" for k in range(12))
     path = save(f",x,y\n{months}\n Annual\n,x,y\n2020,60,10\n2021,70,5\n\n")
-    with pytest.raises(InputError, match="skip_footer=4") as caught:
+    with pytest.raises(InputError, match=r"another table.*skip_footer=4.*Only if"):
         sw.fit(path, target="y", features="x")
-    assert "skip_bad_rows" not in str(caught.value)
     assert_allclose(sw.fit(path, target="y", features="x", skip_footer=4).coef, [2])
 
 

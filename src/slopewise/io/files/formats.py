@@ -14,7 +14,7 @@ from slopewise.io.files.reading import Reading
 from slopewise.io.files.text import TextFile
 from slopewise.io.files.typed import ArrowFile, NumpyFile, open_parquet
 
-_JSON = rb'(?:\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]'
+_JSON = rb'(?:\xef\xbb\xbf)?(?:(?:#|//|```).*\n)*\s*(\[\s*)?\{\s*["}]'
 _CONTROL = "[\x00-\x08\x0e-\x19]"
 
 

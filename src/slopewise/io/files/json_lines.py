@@ -65,7 +65,9 @@ class JsonLinesFile(TypedFile):
         name = self.origin.name
         for number, line in enumerate(chunk.text(name).split("\n"), chunk.first_line):
             try:
-                is_object = not line.strip() or isinstance(json.loads(line), dict)
+                is_object = not line.strip() or isinstance(
+                    json.loads(line, parse_constant=_refuse_infinity), dict
+                )
             except (ValueError, RecursionError):
                 is_object = False
             if not is_object:
@@ -88,3 +90,8 @@ def _keys_with_numbers(chunk: TextChunk, schema: pl.Schema) -> set[str]:
         for key, dtype in schema.items()
         if dtype.is_numeric() or (dtype == pl.String and has_number(key))
     }
+
+
+def _refuse_infinity(constant: str) -> None:
+    if constant != "NaN":
+        raise ValueError(f"JSON has no {constant}")

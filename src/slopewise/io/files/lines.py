@@ -181,7 +181,8 @@ class Parser(NamedTuple):
                 remedy = f"leave them out with {footer}" if chunk.is_last else "delete them"
                 return (
                     f"Mend the line. If the lines from {record.line} on are another table, or "
-                    f"notes, {remedy}."
+                    f"notes, {remedy}. Only if their rows continue the same table is it right to "
+                    f"join them, with {hint('skip_bad_rows')}."
                 )
         return f"Mend the line, or leave such lines out with {hint('skip_bad_rows')}."
 
