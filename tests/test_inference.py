@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import slopewise as sw
 from slopewise.cli import app
-from slopewise.inference import distributions, estimation, sandwich
+from slopewise.inference import distributions, estimation, group_sums
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.source import add
 
@@ -73,6 +73,7 @@ def test_everything_matches_statsmodels(kind, is_weighted, constant):
     assert_allclose(model.to_frame(0.9).drop("name"), np.c_[*table, expected.conf_int(0.1)], 1e-9)
     assert_allclose(model.stderr, expected.bse[-X.shape[1] :], rtol=1e-9)
     inference = model.inference
+    assert_allclose([model.aic, model.bic], [expected.aic, expected.bic], rtol=1e-10)
     assert_allclose(inference.r2, expected.rsquared, rtol=1e-9)
     assert_allclose(inference.adjusted_r2, expected.rsquared_adj, rtol=1e-9)
     assert_allclose(inference.f_test.value, expected.fvalue, rtol=1e-9)
@@ -171,14 +172,15 @@ def test_only_identified_coefficients_get_errors(kind):
         ({"errors": None}, "turned them off"),
         ({"method": "gd", "max_steps": 1, "tol": None}, "not converged"),
         ({"method": "minibatch", "tol": 1e-2}, "not converged closely enough"),
-        ({"loss": "huber"}, "only for the squared loss"),
+        ({"loss": "huber"}, "errors='robust' asks"),
+        ({"loss": "epsilon_insensitive"}, "only for the squared"),
     ],
 )
 def test_a_fit_without_errors_says_why(options, reason):
     X, y, *_ = sample()
     model = sw.fit(X, y, **options)
     assert np.isnan([model.intercept_stderr, *model.stderr, *errors_of(model)]).all()
-    assert reason in model.summary()
+    assert reason in " ".join(model.summary().split())
     with pytest.raises(sw.InputError, match=reason):
         model.predict_interval(X)
 
@@ -250,7 +252,7 @@ def test_requests_that_are_too_large_are_refused(monkeypatch):
     with pytest.raises(sw.InputError, match="limit is 8,192"):
         sw.fit(X, np.arange(20_000.0), errors="classical")
     X, y, _, groups = sample()
-    monkeypatch.setattr(sandwich, "MAX_CLUSTER_SUMS", 60)
+    monkeypatch.setattr(group_sums, "MAX_GROUP_SUMS", 60)
     with pytest.raises(sw.InputError, match="over 10 labels"):
         sw.fit(X, y, cluster=groups)
     monkeypatch.setattr(estimation, "MAX_KEPT_UNASKED", 4)
@@ -265,7 +267,8 @@ def test_requests_that_are_too_large_are_refused(monkeypatch):
 def test_an_absorbed_category_gives_the_errors_of_its_dummies(kind, fit_intercept, thresholds):
     X, y, weights, groups = sample(3000, 2)
     levels = np.arange(len(y)) % 100
-    kind, groups = ("clustered", levels // 2) if kind == "nested" else (kind, groups)
+    is_nested = kind == "nested"
+    kind, groups = ("clustered", levels // 2) if is_nested else (kind, groups)
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "level": [f"{k:03}x" for k in levels]})
     thresholds(narrow_width=10)
     thresholds(little_work=0)
@@ -274,8 +277,14 @@ def test_an_absorbed_category_gives_the_errors_of_its_dummies(kind, fit_intercep
     dummies = np.eye(100)[levels]
     design = with_ones(np.c_[X, dummies[:, 1:]]) if fit_intercept else np.c_[X, dummies]
     expected = theirs(design, y, kind, groups, weights)
+    if is_nested:  # The 99 nested levels do not count in k.
+        expected.cov_params_default *= (3000 - 102) / (3000 - 3)
     assert_allclose(errors_of(model), expected.bse, rtol=1e-8)
     assert_same_intervals(model, expected, table, design, weights.mean())
+    covariance = model.covariance()
+    is_known = ~np.isnan(covariance)
+    assert is_known.all() or (kind == "clustered" and is_known[:2].all())
+    assert_allclose(covariance[is_known], expected.cov_params()[is_known], rtol=1e-7, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
@@ -303,6 +312,7 @@ def test_a_streamed_file_gives_the_same_errors(kind, tmp_path):
     options = {"cluster": "g"} if kind == "clustered" else {"errors": kind, "drop": "g"}
     model = sw.fit(paths, target="y", weights="w", **options)
     assert_allclose(errors_of(model), theirs(with_ones(X), y, kind, groups, weights).bse, 1e-9)
+    assert_allclose(model.aic, theirs(with_ones(X), y, kind, groups, weights).aic, 1e-10)
     assert model.passes == 1 + (kind != "classical")
 
 

@@ -3,21 +3,67 @@
 from __future__ import annotations
 
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
 
 import slopewise as sw
 from slopewise.cli.groups import print_groups
-from slopewise.cli.options import AsJson, ModelFile
+from slopewise.cli.options import AsJson
 from slopewise.cli.terminal import say, say_json
+from slopewise.core.errors import InputError
 
 if TYPE_CHECKING:
     from slopewise.api.many.group_fits import GroupFits
     from slopewise.model.model import Model
 
 
-def show(model_file: ModelFile, as_json: AsJson = False) -> None:
-    """Print a saved model's summary."""
-    print_model(sw.load(model_file), as_json)
+def show(
+    model_files: Annotated[
+        list[str],
+        typer.Argument(metavar="MODEL", show_default=False, help="Files saved by 'fit -o'."),
+    ],
+    test: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RESTRICTION",
+            help="Test a restriction such as 'a = b', or all of a column's features. Repeat it to "
+            "test several at once.",
+        ),
+    ] = None,
+    to: Annotated[
+        Literal["text", "markdown", "latex"] | None,
+        typer.Option(help="Print a table of the models, in this form."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a saved model's summary, a table of several, or a test."""
+    if to and (test or as_json):
+        raise InputError("--to prints a table, so it cannot go with --test or --json.")
+    if test and len(model_files) > 1:
+        raise InputError("--test takes one model.")
+    models: dict[str, Any] = {name: sw.load(name) for name in model_files}
+    first = models[model_files[0]]
+    if len(models) == 1 and not (test or to):
+        print_model(first, as_json)
+    elif others := [name for name, one in models.items() if not isinstance(one, sw.Model)]:
+        raise InputError(f"{others[0]} holds a fit for each group. Show it by itself.")
+    elif test:
+        result = first.test(test)
+        if as_json:
+            say_json(result._asdict())
+        else:
+            say(str(result))
+    elif as_json:
+        say_json({name: model_facts(model) for name, model in models.items()})
+    else:
+        from slopewise.model.model_table import table
+
+        stems = {Path(name).stem: model for name, model in models.items()}
+        shown = table(stems if len(stems) == len(models) else models)
+        writers = {"markdown": shown.to_markdown, "latex": shown.to_latex, "text": shown.__repr__}
+        say(writers[to or "text"]().rstrip())
 
 
 def print_model(model: Model | GroupFits, as_json: bool) -> None:
@@ -50,6 +96,9 @@ def model_facts(model: Model) -> dict[str, Any]:
         "not_identified": [*compress(model.feature_names, ~model.identified)],
         "mse": model.mse,
         "r2": model.r2,
+        "mean_loss": model.mse
+        if model.quality.loss is None
+        else model.per_target(model.quality.loss),
         **_held_out_facts(model),
         **_error_facts(model),
     }
@@ -75,6 +124,7 @@ def _error_facts(model: Model) -> dict[str, Any]:
         "stderr": dict(zip(model.feature_names, model.stderr.T, strict=True)),
         "df": inference.df,
         "clusters": inference.clusters,
+        "lags": inference.lags,
         "adjusted_r2": inference.adjusted_r2,
         "aic": model.aic,
         "bic": model.bic,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -26,6 +26,13 @@ def per_target(values: Floats) -> Any:
     return values[0] if values.ndim > 1 else float(values[0])
 
 
+class Way(NamedTuple):
+    """One way of clustering: the name of its `column`, if it has one, and how many `clusters`."""
+
+    column: str
+    clusters: int
+
+
 class FTest(NamedTuple):
     """The test that no feature matters. With several targets, `value` and `p` are arrays."""
 
@@ -47,7 +54,7 @@ class Inference(NamedTuple):
         rows: The number of rows with positive weight, or the sum of their counts.
         rank: The number of parameters that the data tells apart, the intercept included.
         has_constant: Whether the model can fit a constant, by its intercept or its columns.
-        mse: The mean squared residual.
+        mse: The mean squared residual. For another loss, that of an equally precise fit.
         total: The mean square of the target: about its mean with a constant, else about zero.
         whitening: The inverse of the curvature, unless it was too large to keep unasked.
         null: As rows, the directions that no training row took, in standard deviations.
@@ -55,11 +62,12 @@ class Inference(NamedTuple):
         wald: With those, the statistic of the F test.
         clusters: The number of clusters, in the way that has fewest, if the errors are clustered.
         notes: Sentences on errors that are missing or need care.
-        ways: The number of clusters in each way, by the name of its column.
+        ways: Each way of clustering.
         lags: The number of lags of Newey and West's errors.
         is_least_squares: Whether the loss is squared, without which there is no R² or likelihood.
         log_weight: The mean logarithm of the weights over their mean, if it is known.
         vif: Each feature's variance inflation factor.
+        absorbed: How much of the rank is of parameters outside the features.
     """
 
     kind: str
@@ -75,11 +83,12 @@ class Inference(NamedTuple):
     wald: Floats | None = None
     clusters: int | None = None
     notes: tuple[str, ...] = ()
-    ways: Mapping[str, int] = {}
+    ways: tuple[Way, ...] = ()
     lags: int | None = None
     is_least_squares: bool = True
     log_weight: float | None = None
     vif: Floats | None = None
+    absorbed: int = 0
 
     @property
     def covariance(self) -> Covariance:
@@ -135,12 +144,14 @@ class Inference(NamedTuple):
 
     @property
     def _unexplained(self) -> Floats:
+        if not self.is_least_squares:
+            return np.full(len(self.mse), np.nan)
         return np.divide(self.mse, self.total, out=1.0 * (self.mse > 0), where=self.total > 0)
 
     @property
     def f_test(self) -> FTest:
         """The F test, which is Wald's unless the errors are classical. NaN where there is none."""
-        tested = self.rank - self.has_constant
+        tested = self.rank - self.absorbed - self.has_constant
         values = self.wald
         if values is None:
             with np.errstate(all="ignore"):

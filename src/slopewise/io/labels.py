@@ -1,4 +1,4 @@
-"""Labels sort the rows into sets without being features: clusters, groups and folds.
+"""Labels sort the rows into sets without being features: clusters, groups, folds and times.
 
 Each kind is known by the option that gives it. Whatever the labels hold, a block carries them
 as numbers from zero, in `Block.labels`.
@@ -6,7 +6,7 @@ as numbers from zero, in `Block.labels`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,46 @@ from slopewise.core.errors import InputError
 from slopewise.io.input_kinds import is_dask, is_series
 from slopewise.options import Options
 
-CLUSTER, GROUPS, FOLD = "cluster", "groups", "cv"
+CLUSTER, GROUPS, FOLD, TIME = "cluster", "groups", "cv", "time"
+# A list of more items than this holds the labels of the rows, not ways of clustering them.
+MAX_WAYS = 6
 
 
 def given_labels(options: Options) -> dict[str, Any]:
     """Return the name of a column, or a label for each row, for each kind that was given."""
     folds = _checked_folds(options.cv) if is_fold_numbers(options.cv) else None
-    given = {CLUSTER: options.cluster, GROUPS: options.groups, FOLD: folds}
+    given = cluster_ways(options.cluster) | {
+        GROUPS: options.groups,
+        FOLD: folds,
+        TIME: options.time,
+    }
     return {kind: labels for kind, labels in given.items() if labels is not None}
+
+
+def cluster_ways(cluster: Any) -> dict[str, Any]:
+    """Return the column's name or the labels of each way of clustering, by its kind of label."""
+    ways = [] if cluster is None else [cluster]
+    if isinstance(cluster, list | tuple) and 0 < len(cluster) <= MAX_WAYS:
+        if all(isinstance(item, str) for item in cluster):
+            is_repeated = len(set(cluster)) < len(cluster) > 3  # Then they label a few rows.
+            ways = ways if is_repeated else list(dict.fromkeys(cluster))
+        elif all(isinstance(item, str) or np.shape(item)[:1] not in ((), (1,)) for item in cluster):
+            ways = list(cluster)
+    elif len(shape := getattr(cluster, "shape", ())) == 2 and 1 < shape[1] <= MAX_WAYS:
+        names = getattr(cluster, "columns", None)
+        ways = list(cluster.T) if names is None else [cluster[name] for name in names]
+    return {f"{CLUSTER} {k + 1}" if k else CLUSTER: way for k, way in enumerate(ways)}
+
+
+def with_counts(
+    counts: Any, sample_weight: Any, table: Mapping[str, Any]
+) -> tuple[Any, Mapping[str, Any]]:
+    """Return `sample_weight` and the options for a table, with any counts as the weights."""
+    if counts is None:
+        return sample_weight, table
+    if sample_weight is not None or table.get("weights") is not None:
+        raise InputError("Both counts and weights were given. Pass one of them.")
+    return (None, {**table, "weights": counts}) if isinstance(counts, str) else (counts, table)
 
 
 def is_fold_numbers(cv: Any) -> bool:

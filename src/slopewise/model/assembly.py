@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from slopewise.core.errors import DivergenceError
@@ -45,6 +47,14 @@ def assemble(
     inference, why_no_errors = estimation.estimate(problem, last, exact, solution.status, options)
     known = exact or (factor if factor and factor.null is not None else None)
     unsettled = () if problem.alpha else unidentified(problem, known).nonzero()[0].tolist()
+    if inference is not None:
+        inference = estimation.with_likelihood(inference, problem, dataset.is_weighted, options)
+    quality = replace(
+        Quality.of(problem, squares.data_loss, dataset.is_weighted and options.counts is None),
+        rows=estimation.observations(problem, options),
+        loss=None if problem.is_squared else last.point.data_loss,
+        counted=options.counts is not None,
+    )
     is_kept = problem.is_squared and problem.has_moments and source.width <= MAX_KEPT_WIDTH
     return Model(
         params=params.copy(),
@@ -64,7 +74,7 @@ def assemble(
         options=options.storable,
         design=dataset.design,
         omissions=dataset.omissions,
-        quality=Quality.of(problem, squares.data_loss, dataset.is_weighted),
+        quality=quality,
         collinear=tuple(known.collinear.tolist()) if known else (),
         unidentified=tuple(unsettled),
         constant=tuple((problem.scale[:-1] == 0).nonzero()[0].tolist()),

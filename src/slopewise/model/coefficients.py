@@ -115,7 +115,7 @@ def test_restrictions(model: Model, restrictions: str | Sequence[str]) -> WaldTe
             f"test takes a restriction such as 'a = b', or a list of them, not {texts!r:.60}."
         )
     inference, size = required_inference(model, "A test"), model.params.shape[1]
-    named, by_column = positions_by_name(model), _features_by_column(model.design)
+    named, by_column = positions_by_name(model), features_by_column(model.design)
     positions: dict[str, int | None] = {**dict.fromkeys(_baselines(model.design)), **named}
     equations = []
     for text in texts:
@@ -130,7 +130,7 @@ def test_restrictions(model: Model, restrictions: str | Sequence[str]) -> WaldTe
     return wald_test(hypothesis, np.vstack(equations), model.params, covariance, inference.df)
 
 
-def _features_by_column(design: Any) -> dict[str, list[int]]:
+def features_by_column(design: Any) -> dict[str, list[int]]:
     """For each column of a table, the features that are made from it."""
     found: dict[str, list[int]] = {}
     for position, (term, _) in enumerate(

@@ -19,7 +19,7 @@ def as_text(summary: Summary) -> str:
     paragraphs = [[summary.title], facts]
     for target, rows, footer in summary.sections:
         heading = [f"Target {target}"] if len(summary.sections) > 1 else []
-        paragraphs += [heading + _aligned(rows), list(map(_wrapped, footer))]
+        paragraphs += [heading + aligned(rows), list(map(_wrapped, footer))]
     paragraphs.append(list(map(_wrapped, summary.notes)))
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
@@ -36,12 +36,15 @@ def _columns_taken(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in visible)
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return a line for each row: its label on the left, and its cells to the right."""
     widths = [max(map(_columns_taken, column)) for column in zip(*rows, strict=True)]
     lines = []
     for name, *cells in rows:
-        padding = " " * (widths[0] - _columns_taken(name))
-        lines.append("  ".join([name + padding, *map(str.rjust, cells, widths[1:])]).rstrip())
+        label, *rest = (
+            " " * (n - _columns_taken(x)) for x, n in zip([name, *cells], widths, strict=True)
+        )
+        lines.append("  ".join([name + label, *map(str.__add__, rest, cells)]).rstrip())
     return lines
 
 
@@ -50,11 +53,21 @@ def as_html(summary: Summary) -> str:
     facts = "".join(_row([label], [text], "left") for label, text in summary.facts)
     parts = [f"<p><b>{escape(summary.title)}</b></p>", f"<table>{facts}</table>"]
     for target, (header, *rows), footer in summary.sections:
-        head = _row([target, *header[1:]], [], "right")
-        body = "".join(_row(row[:1], row[1:], "right") for row in rows)
-        parts.append(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
-        parts += [f"<p>{escape(sentence)}</p>" for sentence in footer]
-    parts += [f"<p>{escape(note)}</p>" for note in summary.notes]
+        parts += [html_table([[target, *header[1:]], *rows]), *map(html_paragraph, footer)]
+    return html_fragment([*parts, *map(html_paragraph, summary.notes)])
+
+
+def html_table(rows: Sequence[Sequence[str]]) -> str:
+    """Return a table whose first row and first column are headings."""
+    body = "".join(_row(row[:1], row[1:], "right") for row in rows[1:])
+    return f"<table><thead>{_row(rows[0], [], 'right')}</thead><tbody>{body}</tbody></table>"
+
+
+def html_paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def html_fragment(parts: Sequence[str]) -> str:
     # These classes keep Jupyter from reading the text between two dollar signs as a formula.
     return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from slopewise.core.numeric import Floats
 from slopewise.inputs.dataset import Dataset
+from slopewise.objective.losses import SQUARED, Loss, Squared
 from slopewise.problem.problem import Problem
 
 
@@ -23,6 +24,8 @@ class Quality:
         r2: The share of each target's variance that is explained.
         weighted: Whether the rows of a fit had weights.
         held_out: The same figures for the rows that a fit was validated on, if there were any.
+        loss: Each target's mean loss, where that is not the squared error.
+        counted: Whether the rows of a fit had counts, of which `rows` is then the sum.
     """
 
     rows: int
@@ -30,6 +33,8 @@ class Quality:
     r2: Floats
     weighted: bool = False
     held_out: Quality | None = None
+    loss: Floats | None = None
+    counted: bool = False
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.rows, self.mse, self.r2))
@@ -42,7 +47,10 @@ class Quality:
         return cls(problem.stats.rows, mse, 1 - unexplained, weighted)
 
     @classmethod
-    def measure(cls, dataset: Dataset, params: Floats) -> Quality:
-        """Score parameters on some rows, by a pass."""
+    def measure(cls, dataset: Dataset, params: Floats, loss: Loss = SQUARED) -> Quality:
+        """Score parameters on some rows, by a pass, and another for a loss that is not squared."""
         problem = Problem.of(dataset.source, dataset.stats)
-        return cls.of(problem, problem.measure(params).data_loss)
+        quality = cls.of(problem, problem.measure(params).data_loss)
+        if isinstance(loss, Squared):
+            return quality
+        return replace(quality, loss=problem.with_loss(loss).measure(params).data_loss)

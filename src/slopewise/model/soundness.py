@@ -30,6 +30,7 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "alpha or l1_ratio", np.all(model.alpha >= 0) and 0 <= model.l1_ratio <= 1
     yield "alpha", np.shape(model.alpha) in ((), (targets,))
     yield "quality", model.quality.mse.shape == model.quality.r2.shape == (targets,)
+    yield "quality", model.quality.loss is None or model.quality.loss.shape == (targets,)
     yield "collinear or constant", all(0 <= k < width for k in model.collinear + model.constant)
     yield "unidentified", all(0 <= k <= width for k in model.unidentified or ())
     n_threads = model.options.get("n_threads", 1)

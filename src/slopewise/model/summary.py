@@ -9,12 +9,14 @@ import numpy as np
 
 from slopewise.core.numeric import Integers
 from slopewise.inference.distributions import format_p
-from slopewise.model.coefficients import coefficient_table, table_order
+from slopewise.inference.results import Inference
+from slopewise.model.coefficients import coefficient_table, required_inference, table_order
 from slopewise.objective.losses import NAMED_LOSSES, name_of
 from slopewise.options.declarations.objective import is_chosen
 
 if TYPE_CHECKING:
     from slopewise.model.model import Model
+    from slopewise.model.quality import Quality
 
 MAX_COEFFICIENTS = 50
 NOT_IDENTIFIED = "not identified"
@@ -60,7 +62,7 @@ def summarise(model: Model, max_coefficients: int | None = MAX_COEFFICIENTS) -> 
     facts = [
         ("Status", _status(model)),
         ("Method", _method(model)),
-        ("Loss", _loss(model)),
+        ("Loss", describe_loss(model)),
         ("Penalty", _penalty(model)),
         *_cross_validation(model),
         ("Rows", _rows(model)),
@@ -115,7 +117,7 @@ def _method(model: Model) -> str:
     return f"{model.method}: {model.description}; {steps}, {passes} over the data"
 
 
-def _loss(model: Model) -> str:
+def describe_loss(model: Model) -> str:
     title = NAMED_LOSSES[name_of(model.loss)].title.removesuffix(" loss")
     parameters = [
         f"{name} " + ", ".join(f"{one:g}" for one in np.ravel(values))
@@ -149,6 +151,7 @@ def _cross_validation(model: Model) -> Iterator[tuple[str, str]]:
 def _rows(model: Model) -> str:
     quality, missing = model.quality, model.omissions.missing
     text = f"{model.rows_used:,} used{' with weights' if quality.weighted else ''}"
+    text += ", by their counts" * quality.counted
     if quality.held_out is not None:
         text += f", {quality.held_out.rows:,} held out"
     if not model.rows_dropped:
@@ -161,13 +164,23 @@ def _rows(model: Model) -> str:
 def _errors(model: Model) -> str:
     if (inference := model.inference) is None:
         return f"no standard errors, since {model.why_no_errors}"
-    kind = f"{inference.kind} standard errors"
-    if inference.kind == "robust":
-        kind += " (HC3)"
-    elif inference.clusters:
-        by = f" of {_name(str(model.options['cluster']))}" if "cluster" in model.options else ""
-        kind += f", {inference.clusters:,} clusters{by}"
-    return f"{kind}; t with {_count(inference.df, 'degree')} of freedom"
+    return f"{describe_errors(model)}; t with {_count(inference.df, 'degree')} of freedom"
+
+
+def describe_errors(model: Model, noun: str = " standard errors") -> str:
+    """Name the kind of errors, with its lags or its clusters."""
+    inference = required_inference(model, "This")
+    if inference.clusters:
+        ways = (
+            f"{count:,} clusters{' of ' * bool(column)}{_name(column)}"
+            for column, count in inference.ways
+            or [(model.options.get("cluster", ""), inference.clusters)]
+        )
+        return f"clustered{noun}, {' and '.join(ways)}"
+    if inference.lags is not None:
+        return f"Newey-West{noun}, {_count(inference.lags, 'lag')}"
+    variant = {"robust": "HC3", "hc1": "HC1"}.get(inference.kind)
+    return f"robust{noun} ({variant})" if variant else f"classical{noun}"
 
 
 def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
@@ -211,30 +224,49 @@ def _section(model: Model, target: int, limit: int | None) -> Section:
 
 def _held_out(model: Model, target: int) -> Iterator[str]:
     if (scores := model.quality.held_out) is not None:
-        r2, rmse = scores.r2[target], scores.mse[target] ** 0.5
-        yield f"On the held-out rows: R² {r2:.6g}, RMSE {rmse:.6g}"
+        yield f"On the held-out rows: {_scores(model, scores, target)}"
+
+
+def _scores(model: Model, quality: Quality, target: int) -> str:
+    """A quantile does not aim at the mean, so squared errors would misjudge it."""
+    squared = f"R² {quality.r2[target]:.6g}, RMSE {quality.mse[target] ** 0.5:.6g}"
+    if quality.loss is None:
+        return squared
+    name, loss = name_of(model.loss), quality.loss[target]
+    own = f"Mean {NAMED_LOSSES[name].title} {loss:.6g}"
+    return (
+        f"{own}, twice the pinball loss {loss / 2:.6g}"
+        if name == "quantile"
+        else f"{own}, {squared}"
+    )
 
 
 def _overall(model: Model, target: int) -> Iterator[str]:
-    r2, rmse = model.quality.r2[target], model.quality.mse[target] ** 0.5
-    if (inference := model.inference) is None:
-        yield f"R² {r2:.6g}, RMSE {rmse:.6g}"
+    inference = model.inference
+    if inference is not None and inference.is_least_squares:
+        yield _least_squares_scores(model, inference, target)
+    else:
+        yield _scores(model, model.quality, target)
+    if inference is None:
         return
     *test, tested, df = inference.f_test
-    figures = inference.r2, inference.adjusted_r2, inference.residual_sd, *test
-    uncentred, adjusted, noise, value, p = (np.ravel(figure)[target] for figure in figures)
-    about_zero = f"; uncentred, as there is no constant, R² {uncentred:.6g}"
-    yield (
-        f"R² {r2:.6g}{'' if inference.has_constant else about_zero}, adjusted R² "
-        f"{adjusted:.6g}, RMSE {rmse:.6g}, residual standard error "
-        f"{noise:.6g}"
-    )
+    value, p = (np.ravel(figure)[target] for figure in test)
     name = "F test" if inference.wald is None else "Wald F test"
     if not np.isnan(value):
-        freedom = f"{tested:,} and {df:,} degrees of freedom"
-        yield f"{name}: {value:.6g} on {freedom}, p {format_p(p)}"
+        yield f"{name}: {value:.6g} on {tested:,} and {df:,} degrees of freedom, p {format_p(p)}"
     elif tested and inference.total[target]:
         yield f"There is no {name}: these errors cannot test {tested:,} coefficients at once."
+
+
+def _least_squares_scores(model: Model, inference: Inference, target: int) -> str:
+    r2, rmse = model.quality.r2[target], model.quality.mse[target] ** 0.5
+    figures = inference.r2, inference.adjusted_r2, inference.residual_sd
+    uncentred, adjusted, noise = (np.ravel(figure)[target] for figure in figures)
+    about_zero = f"; uncentred, as there is no constant, R² {uncentred:.6g}"
+    return (
+        f"R² {r2:.6g}{'' if inference.has_constant else about_zero}, adjusted R² {adjusted:.6g}, "
+        f"RMSE {rmse:.6g}, residual standard error {noise:.6g}"
+    )
 
 
 def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integers, list[str]]:

@@ -146,6 +146,7 @@ class Options(_Defaults):
             ("intercept_init", self.fit_intercept, "fit_intercept=True"),
             ("patience", "validation" in given, "validation"),
             ("cluster", self.errors in ("auto", "clustered"), "errors='clustered' or 'auto'"),
+            *((name, self.errors == "hac", "errors='hac'") for name in ("lags", "time")),
         ]
         for name, is_met, need in needs:
             if name in given and not is_met:
@@ -154,8 +155,12 @@ class Options(_Defaults):
             raise InputError("sampling='random' has no meaning without batches. Give a batch_size.")
         if self.errors == "clustered" and "cluster" not in given:
             raise InputError("errors='clustered' needs cluster, the column to cluster by.")
-        if self.asks_for_errors and self.loss != "squared":
-            raise InputError(f"Standard errors need loss='squared', not loss={self.loss!r}.")
+        if self.asks_for_errors and self.loss == "epsilon_insensitive":
+            raise InputError("Standard errors need loss='squared', 'huber' or 'quantile'.")
+        if self.errors == "classical" and self.loss != "squared":
+            raise InputError(
+                f"Classical errors need loss='squared', not {self.loss!r}. Use errors='robust'."
+            )
         if self.schedule == "exponential" and given.get("decay", 1) > 1:
             raise InputError(f"An exponential decay must be at most 1, not {self.decay}.")
         if self.precondition == "full" and self.has_l1:
