@@ -267,7 +267,9 @@ def _sum_scores(
         return over_periods(source, scoring, options.lags)
     if options.errors == "clustered":
         return sandwich.clustered(source, scoring, [*cluster_ways(options.cluster)], null), None
-    return sandwich.robust(source, scoring, leaves_out=options.errors == "robust"), None
+    # Leverage does not shrink a quantile's scores, which have one size whatever the residual.
+    leaves_out = options.errors == "robust" and options.loss != "quantile"
+    return sandwich.robust(source, scoring, leaves_out), None
 
 
 def _mended(problem: Problem, exact: GramFactor) -> GramFactor:

@@ -27,8 +27,8 @@ from slopewise.sources.source import add
 
 # A residual within this share of the kernel's width is one that the fit has made zero.
 _ON_THE_FIT = 1e-3
-# Residuals within this many times the rounding of a prediction are tied at zero.
-_TIED = 1e3
+# Residuals below this share of the mean loss are zero, as far as the solver can tell.
+_TIED = 1e-7
 # Added to A, so that a level with nothing but outliers has a finite error.
 _LEAST_CURVATURE = 1e-12
 
@@ -90,7 +90,7 @@ def linearise(
     influence: Influence
     if isinstance(loss := problem.loss, Quantile):
         share, width = _bandwidth(problem, point, scoring, loss.quantile)
-        if (width <= _TIED * problem.roundoff(point.params)).any():
+        if (width <= _TIED * point.data_loss + 16 * problem.roundoff(point.params)).any():
             return None
         influence = QuantileInfluence(loss.quantile, share, width[:, None], is_independent)
     else:

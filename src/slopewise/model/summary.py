@@ -180,6 +180,8 @@ def describe_errors(model: Model, noun: str = " standard errors") -> str:
     if inference.lags is not None:
         return f"Newey-West{noun}, {_count(inference.lags, 'lag')}"
     variant = {"robust": "HC3", "hc1": "HC1"}.get(inference.kind)
+    if name_of(model.loss) == "quantile":
+        variant = "kernel sandwich"
     return f"robust{noun} ({variant})" if variant else f"classical{noun}"
 
 
