@@ -195,7 +195,7 @@ def test_intervals_of_robust_losses_cover(quantile, is_clustered):
     truth = {"x0": np.quantile(noise, quantile or 0.5), "x1": 0, "x2": 0}
     covered = [(model[x].lower < value) & (value < model[x].upper) for x, value in truth.items()]
     assert 0.91 <= np.mean(covered) <= 0.985
-    assert_allclose(np.sqrt(np.mean(model.stderr**2)), np.sqrt(model.coef.var(0).mean()), 0.2)
+    assert_allclose(np.mean(np.median(model.stderr, 0) / model.coef.std(0)), 1, 0.2)
 
 
 def test_a_fill_value_leaves_robust_errors_as_any_outlier_does(firms):
