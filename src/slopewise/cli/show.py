@@ -88,6 +88,8 @@ def model_facts(model: Model) -> dict[str, Any]:
         "targets": model.target_names,
         "rows_used": model.rows_used,
         "rows_dropped": model.rows_dropped,
+        "rows_excluded": model.omissions.excluded,
+        "baselines": model.design.baselines,
         "weighted": model.quality.weighted,
         "columns_left_out": model.omissions.columns,
         "notes": model.omissions.notes,

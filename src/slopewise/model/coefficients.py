@@ -136,7 +136,11 @@ def features_by_column(design: Any) -> dict[str, list[int]]:
     for position, (term, _) in enumerate(
         () if isinstance(design, ArrayDesign) else design.layout.keys
     ):
-        for column in {factor.column for factor in term}:
+        for column in {
+            name
+            for factor in term
+            for name in (*factor.columns, factor.name, factor.name.rpartition("[")[0])
+        } - {""}:
             found.setdefault(column, []).append(position)
     return found
 

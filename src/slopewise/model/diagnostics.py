@@ -46,7 +46,9 @@ def row_diagnostics(
     inference = model.inference
     whitening = inference and inference.covariance.whitening
     with threads.limit(model.options.get("n_threads")):
-        source = load_for(model.design, data, y, sample_weight, **table).source
+        source = load_for(
+            model.design, data, y, sample_weight, **model.design.row_options | table
+        ).source
         with closing(source):
             parts = source.sum(partial(_block_figures, model.params, whitening or None))
             fitted, residuals, distances, weights = map(np.hstack, zip(*parts, strict=True))

@@ -191,24 +191,27 @@ class Model:
         """Drop the first axis, the targets', if there is only one target."""
         return per_target(values)
 
-    def predict(self, data: Any, **reading: Any) -> Floats:
+    def predict(self, data: Any, *, original_scale: bool = False, **reading: Any) -> Floats:
         """Predict each row of `data`, in order. A table's row that lacks a number gets NaN.
 
         Args:
             data: An array, a sparse matrix, a dataframe or files, with the model's columns. A
                 Dask collection gets a lazy one back, and a tensor one on its own device.
+            original_scale: Undo the `log`, `log1p` or `sqrt` of a formula's target. That gives a
+                median, not a mean.
             **reading: How to read a file, as in `fit`.
         """
         if is_dask(data):
             from slopewise.inputs.dask_predictions import lazily
 
-            return lazily(partial(self.predict, **reading), data, self.target_names)
+            predict = partial(self.predict, original_scale=original_scale, **reading)
+            return lazily(predict, data, self.target_names)
         parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
-        return like(data, self._joined(parts))
+        return like(data, self._joined(parts, original_scale))
 
-    def _joined(self, parts: list[Floats]) -> Floats:
+    def _joined(self, parts: list[Floats], original_scale: bool = False) -> Floats:
         whole = parts[0] if len(parts) == 1 else np.hstack([self.params[:, :0], *parts])
-        return self.per_target(whole).T
+        return self.per_target(self.design.on_original_scale(whole) if original_scale else whole).T
 
     def predict_parts(self, data: Any, **reading: Any) -> Iterator[tuple[Encoded, Floats]]:
         """Yield the rows a part at a time, each with a row of predictions for each target."""
@@ -221,7 +224,13 @@ class Model:
             yield part, predictions
 
     def predict_interval(
-        self, data: Any, level: float = 0.95, *, weight: float = 1.0, **reading: Any
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        weight: float = 1.0,
+        original_scale: bool = False,
+        **reading: Any,
     ) -> tuple[Floats, Floats]:
         """Return `(lower, upper)`, between which each row's target falls with chance `level`.
 
@@ -230,6 +239,7 @@ class Model:
             level: A number between 0 and 1.
             weight: The new rows' weight, as a multiple of the training rows' average. Infinity
                 leaves their noise out, which gives a confidence interval for their mean.
+            original_scale: As for `predict`.
             **reading: How to read a file, as in `fit`.
 
         Raises:
@@ -238,12 +248,20 @@ class Model:
         if is_dask(data):
             from slopewise.inputs.dask_predictions import lazily
 
-            interval = partial(self.predict_interval, level=level, weight=weight, **reading)
+            interval = partial(
+                self.predict_interval,
+                level=level,
+                weight=weight,
+                original_scale=original_scale,
+                **reading,
+            )
             ends = (partial(_end, interval, side) for side in (0, 1))
             lower, upper = (lazily(end, data, self.target_names) for end in ends)
             return lower, upper
         parts = [part[2:] for part in self.interval_parts(data, level, weight=weight, **reading)]
-        lower, upper = (self._joined([part[side] for part in parts]) for side in (0, 1))
+        lower, upper = (
+            self._joined([part[side] for part in parts], original_scale) for side in (0, 1)
+        )
         return like(data, lower), like(data, upper)
 
     def interval_parts(

@@ -154,6 +154,8 @@ def _rows(model: Model) -> str:
     text += ", by their counts" * quality.counted
     if quality.held_out is not None:
         text += f", {quality.held_out.rows:,} held out"
+    if model.omissions.excluded:
+        text += f", {model.omissions.excluded:,} left out by where"
     if not model.rows_dropped:
         return text
     worst = sorted(missing, key=missing.__getitem__, reverse=True)
@@ -187,7 +189,9 @@ def describe_errors(model: Model, noun: str = " standard errors") -> str:
 
 def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
     if left_out := model.omissions.columns:
-        yield f"Columns left out: {_listed(list(left_out), list(left_out.values()))}."
+        yield f"Columns left out: {', '.join(f'{_name(x)} ({why})' for x, why in left_out.items())}."
+    if baselines := model.design.baselines:
+        yield f"Baselines: {', '.join(map(_name, baselines))}."
     no_errors = " They are not identified, so they get no errors." if model.inference else ""
     if model.collinear:
         yield (
@@ -277,8 +281,9 @@ def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integ
     used = np.flatnonzero(coef)
     has_zeros = np.any(model.alpha) and model.l1_ratio and len(used) < len(coef)
     footer = [f"{len(used):,} of {len(coef):,} coefficients are not zero."] if has_zeros else []
+    order = model.design.main_effects_first
     if limit is None or len(coef) <= limit:
-        return np.arange(len(coef)), footer
-    shown = (used if has_zeros else np.arange(len(coef)))[:limit]
+        return order, footer
+    shown = (order[coef[order] != 0] if has_zeros else order)[:limit]
     hidden = _count(len(coef) - len(shown), "more coefficient")
     return shown, [f"... and {hidden}; to_frame() and --json have them all.", *footer]

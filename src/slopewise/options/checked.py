@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.options.declarations.objective import is_chosen
+from slopewise.options.formula_syntax import with_intercept_of
 from slopewise.options.methods import LOSS_PARAMETERS, METHOD_OPTIONS, METHODS, default_tolerance
 from slopewise.options.registry import DEFAULTS, FIELDS, check_value
 
@@ -216,4 +217,4 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Options]:
         else:
             check_value(name, value)
             table[name] = value
-    return table, Options(rest)
+    return table, Options(with_intercept_of(table.get("formula"), rest))
