@@ -27,6 +27,7 @@ nav:
       - Losses: losses.md
       - Penalties: penalties.md
       - Streams: streams.md
+      - Many fits: many-fits.md
       - The estimator: estimator.md
       - Equivalents: equivalents.md
   - Data:
