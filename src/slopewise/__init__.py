@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from slopewise.io.arrays import as_block
     from slopewise.model.comparison import Comparison
     from slopewise.model.model import Model
+    from slopewise.model.model_table import table
     from slopewise.model.penalty_paths import RegularisationPath, ValidationCurve
     from slopewise.online.stream import Online
     from slopewise.sources.source import Source
@@ -58,6 +59,7 @@ _HOMES = {
     "RollingFits": "api.many.rolling_fits",
     "make_data": "api.synthetic",
     "report": "views.page",
+    "table": "model.model_table",
 }
 
 __all__ = [
@@ -89,6 +91,7 @@ __all__ = [
     "report",
     "rolling",
     "stability",
+    "table",
 ]
 
 

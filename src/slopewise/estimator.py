@@ -30,7 +30,9 @@ _option_values = attrgetter(*OPTIONS)
 _column_values = attrgetter(*COLUMN_OPTIONS)
 _NO_COLUMN_OPTIONS = (None,) * len(COLUMN_OPTIONS)
 # These can name a column that a fit reads and a prediction does without.
-_training_columns = attrgetter("target", "formula", "where", "weights", "cluster", "groups")
+_training_columns = attrgetter(
+    "target", "formula", "where", "weights", "cluster", "time", "counts", "groups"
+)
 
 
 def _can_stream(estimator: GDRegressor) -> bool:

@@ -34,7 +34,7 @@ DEFAULT_METHODS = ("gd", "minibatch", "momentum", "adam")
 # A list for one of these makes a run for each value.
 VARIED = ("alpha", *METHOD_OPTIONS)
 # These govern the reading of the data or the whole call, so no run can have its own.
-_SHARED = (*TABLE_OPTIONS, "cluster", "groups", "n_threads", "progress")
+_SHARED = (*TABLE_OPTIONS, "cluster", "time", "counts", "groups", "n_threads", "progress")
 _OBJECTIVE = (*options_of(LossOptions, PenaltyOptions), "cv", "validation")
 _START = ("coef_init", "intercept_init", "fit_intercept", "validation")
 # As many as a plot can tell apart.

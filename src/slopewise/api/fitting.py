@@ -93,7 +93,7 @@ def _fit(training: Dataset, held_out: Dataset | None, options: Options, began: f
     solution = run(solver, observer, options)
     model = assemble(training, problem, plan, solution, options, settled)
     if held_out is not None:
-        scores = Quality.measure(held_out, model.params)
+        scores = Quality.measure(held_out, model.params, model.loss)
         model = replace(model, quality=replace(model.quality, held_out=scores))
     model = model if alphas is None else replace(model, alpha=alphas)
     return model if curve is None else replace(model, validation_curve=curve)
@@ -106,9 +106,9 @@ def _unclipped(model: Model, limits: Limits, training: Dataset, held_out: Datase
     if held_out is not None and history.validation_loss is not None:
         lost = limits.lost_loss(held_out.source, model.loss)
         history = replace(history, validation_loss=history.validation_loss + lost)
-        scores = Quality.measure(unchecked(held_out), model.params)
-    quality = Quality.measure(unchecked(training), model.params)
-    quality = replace(quality, weighted=training.is_weighted, held_out=scores)
+        scores = Quality.measure(unchecked(held_out), model.params, model.loss)
+    whole = Quality.measure(unchecked(training), model.params, model.loss)
+    quality = replace(model.quality, mse=whole.mse, r2=whole.r2, loss=whole.loss, held_out=scores)
     return replace(model, history=history, quality=quality, passes=training.source.passes)
 
 

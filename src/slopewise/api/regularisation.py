@@ -27,7 +27,7 @@ from slopewise.validation.cross_validation import search_for
 from slopewise.validation.search import follows_moments, with_some_alpha
 
 # These shape one model's history or errors, of which a path keeps neither.
-_FOR_ONE_FIT = ("validation", "patience", "errors", "cluster", "record", "callback")
+_FOR_ONE_FIT = ("validation", "patience", "errors", "cluster", "lags", "time", "record", "callback")
 
 
 @lists_options(FitOptions, without=_FOR_ONE_FIT)

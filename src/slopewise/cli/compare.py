@@ -21,7 +21,7 @@ _OPTIONS = [
     option._replace(parse=partial(_each, option.parse), help=f"{option.help} Commas list several.")
     if option.name in ("alpha", *METHOD_OPTIONS) and option.kind is str
     else option
-    for option in fit_options(without=("method", "errors", "cluster"))
+    for option in fit_options(without=("method", "errors", "cluster", "lags", "time"))
 ]
 
 

@@ -21,7 +21,7 @@ from slopewise.io.input_kinds import (
     sample_of,
     target_names,
 )
-from slopewise.io.labels import CLUSTER, GROUPS, given_labels
+from slopewise.io.labels import CLUSTER, GROUPS, given_labels, with_counts
 from slopewise.io.matrix_files import read_matrix_files
 from slopewise.options.checked import Options
 from slopewise.sources.block import Block
@@ -48,6 +48,7 @@ def load(
     if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
         return X
     X, y, first_index = read_matrix_files(X, y, table)
+    sample_weight, table = with_counts(options.counts, sample_weight, table)
     kind, given = (
         input_kind(X),
         Given(X, y, sample_weight, {**given_labels(options), **labels}, table),

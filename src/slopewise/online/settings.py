@@ -86,9 +86,10 @@ class Settings:
         options, given = self.options, self.options.given
         refusals = [
             *((name in given, f"{name}, since it sees each row once") for name in BATCH_OPTIONS),
+            (options.counts is not None, "counts. Use weights, or fit all the rows together"),
             (options.alpha == "cv", "alpha='cv', since it keeps no rows. Give a number"),
             (
-                options.errors in ("robust", "clustered"),
+                options.errors not in ("auto", "classical", None),
                 "robust or clustered errors, since they need the rows again",
             ),
             (

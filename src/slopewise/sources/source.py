@@ -130,6 +130,7 @@ class MappedSource(Source):
         self.rows, self.width, self.cells = base.rows, base.width, base.cells
         self.n_targets, self.names, self.indicators = base.n_targets, base.names, base.indicators
         self.is_compilable, self.rounding = base.is_compilable, base.rounding
+        self.numbering = base.numbering
         vars(self).update(changed)
 
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
