@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,10 @@ from slopewise.matrix.wrapping import table_matrix
 from slopewise.sources.source import Source
 from slopewise.sources.statistics import LARGEST_VALUE
 
+if TYPE_CHECKING:
+    from slopewise.design.cell_averages import Margin
+
+# A code below UNSEEN counts down through the rows of the cell averages.
 NO_COLUMN, UNSEEN = -1, -2
 
 # What identifies a feature, wherever a layout puts it.
@@ -54,6 +58,7 @@ class Layout:
         fills: What stands in for a missing value in each numeric column.
         seen: For each category, the levels met in training. Any other level then stands for
             their average. None while training.
+        weights: With `seen`, the training weight of each cell of each term with a category.
     """
 
     def __init__(
@@ -62,8 +67,9 @@ class Layout:
         kinds: Mapping[str, str],
         fills: Mapping[str, float],
         seen: Mapping[str, set[str | None]] | None = None,
+        weights: Mapping[Term, Mapping[Level, float]] = {},
     ) -> None:
-        self.kinds, self._fills, self._seen = kinds, fills, seen
+        self.kinds, self._fills, self._seen, self._weights = kinds, fills, seen, weights
         self._dense: list[Effect] = []
         self._coded: list[Effect] = []
         for effect in effects:
@@ -147,7 +153,36 @@ class Layout:
         for average, effect, span in zip(averages, self._coded, self.indicators, strict=True):
             average[span.start : span.stop] = list(effect.shares.values())
         known = table_matrix(numbers, np.maximum(codes, NO_COLUMN), self.width)
-        return AveragedMatrix(known, codes == UNSEEN, averages)
+        if codes.min() == UNSEEN:
+            return AveragedMatrix(known, codes == UNSEEN, averages)
+        from scipy import sparse
+
+        rows, terms = np.nonzero(codes < UNSEEN)
+        used, places = np.unique(UNSEEN - 1 - codes[rows, terms], return_inverse=True)
+        marks = sparse.csr_array((np.ones(len(rows)), (rows, places)), (len(codes), len(used)))
+        marks = sparse.hstack([sparse.csr_array(codes == UNSEEN), marks], "csr")
+        by_cell = sparse.vstack([sparse.csr_array(averages), self._cell_averages[1][used]], "csr")
+        return AveragedMatrix(known, marks, by_cell)
+
+    @cached_property
+    def _cell_averages(self) -> tuple[list[Margin], Any]:
+        from slopewise.design.cell_averages import cell_averages
+
+        terms = [effect.term for effect in self._coded]
+        return cell_averages(terms, self._positions, self._weights, self.width)
+
+    def _average_within_cells(self, part: Part, codes: list[Integers]) -> None:
+        """Point the unseen levels of interactions, and of their parts, at their cell averages."""
+        unseen = [one == UNSEEN for one in codes]
+        if not any(
+            len(one.term) > 1 and x.any() for one, x in zip(self._coded, unseen, strict=True)
+        ):
+            return
+        for interaction, known, term, rows in self._cell_averages[0]:
+            positions, levels = combined_levels(part, known, self.kinds)
+            found = np.array([rows.get(level, -1) for level in levels])[positions]
+            applies = unseen[interaction] & (codes[term] == UNSEEN) & (found >= 0)
+            codes[term][applies] = UNSEEN - 1 - found[applies]
 
     @cached_property
     def _positions(self) -> list[dict[Level, int]]:
@@ -157,6 +192,8 @@ class Layout:
     def _codes(self, part: Part, rows: Rows) -> Integers:
         pairs = zip(self._coded, self._positions, strict=True)
         codes = [self._look_up(part, effect.term, positions) for effect, positions in pairs]
+        if self._seen:
+            self._average_within_cells(part, codes)
         return stack_rows(codes, rows, part.rows, np.int32)
 
     def _look_up(self, part: Part, term: Term, positions: Mapping[Level, int]) -> Integers:

@@ -115,7 +115,8 @@ class TableDesign(Design):
 
     @cached_property
     def layout_for_new_rows(self) -> Layout:
-        return Layout(self._effects, self.survey.kinds, self.survey.fills, self._matcher.seen)
+        survey = self.survey
+        return Layout(self._effects, survey.kinds, survey.fills, self._matcher.seen, survey.levels)
 
     @cached_property
     def _matcher(self) -> LevelMatcher:
