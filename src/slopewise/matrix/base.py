@@ -21,6 +21,8 @@ from slopewise.core.numeric import Floats, Integers, Numbers, row_dots
 SMALL_CELLS = 2**18
 # Large enough to hide Python's overhead; small enough for Ctrl-C and for temporary copies.
 BLOCK_CELLS = 2**20
+# Up to this many separate columns are multiplied where they lie, sooner than they could be packed.
+FEW_COLUMNS = 8
 
 
 class Matrix(ABC):

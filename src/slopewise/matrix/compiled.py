@@ -11,8 +11,16 @@ from scipy import sparse
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels import long_rows, products
 from slopewise.kernels.gram import dense_gram
+from slopewise.kernels.panels import panel_gram
 from slopewise.kernels.rows import DenseRows, SparseRows, StoredRows, TableRows
-from slopewise.matrix.base import ArrayMatrix, Matrix, dense_row_gram, median_row, one_hot
+from slopewise.matrix.base import (
+    FEW_COLUMNS,
+    ArrayMatrix,
+    Matrix,
+    dense_row_gram,
+    median_row,
+    one_hot,
+)
 
 # From this many vectors on, BLAS repays the shifted copy of a dense block that it needs.
 _VECTORS_FOR_BLAS = 8
@@ -30,6 +38,12 @@ def read_only(array: Numbers) -> Numbers:
 def vector(values: Floats | None) -> Floats:
     """Put a vector in the one form that kernels take. No vector becomes an empty one."""
     return read_only(_NO_WEIGHTS if values is None else np.ascontiguousarray(values, np.float64))
+
+
+def column_gram(matrix: Matrix, targets: Floats, shift: Floats, weights: Floats | None) -> Floats:
+    """Do the work of `Matrix.gram` for a few contiguous columns."""
+    columns = list(map(vector, [*matrix.to_columns(), *targets.T]))
+    return panel_gram(columns, shift, vector(weights))
 
 
 class CompiledMatrix(Matrix):
@@ -192,6 +206,8 @@ class DenseMatrix(CompiledMatrix):
     def gram(
         self, targets: Floats, shift: Floats, weights: Floats | None, precision: type = np.float64
     ) -> Floats:
+        if self._column_major and len(shift) <= FEW_COLUMNS:
+            return column_gram(self, targets, shift, weights)
         values = read_only(self.values)
         return dense_gram(values, vector(targets), vector(shift), vector(weights), precision)
 

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers, Numbers, Rows
-from slopewise.matrix.base import BLOCK_CELLS, SMALL_CELLS, ArrayMatrix, Matrix
+from slopewise.matrix.base import BLOCK_CELLS, FEW_COLUMNS, SMALL_CELLS, ArrayMatrix, Matrix
 from slopewise.matrix.wrapping import dense_matrix
 
 CACHED_CELLS = 2**17
@@ -90,7 +90,8 @@ class ColumnMatrix(Matrix):
         return joined
 
     def typical(self, rows: Integers) -> Floats:
-        return self._joined().typical(rows) if self._is_block else super().typical(rows)
+        is_joined = self._is_block and self.shape[1] >= FEW_COLUMNS
+        return self._joined().typical(rows) if is_joined else super().typical(rows)
 
     def to_rows(self) -> Floats:
         return stack_rows(self.to_columns(), slice(None), self.shape[0], np.float64)
@@ -120,7 +121,11 @@ class ColumnMatrix(Matrix):
     def gram(
         self, targets: Floats, shift: Floats, weights: Floats | None, precision: type = np.float64
     ) -> Floats:
-        return self._joined().gram(targets, shift, weights, precision)
+        if len(shift) > FEW_COLUMNS:
+            return self._joined().gram(targets, shift, weights, precision)
+        from slopewise.matrix.compiled import column_gram
+
+        return column_gram(self, targets, shift, weights)
 
     def column_sums(self, target: Floats, shift: Floats, weights: Floats | None) -> Floats:
         return self._joined().column_sums(target, shift, weights)

@@ -12,7 +12,7 @@ Examples:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -37,12 +37,14 @@ _SOLVER_TITLES = {
     "column_generation": "exact solutions",
     "dual_ascent": "dual coordinate ascent",
     "lbfgs": "L-BFGS",
+    "absorption": "conjugate gradients",
 }
 _FACTOR_TITLES = {
     "diagonal": "standardised columns",
     "dense": "the whole Gram matrix",
     "sampled": "the Gram matrix of sampled rows",
     "absorbed": "the Gram matrix with a large category absorbed",
+    "levels": "the levels of the absorbed categories",
     "row_side": "the Gram matrix of the rows",
     "working_set": "working sets of columns",
 }
@@ -55,10 +57,13 @@ class Stage(NamedTuple):
         solver: For the squared loss "newton" or "cg", and under an L1 penalty "active_set",
             "homotopy" or "proximal". For a robust loss "first_fit", "interpolation",
             "damped_newton", "near_kinks", "interior_point", "polishing", "column_generation",
-            "dual_ascent" or "lbfgs". A named method has its own name.
-        factor: "diagonal", "dense", "sampled", "absorbed", "row_side", "working_set" or "none".
+            "dual_ascent" or "lbfgs". A named method has its own name. "absorption" takes fixed
+            effects out of the columns, and the later stages fit what is left.
+        factor: "diagonal", "dense", "sampled", "absorbed", "levels", "row_side", "working_set" or
+            "none".
         certificate: "curvature" (a matrix below the Hessian), "ridge" (the ridge term alone),
-            "duality", "reference" (a fit by the automatic method) or "estimate" (no proof).
+            "duality", "forest" (a flow on a spanning forest of the levels), "reference" (a fit by
+            the automatic method) or "estimate" (no proof).
         max_steps: The steps after which the next stage takes over.
     """
 
@@ -104,6 +109,7 @@ class Task(NamedTuple):
 
 
 NEWTON = Stage("newton", "dense", "curvature")
+ABSORPTION = Stage("absorption", "levels", "forest")
 _FACTOR_OF_OPTION = {"none": "none", "scale": "diagonal", "full": "dense"}
 
 
@@ -117,6 +123,25 @@ def starts_with_moments(shape: Shape, task: Task) -> bool:
         return True
     needs_inverse = task.wants_errors and not task.is_penalised
     return needs_inverse and not (shape.has_few_rows or shape.should_absorb)
+
+
+def categories_to_absorb(
+    shape: Shape, task: Task, categories: Sequence[range], absorbs_others: bool
+) -> list[range]:
+    """Choose the categories among the features that `ABSORPTION` takes, as if `absorb` had them.
+
+    Their levels then get no standard errors, so it takes none while a direct factor is cheap.
+    """
+    if task.loss != "squared" or task.is_penalised or task.method not in ("auto", "exact"):
+        return []
+    is_direct = shape.is_narrow or (
+        shape.width - len(shape.levels) <= THRESHOLDS.max_direct_levels
+        and (shape.should_absorb or shape.can_factor)
+    )
+    if shape.width <= THRESHOLDS.narrow_width if absorbs_others else is_direct:
+        return []
+    large = [levels for levels in categories if len(levels) >= THRESHOLDS.large_category]
+    return large if shape.width - sum(map(len, large)) <= THRESHOLDS.narrow_width else []
 
 
 def make_plan(shape: Shape, task: Task) -> Plan:

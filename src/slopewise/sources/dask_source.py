@@ -16,7 +16,7 @@ from slopewise.sources.dask_partitions import Partitions
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.source import Source, Sum, add
 
-MAX_LABELS = 1_000_000
+MAX_LABELS = 20_000_000
 
 
 class RemoteSource(Source):
