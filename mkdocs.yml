@@ -32,6 +32,7 @@ nav:
       - Equivalents: equivalents.md
   - Data:
       - Tables: tables.md
+      - Formulas: formulas.md
       - Files: files.md
       - Dask: dask.md
       - GPUs: gpu.md
