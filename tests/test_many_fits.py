@@ -16,6 +16,7 @@ from slopewise.api.many import groups
 from slopewise.cli import app
 from slopewise.io import table as table_module
 from slopewise.sources import root_stack
+from tests.hard_cases import CASES, MUST_REJECT
 
 
 def shops(rows=400, count=5):
@@ -117,7 +118,15 @@ def test_several_keys_and_the_frame():
 
 
 @pytest.mark.parametrize(
-    "keys", [["01", "1"], ["1", "2"], [False, True], [2**62, 2**62 + 1], [-(2**63), 2**63 - 1]]
+    "keys",
+    [
+        ["01", "1"],
+        ["1", "2"],
+        [False, True],
+        [2.5, 10.0],
+        [2**62, 2**62 + 1],
+        [-(2**63), 2**63 - 1],
+    ],
 )
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_keys_stay_apart(keys, frame):
@@ -125,7 +134,7 @@ def test_keys_stay_apart(keys, frame):
     fits = sw.fit_groups(table, target="y", by="g")
     assert_allclose([fits[key].coef[0] for key in keys], [1, 2])
     assert_allclose(fits.predict(table), table["y"])
-    assert isinstance(keys[0], bool) or list(fits) == keys
+    assert list(fits) == fits.to_frame()["g"].to_list() == keys
 
 
 def test_rows_of_unknown_groups_are_not_predicted_or_scored():
@@ -295,3 +304,15 @@ def test_the_plot_draws_each_coefficient_in_its_band():
     )
     assert_allclose(np.unique(corners[corners[:, 0] == 59, 1]), [own["lower"], own["upper"]])
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("name", sorted(set(CASES) - MUST_REJECT))
+def test_hard_cases_agree_with_fit(name):
+    case = CASES[name]()
+    own, rows = sw.fit(**case), len(case["y"])
+    fits, windows = sw.fit_groups(**case, by=np.zeros(rows, int)), sw.rolling(**case, window=rows)
+    tolerance = 1e-10 * np.abs(own.coef).max()
+    assert_allclose(fits.coef[0], own.coef, 0, tolerance)
+    assert_array_equal(np.isnan(fits.stderr[0]), np.isnan(own.stderr))
+    is_enough = rows > len(own.coef)
+    assert_allclose(windows.coef[-1], own.coef if is_enough else np.nan, 0, tolerance)

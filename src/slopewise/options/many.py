@@ -30,7 +30,8 @@ def accepted(options: Mapping[str, Any], names: Collection[str], what: str) -> d
     for name, value in options.items():
         check_value(name, value)
         applies = name in names and not (name == "alpha" and isinstance(value, str))
-        if not (applies or OPTIONS[name].is_default(value)):
+        restates = OPTIONS[name].is_default(value) or (name, value) == ("errors", "classical")
+        if not (applies or restates):
             raise InputError(
                 f"{name}={value!r:.40} does not apply to {what}, which are least squares with "
                 "classical errors, or ridge with a number for alpha. Leave it out, or call fit "

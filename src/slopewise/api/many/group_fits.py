@@ -34,7 +34,7 @@ from slopewise.model.model import Model
 from slopewise.model.quality import Quality
 from slopewise.options import Options
 from slopewise.options.many import GROUP_OPTIONS, accepted
-from slopewise.solvers.stacked_fits import Estimates, solve_stack
+from slopewise.solvers.stacked_fits import OK, Estimates, solve_stack
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.root_source import RootSource
@@ -122,7 +122,11 @@ class GroupFits(Estimated):
         omissions = Omissions(0, {}, self.omissions.columns)
         dataset = Dataset(source, self.design, omissions, moments, is_weighted=self.is_weighted)
         with threads.limit(options.n_threads):
-            return replace(fit_dataset(dataset, options, time.perf_counter()), passes=self.passes)
+            model = fit_dataset(dataset, options, time.perf_counter())
+        # A descent on the moments stops at its tolerance, a few digits short of the substitution.
+        is_unique = self.estimates.status[group] == OK
+        params = self.estimates.params[..., group].copy() if is_unique else model.params
+        return replace(model, params=params, passes=self.passes)
 
     def to_frame(self) -> Any:
         """Return a Polars frame: each group's key, rows, R², parameters, errors and status."""
@@ -278,6 +282,6 @@ def fits_from_dict(stored: dict[str, Any]) -> GroupFits:
     try:
         accepted(fits.options, GROUP_OPTIONS, "fits by group")
         fits.keys()
-    except ValueError as error:
+    except (ValueError, KeyError) as error:
         raise Damaged(str(error).rstrip(".")) from error
     return fits

@@ -34,9 +34,9 @@ def fit_groups(
 ) -> GroupFits:
     """Fit least squares or ridge apart for each group of rows, in one pass over them all.
 
-    Each group's fit is as accurate as a `fit` of its rows alone. A group that is too small or
-    collinear is marked in `status`, and gets the solution of least norm. All the groups share one
-    set of at most 512 features, and each takes about `30 * (features + 2)**2` bytes.
+    Each fit is as accurate as a QR factorisation of its group's rows. A group that is too small
+    or collinear is marked in `status`, and gets the solution of least norm. All the groups share
+    one set of at most 512 features, and each takes about `30 * (features + 2)**2` bytes.
 
     Args:
         X: A dataframe, files, a Dask collection or an array.

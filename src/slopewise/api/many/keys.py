@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -26,6 +26,13 @@ from slopewise.io.table import open_table
 from slopewise.sources.root_stack import distinct_keys
 
 UNKNOWN = -1
+# How each kind of key is read from a level and spelled as one, the narrowest first.
+_KINDS: dict[str, tuple[Callable[[str], Any], Callable[[Any], str]]] = {
+    "whole": (int, str),
+    "number": (float, level_name),
+    "boolean": ("True".__eq__, str),
+    "text": (str, str),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +42,13 @@ class KeyColumn:
     Attributes:
         name: The column's name.
         levels: Its distinct values as text, in order.
-        is_whole: Whether they are whole numbers.
+        kind: What they spell: "whole", "number", "boolean" or "text".
         is_beside: Whether the labels were given apart from the data.
     """
 
     name: str
     levels: list[str]
-    is_whole: bool
+    kind: str
     is_beside: bool
 
     @classmethod
@@ -49,15 +56,14 @@ class KeyColumn:
         """Sort the levels of a source's `numbering`. Also returns where each number went."""
         name, is_text = _describe(X, given)
         levels = sorted(numbering, key=numbering.__getitem__)
-        wholes = None if is_text else _whole_numbers(levels)
-        order = np.argsort(np.array(levels, object) if wholes is None else wholes, kind="stable")
+        kind, values = ("text", levels) if is_text else _parsed(levels)
+        order = np.argsort(np.array(values, object if kind == "text" else None), kind="stable")
         levels = [levels[k] for k in order.tolist()]
-        return cls(name, levels, wholes is not None, not isinstance(given, str)), np.argsort(order)
+        return cls(name, levels, kind, not isinstance(given, str)), np.argsort(order)
 
     def values(self, places: Integers) -> list[Any]:
-        """Return some of the levels, as numbers if they are whole."""
-        levels = [self.levels[place] for place in places.tolist()]
-        return list(map(int, levels)) if self.is_whole else levels
+        """Return some of the levels, each as what it spells."""
+        return list(map(_KINDS[self.kind][0], (self.levels[place] for place in places.tolist())))
 
     def find(self, value: object) -> int:
         """Return the place of a value however it is spelled, as 3 for 3.0, or `UNKNOWN`."""
@@ -85,13 +91,14 @@ def _meaning(level: str) -> object:
     return level.strip() if (number := level_value(level)) is None else number
 
 
-def _whole_numbers(levels: list[str]) -> Integers | None:
-    """Read levels that are all spelled as whole numbers are. A postcode such as 01234 is not."""
-    with suppress(ValueError, OverflowError):
-        numbers = list(map(int, levels))
-        if list(map(str, numbers)) == levels:
-            return np.array(numbers, np.int64)
-    return None
+def _parsed(levels: list[str]) -> tuple[str, list[Any]]:
+    """Read levels as the first kind that loses nothing. A postcode such as 01234 stays text."""
+    for kind, (parse, spell) in _KINDS.items():
+        with suppress(ValueError):
+            values = list(map(parse, levels))
+            if list(map(spell, values)) == levels:
+                return kind, values
+    return "text", levels
 
 
 def _describe(X: Any, given: Any) -> tuple[str, bool]:

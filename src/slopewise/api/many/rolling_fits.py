@@ -74,7 +74,7 @@ def rolling(
 ) -> RollingFits:
     """Fit least squares or ridge to the window that ends at each row, that row included.
 
-    Each fit is as accurate as a `fit` of the window alone, and a row that has left the window
+    Each fit is as accurate as a QR factorisation of its window, and a row that has left it
     leaves no trace. The rows and the results are held in memory, for at most 512 features.
 
     Args:
