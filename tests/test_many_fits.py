@@ -48,6 +48,7 @@ OBJECTIVES = [
     {"alpha": 0.3, "standardize_penalty": True},
     {"terms": ["a^2", "a:kind"]},
     {"target": ["y", "w"]},
+    {"target": None, "formula": "log(y + 30) ~ poly(a, 2) + kind - 1"},
 ]
 
 
@@ -249,6 +250,9 @@ def test_windows_of_time_with_gaps_and_rows_out_of_order(tmp_path):
         (lambda X, y: sw.fit_groups(X, y, by=y > 0, alpha="cv"), "alpha='cv' does not apply"),
         (lambda X, y: sw.fit_groups(X + np.inf, y, by=y > 0), "infinity in column 0"),
         (lambda X, y: sw.fit_groups(X, y, by=y > 0).predict(X), "pass these rows' labels"),
+        (lambda X, y: sw.fit_groups(shops(), formula="y ~ a | kind", by="shop"), "absorbed"),
+        (lambda X, y: sw.rolling(shops(), formula="y ~ a | kind", window=50), "absorbed"),
+        (lambda X, y: sw.rolling(shops(), target="y", window=50, time="kind"), "holds text"),
         (lambda X, y: sw.rolling(X * np.nan, y, window=5), "NaN in column 0"),
         (lambda X, y: sw.rolling(X, y, window=5, l1_ratio=1), "does not apply"),
         (lambda X, y: sw.rolling(X, y, window=0), "window must be"),
@@ -316,3 +320,14 @@ def test_hard_cases_agree_with_fit(name):
     assert_array_equal(np.isnan(fits.stderr[0]), np.isnan(own.stderr))
     is_enough = rows > len(own.coef)
     assert_allclose(windows.coef[-1], own.coef if is_enough else np.nan, 0, tolerance)
+
+
+def test_formulas_with_where_the_original_scale_and_the_time():
+    table, options = shops(), {"formula": "log(w) ~ a", "where": "w > 0"}
+    fits = sw.fit_groups(table, by="shop", **options)
+    rows = table[table.shop == 4]
+    expected = sw.fit(rows, **options).predict(rows, original_scale=True)
+    assert_allclose(fits.predict(rows, original_scale=True), expected)
+    table = table[["a", "y"]].assign(t=np.arange(len(table)))
+    for formula, names in ("y ~ .", ["a"]), ("y ~ a + t", ["a", "t"]):
+        assert sw.rolling(table, formula=formula, window=9, time="t").feature_names == names

@@ -60,8 +60,9 @@ class RootStack(NamedTuple):
             array[..., places] = values
 
     def moments(self, place: int, n_targets: int) -> Moments:
-        root, shift, offset, rows, weight = (array[..., place].copy() for array in self)
-        return Moments(int(rows), float(weight), shift, offset, root.T @ root, n_targets)
+        root, shift, offset = (x[..., place].copy() for x in (self.roots, self.shift, self.offset))
+        rows, weight = int(self.rows[place]), float(self.weight[place])
+        return Moments(rows, weight, shift, offset, root.T @ root, n_targets)
 
 
 def _blank(count: int, size: int) -> tuple[Floats, Floats, Floats]:

@@ -11,6 +11,8 @@ from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.design.base import Design
+from slopewise.design.table_design import TableDesign
+from slopewise.inference.results import per_target
 from slopewise.inputs.dataset import Dataset
 from slopewise.io.forking import require_polars_threads
 from slopewise.io.frames import distinct_names
@@ -99,13 +101,15 @@ class Estimated:
 
 
 def _by_fit(values: Floats) -> Floats:
-    return np.moveaxis(values if len(values) > 1 else values[0], -1, 0)
+    return np.moveaxis(per_target(values), -1, 0)
 
 
 def check_dataset(dataset: Dataset, what: str) -> None:
-    """Refuse rows that the kernels cannot read, or whose every fit would be large."""
+    """Refuse rows that the kernels cannot read, and designs that only a single fit serves."""
     if not dataset.source.is_compilable:
         raise InputError(f"The {what} run on the CPU. Pass the data as a NumPy array.")
+    if isinstance(dataset.design, TableDesign) and dataset.design.survey.recipe.absorbed:
+        raise InputError(f"Categories cannot be absorbed in {what}. Make them features.")
     if (width := dataset.source.width) > THRESHOLDS.narrow_width:
         raise InputError(
             f"There are {width:,} features, counting each level of a category, and the limit for "

@@ -22,8 +22,10 @@ from slopewise.core.codec import Damaged, from_json_values, to_json_values
 from slopewise.core.errors import DataWarning, InputError, warn
 from slopewise.core.numeric import EPSILON, Floats, Integers
 from slopewise.design.base import Design, Encoded, Omissions
+from slopewise.inference.results import per_target
 from slopewise.inputs.dataset import Dataset
 from slopewise.inputs.loading import encode, load_for
+from slopewise.io.alignment import refuse_reordered
 from slopewise.io.beside import label_column
 from slopewise.io.files.reading import name_key
 from slopewise.io.input_kinds import is_dask
@@ -132,12 +134,15 @@ class GroupFits(Estimated):
         """Return a Polars frame: each group's key, rows, R², parameters, errors and status."""
         return self._frame(self._key_columns())
 
-    def predict(self, data: Any, *, by: Any = None, **reading: Any) -> Floats:
+    def predict(
+        self, data: Any, *, by: Any = None, original_scale: bool = False, **reading: Any
+    ) -> Floats:
         """Predict each row by its group's fit. A row of a group that was not fitted gets NaN.
 
         Args:
             data: As for `Model.predict`, with the columns that the rows were grouped by.
             by: Each row's label, if the groups are not columns of `data`.
+            original_scale: Undo the `log`, `log1p` or `sqrt` of a formula's target.
             **reading: How to read a file, as in `fit`.
         """
         if is_dask(data):
@@ -145,11 +150,13 @@ class GroupFits(Estimated):
 
             if by is not None:
                 raise InputError("On Dask the groups must be columns of a frame. Leave by out.")
-            return lazily(partial(self.predict, **reading), data, self.target_names)
+            predict = partial(self.predict, original_scale=original_scale, **reading)
+            return lazily(predict, data, self.target_names)
         parts = [predictions for _, predictions in self.predict_parts(data, by=by, **reading)]
-        return self.per_target(np.hstack([self.estimates.r2[:, :0], *parts])).T
+        whole = np.hstack([self.estimates.r2[:, :0], *parts])
+        return per_target(self.design.on_original_scale(whole) if original_scale else whole).T
 
-    per_target = Model.per_target
+    per_target = staticmethod(per_target)
 
     def predict_parts(
         self, data: Any, *, by: Any = None, keep: Sequence[str] = (), **reading: Any
@@ -171,7 +178,7 @@ class GroupFits(Estimated):
             predictions = self._predictions(part.features, groups)
             if part.incomplete is not None:
                 predictions[:, part.incomplete] = np.nan
-            unknown += np.count_nonzero(groups == UNKNOWN)
+            unknown += int(np.count_nonzero(groups == UNKNOWN))
             wanted = {name: x for name, x in part.kept.items() if name_key(name) not in extra}
             yield part._replace(kept=wanted), predictions
         if any(not isinstance(given, str) and len(given) > start for given in labels.values()):
@@ -184,6 +191,7 @@ class GroupFits(Estimated):
         labels = labels_by_kind(data, self.by if by is None else by)
         if len(labels) != len(self.columns):
             raise InputError(f"The groups have {len(self.by)} keys, but by gives {len(labels)}.")
+        refuse_reordered(data, labels)
         return labels
 
     def _predictions(self, features: Matrix, groups: Integers) -> Floats:

@@ -20,6 +20,7 @@ def summarise(fits: GroupFits, max_groups: int | None) -> Summary:
     found, omissions, alpha = fits.estimates, fits.omissions, fits.options.get("alpha")
     counts = zip(np.bincount(found.status).tolist(), STATUSES, strict=False)
     dropped = f", {omissions.rows:,} left out for a missing value" if omissions.rows else ""
+    dropped += f", {omissions.excluded:,} left out by where" if omissions.excluded else ""
     sizes = f"{found.rows.min():,} to {found.rows.max():,} in a group"
     facts = [
         ("Groups", ", ".join(f"{count:,} {status}" for count, status in counts if count)),

@@ -70,7 +70,7 @@ class KeyColumn:
         if value is None:
             return UNKNOWN
         if isinstance(value, datetime | np.datetime64):
-            value = np.datetime_as_string(np.datetime64(value, "ms"), "auto")
+            value = np.datetime_as_string(np.array([value], "datetime64[ms]"), "auto")[0]
         if (place := self._places.get(level := level_name(value))) is not None:
             return place
         return self._by_meaning.get(_meaning(level), UNKNOWN)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,6 +20,7 @@ from slopewise.design.base import Design
 from slopewise.design.table_design import TableDesign
 from slopewise.design.usable_rows import usable_rows
 from slopewise.inputs.dataset import Dataset
+from slopewise.io.alignment import refuse_reordered
 from slopewise.io.input_kinds import InputKind, input_kind, is_file_input, is_series, series_name
 from slopewise.io.table import as_list, open_table
 from slopewise.options import OPTIONS, READING_OPTIONS, TABLE_OPTIONS, Options
@@ -83,7 +85,7 @@ def rolling(
         sample_weight: A relative weight for each row.
         window: A number of rows; a length of time, such as "30d"; or None for all the rows so far.
         time: The column that puts the rows in order, or each row's time. It is no feature, unless
-            `features` names it.
+            `features` or a formula names it.
         **options: `alpha` for ridge, `fit_intercept`, and those that say how to read a table.
 
     Returns:
@@ -99,8 +101,9 @@ def rolling(
     span, given = checked_window(window), accepted(options, ROLLING_OPTIONS, _WHAT)
     _check_input(X)
     table = {name: value for name, value in given.items() if name in TABLE_OPTIONS}
+    refuse_reordered(X, {"time": time})
     time_name, times = _times(X, time, table)
-    if isinstance(time, str) and given.get("features") is None:
+    if isinstance(time, str) and not _is_asked_for(time_name, given):
         given["drop"] = [*as_list(given.get("drop")), time_name]
     with Session(given, X) as session:
         dataset = session.load(X, y, sample_weight)
@@ -124,6 +127,12 @@ def _check_input(X: Any) -> None:
         raise InputError("Rolling fits hold their rows in memory. Compute the Dask data first.")
     if is_file_input(X) and "-" in map(str, X if isinstance(X, list | tuple) else [X]):
         raise InputError("Rolling fits read their files more than once, so not standard input.")
+
+
+def _is_asked_for(name: str, options: Mapping[str, Any]) -> bool:
+    """Tell whether the user has settled a column's part, by listing features or in a formula."""
+    mention = re.search(rf"(?<!\w){re.escape(name)}(?![\w(])", options.get("formula") or "", re.I)
+    return options.get("features") is not None or mention is not None
 
 
 def _times(X: Any, time: Any, options: Mapping[str, Any]) -> tuple[str, Numbers | None]:

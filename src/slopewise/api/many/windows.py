@@ -28,8 +28,10 @@ def checked_window(window: object) -> int | np.timedelta64 | None:
     if isinstance(span, timedelta | np.timedelta64):
         if np.timedelta64(span, "us") > np.timedelta64(0, "us"):
             return np.timedelta64(span, "us")
-    elif span is None or (isinstance(span, Integral) and span is not True and int(span) > 0):
-        return span and int(span)
+    elif span is None:
+        return None
+    elif isinstance(span, Integral) and not isinstance(span, bool) and int(span) > 0:
+        return int(span)
     raise InputError(
         f"window must be a number of rows, a length of time such as '30d' in "
         f"{', '.join(_MICROSECONDS)}, or None to expand, not {window!r:.60}."
@@ -43,8 +45,7 @@ def read_times(table: Table, name: str) -> Numbers:
 
 def _times(part: Part, name: str) -> Numbers:
     if isinstance(part[name], Labels):
-        part.kinds = {name: DATE}
-        del part.columns[name]
+        raise InputError(f"The time {name!r} must hold dates or numbers, but it holds text.")
     if (gaps := part.gaps(name)) is not None:
         raise InputError(f"The time {name!r} has no value at {part.place(int(gaps.argmax()))}.")
     values = part.numbers(name)
