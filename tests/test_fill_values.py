@@ -1,5 +1,7 @@
 """A target beyond a robust loss's kink must not matter, however far beyond it is."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -76,3 +78,18 @@ def test_a_path_a_second_target_and_a_streamed_file(tmp_path, monkeypatch):
     monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
     streamed = sw.fit([tmp_path / "rows.csv"] * 2, target="y", loss="quantile")
     assert_allclose(streamed.coef, both.coef[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("options", LOSSES[::2], ids=str)
+@pytest.mark.parametrize("place", ["dask", "device"])
+def test_dask_and_devices_ignore_it_too(place, options):
+    if place == "dask":
+        put = partial(pytest.importorskip("dask.array").from_array, chunks=3000)
+    else:
+        xp = pytest.importorskip("array_api_strict")
+        put = partial(xp.asarray, device=xp.Device("device1"))
+    weights = 1.0 * (np.arange(12_000) % 5)
+    expected = sw.fit(*filled(12_000, 100), weights, **options)
+    model = sw.fit(*map(put, (*filled(12_000, 1e20), weights)), **options)
+    assert (model.status, model.certified) == ("converged", True)
+    assert_allclose(model.params, expected.params, atol=1e-3)

@@ -15,10 +15,15 @@ from benchmarks.harness import added_memory
 from slopewise.certify.robust_gap import DualityGap, slope_range
 from slopewise.core import threads
 from slopewise.io.arrays import as_block
+from slopewise.matrix.base import ArrayMatrix
+from slopewise.matrix.compiled import DenseMatrix
 from slopewise.objective.losses import EpsilonInsensitive, Huber, Quantile
 from slopewise.problem.problem import Problem
+from slopewise.problem.robust_terms import curvature_terms, gap_sums, slope_sums
 from slopewise.solvers import automatic
 from slopewise.solvers.automatic import plan_for
+from slopewise.solvers.robust.hessian_savings import HessianSavings
+from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.shared_passes import SharedSource
 from tests.hard_cases import CASES, MUST_REJECT
@@ -102,6 +107,48 @@ def test_ties_and_rare_levels(quantile):
     y = np.maximum(np.round(levels % 3 + rng.normal(size=9000)) - 1, 0)
     model = check(np.eye(15)[levels], y, loss="quantile", quantile=quantile)
     assert len(model.collinear) == 15
+
+
+def large_case(name):
+    """Rows for which the Gram matrix is a poor Hessian, or a sample misses a column."""
+    X, y = heavy_tails(16_000, 20)
+    rng = np.random.default_rng(1)
+    if name == "uneven noise":
+        y = y * np.exp(X[:, 0] / 2)
+    elif name == "leverage":
+        X = np.exp(X)
+    elif name == "rare columns":
+        X[:, -3:] = rng.random((16_000, 3)) < 3e-4
+    return X, y, rng.exponential(size=16_000).round() if name == "weights" else None
+
+
+@pytest.mark.parametrize("loss", [HUBER, UPPER], ids=lambda loss: loss["loss"])
+@pytest.mark.parametrize("penalty", ["none", "net"])
+@pytest.mark.parametrize("name", ["plain", "weights", "uneven noise", "leverage", "rare columns"])
+def test_cheaper_hessians_reach_the_same_optimum(name, penalty, loss, monkeypatch):
+    X, y, weights = large_case(name)
+    model = sw.fit(X, y, weights, **loss, **PENALTIES[penalty])
+    assert (model.status, model.certified) == ("converged", True)
+    assert model.passes < 45
+    monkeypatch.setattr(HessianSavings, "of", lambda problem: HessianSavings())
+    exact = sw.fit(X, y, weights, **loss | model.loss._asdict(), **PENALTIES[penalty])
+    excess = objective(model, X, y, weights) / objective(exact, X, y, weights) - 1
+    assert -1e-10 <= excess <= model.gap + 1e-14
+
+
+def test_the_kernels_agree_with_the_array_formulas():
+    X, y = heavy_tails(203, 5)
+    weights, params, shift = np.arange(203) % 3.0, np.ones((1, 6)), X.mean(axis=0)
+    for loss in (Huber(0.7), Quantile(0.8), EpsilonInsensitive(0.3)):
+        for leverages in (None, 1 + weights):
+            results = []
+            for matrix in (ArrayMatrix(X), DenseMatrix(X), DenseMatrix(np.asfortranarray(X))):
+                block = Block(matrix, y[:, None], weights)
+                r, sums = slope_sums(block, loss, params, shift, 0.9, leverages)
+                curvature = curvature_terms(block, loss, r, 0.9, leverages, 0.1)
+                gaps = gap_sums(block, loss, r, loss.slope(r + 1), 1e-3)
+                results.append(np.hstack([r, sums[0], *curvature, gaps]))
+            assert np.array(results[1:]) == pytest.approx(np.array(results[:1] * 2), abs=1e-10)
 
 
 @LOSSES

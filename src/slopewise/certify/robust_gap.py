@@ -21,8 +21,10 @@ from slopewise.certify.bounds import ROUNDING, Bound, Certificate, bound, cautio
 from slopewise.core.numeric import Floats, ratio
 from slopewise.core.threads import cached_property
 from slopewise.objective.penalties import Penalty
+from slopewise.problem.absorbed_factor import absorbed_gram
 from slopewise.problem.gram_factor import GramFactor, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
+from slopewise.problem.robust_terms import gap_sums, residuals
 from slopewise.sources.block import Block
 
 # Gives a slope for each row of a block, within the range that the loss allows.
@@ -42,10 +44,13 @@ def slope_range(loss: Any) -> tuple[float, float]:
 
 
 class DualityGap:
-    """Certifies points of one problem. Without `may_factor` it does without a Gram matrix."""
+    """Certifies points of one problem.
 
-    def __init__(self, problem: Problem, may_factor: bool) -> None:
-        self.problem, self.may_factor = problem, may_factor
+    Without `may_factor` it does without a Gram matrix. Any `levels` are absorbed in that matrix.
+    """
+
+    def __init__(self, problem: Problem, may_factor: bool, levels: range = range(0)) -> None:
+        self.problem, self.may_factor, self.levels = problem, may_factor, levels
         self._loss: Any = problem.loss
         low, high = slope_range(problem.loss)
         self._room = min(-low, high)
@@ -61,7 +66,8 @@ class DualityGap:
     @cached_property
     def gram(self) -> GramFactor:
         """The Gram matrix plus `_penalty_share`, which splits a correction between the two."""
-        return whole_gram(self.problem.with_penalty(Penalty.ridge(self._penalty_share)))
+        problem = self.problem.with_penalty(Penalty.ridge(self._penalty_share))
+        return absorbed_gram(problem, self.levels) if self.levels else whole_gram(problem)
 
     @cached_property
     def _cautious(self) -> Certificate:
@@ -175,13 +181,8 @@ def _gap_sums(
     loss: Any, params: Floats, shift: Floats, roundoff: float, slopes: Slopes, block: Block
 ) -> tuple[Floats, list[float]]:
     """Sum the loss, the rows' gap, that widened by `roundoff`, `u**2` and `u * [x, 1]`."""
-    r, u = block.features.residuals(params, shift, block.targets)[0], slopes(block)
-    conjugate, value = loss.conjugate(u), loss.value(r)
-    gap = value - u * r + conjugate
-    widened = gap + roundoff * np.maximum(
-        loss.slope(r + roundoff) - u, u - loss.slope(r - roundoff)
-    )
-    totals = [block.weigh(terms).sum() for terms in (value, gap, widened, u * u)]
+    r, u = residuals(block, params, shift), slopes(block)
+    totals = gap_sums(block, loss, r, u, roundoff)
     correlation = block.features.weighted_sums(block.weigh(u)[None], shift)[0]
     weights = np.ones(1) if block.weights is None else block.weights
     return np.concatenate([totals, correlation]), [

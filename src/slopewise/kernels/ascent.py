@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from slopewise.core.numeric import Floats, Integers
-from slopewise.kernels.compiler import kernel
+from slopewise.kernels.compiler import inlined, kernel
 from slopewise.kernels.intrinsics import prefetch
 from slopewise.kernels.rows import StoredRows, entry, fetch, span, weight_of
 from slopewise.objective.penalties import soft_threshold
 
 _AHEAD = 4
+
+inlined(soft_threshold)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,17 +10,23 @@ import numpy as np
 
 from slopewise.core.numeric import Floats
 from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
-from slopewise.problem.gram_factor import GramFactor
 from slopewise.problem.medians import MedianSketch
 from slopewise.problem.problem import Evaluation, Problem
-from slopewise.solvers.robust.reduced_hessian import FreeColumns, ReducedHessian
+from slopewise.solvers.robust.first_guesses import median_unit
+from slopewise.solvers.robust.hessian_savings import HessianSavings, importance_sample
+from slopewise.solvers.robust.hessians import hessian_of, hessian_rows, hessian_sums
+from slopewise.solvers.robust.reduced_hessian import FreeColumns
 from slopewise.solvers.robust.smoothing import Residuals, SmoothedLoss
 from slopewise.sources.block import Block
-from slopewise.sources.statistics import gram_rows
+from slopewise.sources.moments import Moments
 
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-9
 # The lengths at which a step that overshot is tried, all in one pass.
 _LENGTHS = np.array([0, 4**-6, 4**-5, 4**-4, 4**-3, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
+# A step of this share of the bandwidth changes the Hessian too much to use it again.
+_OUTDATING_STEP = 0.1
+# A level moves by at most about this many bandwidths in a step.
+_LEVEL_RADIUS = 1
 
 
 class LocalModel(NamedTuple):
@@ -29,39 +36,113 @@ class LocalModel(NamedTuple):
         point: The objective, with the gradient of the smoothed loss.
         smoothed: That loss.
         curvature: Its Hessian, damped.
+        mean_curvature: The mean of its damped second derivative.
         near: How many rows are within a bandwidth of a kink.
         is_damped: Whether the damping is so strong that a short step says little.
+        is_stale: Whether the Hessian is an older one, rescaled.
+        median: The median distance from a kink, if that was asked of a pass with no Hessian.
     """
 
     point: Evaluation
     smoothed: SmoothedLoss
-    curvature: ReducedHessian
+    curvature: Any
+    mean_curvature: float
     near: int
     is_damped: bool
+    is_stale: bool
+    median: float | None
+
+
+class _Pass(NamedTuple):
+    """The sums of a block for a `LocalModel`.
+
+    Attributes:
+        gather: Gives the Hessian's sums.
+        share: Of the rows that the Hessian is gathered from, which may be none.
+        unit: That of a sketch of the median, if one is wanted.
+    """
+
+    smoothed: SmoothedLoss
+    residuals: Residuals
+    damping: float
+    gather: Callable[[Block], Any]
+    share: float
+    unit: float | None
+
+    def __call__(self, block: Block) -> tuple[Any, ...]:
+        smoothed = self.smoothed
+        r, leverages, correlation, loss, near, curvatures = smoothed.terms(
+            block, self.residuals, self.damping
+        )
+        rows = block._replace(weights=curvatures)
+        if 0 < self.share < 1:
+            rows = importance_sample(rows, self.share, leverages)
+        hessian = self.gather(rows) if self.share else 0
+        sketch = MedianSketch(smoothed.distance(r), block.weights, self.unit) if self.unit else 0
+        return loss, near, correlation, float(curvatures.sum()), hessian, sketch
 
 
 class Newton:
-    """Takes the steps, and learns from each how much to damp the next."""
+    """Takes the steps, and learns from each how much to damp the next, and with what Hessian."""
 
-    def __init__(self, problem: Problem, gram: GramFactor) -> None:
-        self._problem, self._damping = problem, _FIRST_DAMPING
-        self.free_columns = FreeColumns(problem, gram)
+    def __init__(self, problem: Problem, free_columns: FreeColumns) -> None:
+        self._problem, self._damping, self.free_columns = problem, _FIRST_DAMPING, free_columns
+        self.savings = HessianSavings.of(problem)
+        self._kept: Moments | None = problem.moments if self.savings.slowest_rate else None
+        self._last_size = np.inf
 
-    def expand(self, params: Floats, smoothed: SmoothedLoss) -> LocalModel:
-        problem, weight = self._problem, self._problem.weight
-        look = partial(_local_sums, smoothed, Residuals.at(problem, params), self._damping)
-        loss, correlation, moments, near = problem.source.sum(look, gram_rows(problem.source))
+    def expand(
+        self, params: Floats, smoothed: SmoothedLoss, wants_median: bool = False
+    ) -> LocalModel:
+        """Take a pass, and return the quadratic that stands for the loss around `params`."""
+        problem, weight, levels = self._problem, self._problem.weight, self.free_columns.levels
+        kept = self._kept if smoothed.is_exact and self.savings.slowest_rate else None
+        share = 0 if kept else 1 if smoothed.is_exact else self.savings.share
+        unit = median_unit(problem) if wants_median and kept else None
+        gather = partial(hessian_sums, levels, self.free_columns.origin)
+        look = _Pass(smoothed, Residuals.at(problem, params), self._damping, gather, share, unit)
+        loss, near, correlation, total, sums, sketch = problem.source.sum(
+            look, int(share * hessian_rows(problem.source, levels)) or 1
+        )
+        if smoothed.is_exact and self.savings.slowest_rate:
+            self._kept = sums = kept or sums
+        divisor = weight * (kept.weight / total if kept else 1)
         loss = np.array([loss / weight])
-        point = problem.evaluation(params, loss, correlation / -weight, np.sqrt(loss))
-        curvature = ReducedHessian(problem, self.free_columns, moments, weight)
-        return LocalModel(point, smoothed, curvature, near, self._damping > 3 * _FIRST_DAMPING)
+        return LocalModel(
+            problem.evaluation(params, loss, correlation / -weight, np.sqrt(loss)),
+            smoothed,
+            hessian_of(problem, self.free_columns, sums, divisor),
+            total / weight,
+            near,
+            self._damping > 3 * _FIRST_DAMPING,
+            kept is not None,
+            sketch.median() if unit else None,
+        )
+
+    def step(self, local: LocalModel) -> tuple[Floats, float]:
+        """Return Newton's step, and the root mean square of its change in the predictions."""
+        step = self.direction(local)
+        if self._problem.has_moments:
+            coef = step[0, :-1]
+            square = max(coef @ self._problem.covariance @ coef, 0) + step[0, -1] ** 2
+        else:
+            square = abs(self.predicted_decrease(local, step)) / local.mean_curvature
+        size = float(np.sqrt(square))
+        if local.is_stale:
+            is_outdated = size > self.savings.slowest_rate * self._last_size
+        else:
+            is_outdated = size > _OUTDATING_STEP * local.smoothed.bandwidth
+        if is_outdated and local.smoothed.is_exact:
+            self._kept = None
+        self._last_size = size
+        return step, size
 
     def direction(self, local: LocalModel) -> Floats:
         """Return Newton's step, for centred columns. With an L1 penalty it has exact zeros."""
         problem, curvature, correlation = self._problem, local.curvature, -local.point.gradient[0]
         l1, l2 = problem.penalty.l1[:-1], problem.penalty.l2[:-1]
         if not problem.has_l1:
-            return curvature.inverse(2 * l2)(correlation)[None]
+            return curvature.inverse(2 * l2 + self._level_damping(local))(correlation)[None]
         coef = local.point.params[0, :-1]
         best = minimise_quadratic_l1(
             curvature.matrix / 2, -curvature.reduced(correlation), coef, l1, l2
@@ -77,10 +158,19 @@ class Newton:
             step = small if (np.sign(coef + small) == signs).all() else step
         return curvature.completed(step, correlation)[None]
 
-    def size(self, step: Floats) -> float:
-        """Return the root mean square of the change in the predictions."""
-        coef = step[0, :-1]
-        return float(np.sqrt(max(coef @ self._problem.covariance @ coef, 0) + step[0, -1] ** 2))
+    def _level_damping(self, local: LocalModel) -> Floats | float:
+        """Keep each level's step within a few bandwidths, by damping it on its own.
+
+        Among thousands of levels some have no row near a kink, and one step length cannot suit
+        them all. The damping is in proportion to the gradient, so it vanishes at the optimum.
+        """
+        problem, leverage = self._problem, local.smoothed.leverage
+        if not self.free_columns.levels:
+            return 0.0
+        radius = _LEVEL_RADIUS * local.smoothed.bandwidth
+        radius *= 1 if leverage is None else np.maximum(leverage.factors / 2, 1)
+        gradient = problem.raw_gradient(local.point.gradient)[0, :-1]
+        return self.free_columns.is_level * np.abs(gradient) / radius
 
     def predicted_decrease(self, local: LocalModel, step: Floats) -> float:
         """Return the fall in the objective that the gradient predicts for the whole step."""
@@ -107,24 +197,9 @@ class Newton:
         length = float(
             np.interp(predicted_decrease, np.maximum.accumulate(slope_changes), _LENGTHS)
         )
+        self._kept = None
         self._damping = min(damping * (1 if length > 0.5 else 3 / max(length, 0.03)), 1)
         return self.expand(problem.move(params, length * step), smoothed)
-
-
-def _local_sums(
-    smoothed: SmoothedLoss, residuals: Residuals, damping: float, block: Block
-) -> tuple[Any, ...]:
-    r, smoothed = residuals(block), smoothed.on(block)
-    loss = float(block.weigh(smoothed.loss.value(r)).sum())
-    correlation = block.features.weighted_sums(
-        block.weigh(smoothed.slope(r))[None], residuals.centre
-    )
-    weighted = Block(
-        block.features, block.targets[:, :0], block.weigh(smoothed.curvature(r, damping))
-    )
-    distance = smoothed.distance(r)
-    near = int(np.count_nonzero(block.weigh(distance <= smoothed.bandwidth)))
-    return loss, correlation, weighted.moments(), near
 
 
 def _slopes_along(
@@ -134,33 +209,3 @@ def _slopes_along(
     moves = block.features.matvec(step[:, :-1], residuals.centre)[0] + step[0, -1]
     weighted = block.weigh(moves)
     return np.array([-smoothed.slope(r - length * moves) @ weighted for length in _LENGTHS])
-
-
-def median_distance(problem: Problem, params: Floats, beyond: float | None = None) -> float:
-    """Return the weighted median distance from a kink, of all rows or those `beyond` some."""
-    unit = float(np.sqrt(problem.target_variance[0])) or 1.0
-    smoothed, residuals = SmoothedLoss.of(problem.loss), Residuals.at(problem, params)
-    return problem.source.sum(partial(_distances, smoothed, residuals, unit, beyond)).median()
-
-
-def first_bandwidth(problem: Problem, params: Floats) -> float:
-    """Return a bandwidth that takes in about half of the rows, not counting those on a kink."""
-    least = 1e3 * problem.roundoff(params)[0] + 1e-13 * problem.target_variance[0] ** 0.5
-    return max(median_distance(problem, params, least), least) or 1.0
-
-
-def _distances(
-    smoothed: SmoothedLoss, residuals: Residuals, unit: float, beyond: float | None, block: Block
-) -> MedianSketch:
-    distance = smoothed.distance(residuals(block))
-    weights = block.weights if beyond is None else block.weigh(1.0 * (distance > beyond))
-    return MedianSketch(distance, weights, unit)
-
-
-def least_squares_fit(problem: Problem, gram: GramFactor) -> Floats:
-    """Return the optimum of a squared loss, which the moments give with no further pass."""
-    moments, width = problem.moments, problem.source.width
-    correlation = np.pad(moments.products[width:, :width] / problem.weight, ((0, 0), (0, 1)))
-    if not problem.fit_intercept:
-        correlation[:, :-1] += problem.target_mean[:, None] * problem.mean
-    return problem.move(problem.constant_model(), gram.solve(correlation))

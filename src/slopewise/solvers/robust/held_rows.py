@@ -13,11 +13,11 @@ from slopewise.certify.robust_gap import Slopes
 from slopewise.core.numeric import Floats, Integers
 from slopewise.matrix.base import BLOCK_CELLS, ArrayMatrix
 from slopewise.matrix.wrapping import dense_matrix
+from slopewise.solvers.robust.hessians import hessian_rows, hessian_sums
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
 from slopewise.sources.source import Source
-from slopewise.sources.statistics import gram_rows
 
 # A few rows are joined into one dense matrix, if it has up to this many columns a stored value.
 _MOST_FILL = 4
@@ -98,12 +98,13 @@ class HeldRows:
             return self._small @ factors
         return self._source.sum(partial(_sums, self._spread(factors), self.centre))
 
-    def moments(self, weights: Floats) -> Moments:
-        """Return the features' moments under these weights."""
-        if self._small is not None:
+    def hessian_sums(self, weights: Floats, levels: range, origin: Floats) -> Any:
+        """Return the sums of the Hessian under these weights, with any `levels` absorbed."""
+        if self._small is not None and not levels:
             gram = (self._small * weights) @ self._small.T
             return Moments.from_gram(gram, self.centre, len(weights), 0)
-        return self._source.sum(partial(_moments, self._spread(weights)), gram_rows(self._source))
+        gather = partial(_hessian_sums, self._spread(weights), levels, origin)
+        return self._source.sum(gather, hessian_rows(self._source, levels))
 
     @property
     def is_one_block(self) -> bool:
@@ -129,9 +130,9 @@ def _sums(factors: Floats, centre: Floats, block: Block) -> Floats:
     return block.features.weighted_sums(own, centre)[0]
 
 
-def _moments(weights: Floats, block: Block) -> Moments:
+def _hessian_sums(weights: Floats, levels: range, origin: Floats, block: Block) -> Any:
     own = weights[block.start : block.start + block.rows]
-    return Block(block.features, block.targets[:, :0], own).moments()
+    return hessian_sums(levels, origin, block._replace(weights=own))
 
 
 @dataclass(frozen=True)

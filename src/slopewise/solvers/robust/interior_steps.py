@@ -17,7 +17,8 @@ from slopewise.core.numeric import Floats, ratio
 from slopewise.linalg.cholesky import damped_solver
 from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.held_rows import HeldRows
-from slopewise.solvers.robust.reduced_hessian import FreeColumns, ReducedHessian
+from slopewise.solvers.robust.hessians import hessian_of
+from slopewise.solvers.robust.reduced_hessian import FreeColumns
 
 # From `aim` and `correlation` to `step`, `[X, 1] @ step` and `change`.
 SolveStep: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Floats, Floats]]
@@ -32,7 +33,7 @@ def choose_side(problem: Problem, free_columns: FreeColumns, rows: HeldRows) -> 
     count, width = len(rows.targets), problem.source.width
     # Where the rows leave many directions to an L1 penalty alone, only their side can see those.
     most = count if problem.has_l1 else max(2 * count, _ALWAYS_BY_COLUMNS)
-    if width > most and rows.is_one_block:
+    if width > most and rows.is_one_block and not free_columns.levels:
         return partial(_by_rows, problem, rows)
     return partial(_by_columns, problem, free_columns, rows)
 
@@ -40,7 +41,8 @@ def choose_side(problem: Problem, free_columns: FreeColumns, rows: HeldRows) -> 
 def _by_columns(
     problem: Problem, free_columns: FreeColumns, rows: HeldRows, scaling: Floats, diagonal: Floats
 ) -> SolveStep:
-    inverse = ReducedHessian(problem, free_columns, rows.moments(scaling)).inverse(diagonal)
+    sums = rows.hessian_sums(scaling, free_columns.levels, free_columns.origin)
+    inverse = hessian_of(problem, free_columns, sums).inverse(diagonal)
 
     def solve(aim: Floats, correlation: Floats) -> tuple[Floats, Floats, Floats]:
         step = inverse(correlation + rows.sums(scaling * aim))

@@ -6,6 +6,8 @@ only signs, also copes with more ties than there is room for: a sample of them i
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +19,13 @@ from slopewise.solvers.robust.damped_newton import LocalModel
 from slopewise.solvers.robust.held_rows import HeldRows, HeldSlopes, find, picked
 from slopewise.solvers.robust.interior_point import InteriorPoint
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import Candidate, Candidates, Residuals, SmoothedSlopes
+from slopewise.solvers.robust.smoothing import (
+    Candidate,
+    Candidates,
+    Residuals,
+    SmoothedLoss,
+    SmoothedSlopes,
+)
 from slopewise.sources.block import Block
 
 _MAX_ROUNDS = 6
@@ -46,7 +54,9 @@ def finish_near_kinks(
     point, smoothed, source = local.point, local.smoothed, problem.source
     start = point.params
     held = SmoothedSlopes(smoothed, Residuals.at(problem, start))
-    blocks, positions, correlation = source.sum(partial(_near_rows, held, share))
+    categories = source.indicators if free_columns.levels else ()
+    brackets = source.sum(partial(_Brackets.of, held, categories)) if categories else None
+    blocks, positions, correlation = source.sum(partial(_near_rows, held, share, brackets))
     for _ in range(_MAX_ROUNDS if blocks else 0):
         rows = HeldRows(blocks, np.concatenate(positions), problem.centre)
         solver = InteriorPoint(
@@ -73,13 +83,52 @@ def finish_near_kinks(
         )
 
 
-def _near_rows(held: SmoothedSlopes, share: float, block: Block) -> tuple[Any, ...]:
+@dataclass(frozen=True)
+class _Brackets:
+    """For each level of a category, how far from a kink its nearest held row is, on each side.
+
+    Those two rows are freed too. A level has few rows in the band, and with none to one side of
+    its optimum nothing would stop its coefficient.
+    """
+
+    categories: tuple[range, ...]
+    distances: Floats
+
+    @classmethod
+    def of(cls, held: SmoothedSlopes, categories: tuple[range, ...], block: Block) -> _Brackets:
+        r, smoothed = held.residuals(block), held.smoothed.on(block)
+        distance = smoothed.distance(r)
+        brackets = cls(categories, np.full(2 * block.features.shape[1] + 2, np.inf))
+        rows = np.flatnonzero(block.weigh(distance > _BAND * smoothed.bandwidth))
+        for places in brackets.places(smoothed, r, block):
+            np.minimum.at(brackets.distances, places[rows], distance[rows])
+        return brackets
+
+    def __add__(self, other: _Brackets) -> _Brackets:
+        return _Brackets(self.categories, np.minimum(self.distances, other.distances))
+
+    def places(self, smoothed: SmoothedLoss, r: Floats, block: Block) -> Iterator[Integers]:
+        """For each category, yield the entry of `distances` for each row's level and side."""
+        distance = smoothed.distance(r)
+        is_below = smoothed.distance(r + distance) < distance / 2
+        for levels in self.categories:
+            groups = block.features.split_category(levels)[1]
+            yield 2 * np.where(groups < 0, -1, groups + levels.start) + is_below
+
+
+def _near_rows(
+    held: SmoothedSlopes, share: float, brackets: _Brackets | None, block: Block
+) -> tuple[Any, ...]:
     """Return the rows to free, their positions, and the correlation of the others."""
     r, smoothed = held.residuals(block), held.smoothed.on(block)
-    is_near = block.weigh(smoothed.distance(r) <= _BAND * smoothed.bandwidth)
+    distance = smoothed.distance(r)
+    is_near = block.weigh(distance <= _BAND * smoothed.bandwidth)
     if share < 1:
         chance = share * (smoothed.bandwidth / held.smoothed.bandwidth)
         is_near = is_near * (block.positions * GOLDEN_RATIO % 1 < chance)
+    if brackets is not None:
+        for places in brackets.places(smoothed, r, block):
+            is_near = is_near + block.weigh(distance == brackets.distances[places])
     rows, slopes = np.flatnonzero(is_near), block.weigh(smoothed.slope(r))
     slopes[rows] = 0
     correlation = block.features.weighted_sums(slopes[None], held.residuals.centre)[0]

@@ -17,8 +17,14 @@ from slopewise.solvers.loop import Iterate
 from slopewise.solvers.plan import Plan, Stage, Task, make_plan
 from slopewise.solvers.robust.column_generation import on_working_sets
 from slopewise.solvers.robust.dual_ascent import coordinate_ascent
-from slopewise.solvers.robust.gram_stages import if_better, interior_on_all_rows, on_gram
+from slopewise.solvers.robust.gram_stages import (
+    if_better,
+    interior_on_all_rows,
+    on_gram,
+    with_factor,
+)
 from slopewise.solvers.robust.quasi_newton import quasi_newton
+from slopewise.solvers.robust.reduced_hessian import FreeColumns
 from slopewise.solvers.robust.smoothing import FINAL_GAP, Candidate, Candidates
 from slopewise.solvers.robust.whitened import Whitened, needs_whitening
 from slopewise.solvers.row_space import row_space_newton
@@ -36,8 +42,8 @@ def one_target(problem: Problem, plan: Plan, start: Floats) -> Iterator[Iterate]
     yield Iterate(point, bound(problem, point.loss, point.loss), steps=0, stage=plan.stages[0])
     if not point.loss.any():
         return
-    gap = DualityGap(problem, plan.stages[0].factor == "dense")
-    if gap.may_factor and needs_whitening(problem, gap.gram):
+    gap = with_factor(problem, plan.stages[0])
+    if plan.stages[0].factor == "dense" and needs_whitening(problem, gap.gram):
         iterates = _on_whitened_columns(problem, Whitened(problem, gap.gram))
     else:
         iterates = _certified(_candidates(gap, plan, point))
@@ -53,15 +59,17 @@ def _candidates(
     if problem.pilot is not None and not gap.may_factor:
         latest = next(if_better(problem, problem.pilot, point), latest)
     matrix_free: Candidates | None = None
-    for stage in plan.stages:
+    for place, stage in enumerate(plan.stages):
         params = latest.params
-        if stage.factor == "dense":
-            gap = gap if gap.may_factor else DualityGap(problem.with_moments(), True)
-            candidates = on_gram(gap, stage, params, latest.point)
-        elif stage.solver == "interpolation":
+        if stage.factor in ("dense", "absorbed"):  # All the later stages use the same factor.
+            gap = gap if gap.may_factor else with_factor(problem, stage)
+            for running, candidate in on_gram(gap, plan.stages[place:], latest):
+                yield running, gap, candidate
+            return
+        if stage.solver == "interpolation":
             candidates = _interpolate(problem)
         elif stage.solver == "interior_point":
-            candidates = interior_on_all_rows(problem, None, params)
+            candidates = interior_on_all_rows(problem, FreeColumns(problem, None), params)
         elif stage.solver == "column_generation":
             if np.count_nonzero(params) > _SUPPORT_SHARE * THRESHOLDS.max_working_set:
                 continue

@@ -11,7 +11,7 @@ from slopewise.certify.robust_gap import DualityGap
 from slopewise.core.numeric import Floats, ratio
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.lbfgs import LBFGS
-from slopewise.solvers.robust.damped_newton import first_bandwidth
+from slopewise.solvers.robust.first_guesses import first_look
 from slopewise.solvers.robust.smoothing import (
     Candidate,
     Candidates,
@@ -21,7 +21,7 @@ from slopewise.solvers.robust.smoothing import (
 )
 from slopewise.sources.block import Block
 
-_MEMORY = 5
+_MEMORY, _DAMPING = 5, 1e-3
 _STEPS_FOR_PRECISION, _MAX_STEPS = 500, 5000
 # A proof is a pass, so it waits until it promises this much more than the last, or enough.
 _WORTH_PROVING, _ENOUGH = 1e-2, 3e-11
@@ -71,12 +71,8 @@ class QuasiNewton:
 
 
 def _sums(smoothed: SmoothedLoss, residuals: Residuals, block: Block) -> tuple[Any, ...]:
-    r = residuals(block)
-    loss = block.weigh(smoothed.loss.value(r)).sum(keepdims=True)
-    correlation = block.features.weighted_sums(
-        block.weigh(smoothed.slope(r))[None], residuals.centre
-    )
-    return loss, block.weigh(smoothed.curvature(r, 1e-3)).sum(), correlation
+    terms = smoothed.terms(block, residuals, _DAMPING)
+    return np.array([terms.loss]), terms.curvatures.sum(), terms.correlation
 
 
 def quasi_newton(gap: DualityGap, start: Floats) -> Candidates:
@@ -84,7 +80,7 @@ def quasi_newton(gap: DualityGap, start: Floats) -> Candidates:
     problem = gap.problem
     loss, solver = problem.loss, QuasiNewton(problem)
     least = 1e-9 * problem.target_variance[0] ** 0.5 + 16 * problem.roundoff(start)[0]
-    smoothed = SmoothedLoss.of(loss, first_bandwidth(problem, start))
+    smoothed = SmoothedLoss.of(loss, first_look(problem, start)[1])
     solver.begin(start, smoothed)
     proved, spent = 1.0, 0
     for done in range(1, _MAX_STEPS + 1):
@@ -96,9 +92,8 @@ def quasi_newton(gap: DualityGap, start: Floats) -> Candidates:
             )
         else:
             # The smoothing's own cost is about its bandwidth times the share of the rows within it.
-            share = ratio(
-                smoothed.bandwidth * (smoothed.hinges[0].high - smoothed.hinges[0].low), point.loss
-            )
+            hinge = smoothed.loss.hinges()[0]
+            share = ratio(smoothed.bandwidth * (hinge.high - hinge.low), point.loss)
             is_due = (
                 expected_gap < 0.01 * min(share[0], share[0] ** 2)
                 or spent >= _STEPS_PER_BANDWIDTH + done // 4

@@ -18,10 +18,17 @@ class FreeColumns:
 
     Attributes:
         is_free: A flag for each coefficient.
+        levels: Those of a category that is eliminated first, if there is one.
+        is_level: Marks the indicators of every category.
+        origin: The columns' centres, but zero for indicators, which centring would fill in.
     """
 
-    def __init__(self, problem: Problem, gram: GramFactor | None) -> None:
-        self.is_free = problem.scale[:-1] > 0
+    def __init__(self, problem: Problem, gram: GramFactor | None, levels: range = range(0)) -> None:
+        self.is_free, self.levels = problem.scale[:-1] > 0, levels
+        self.is_level = np.zeros(problem.source.width, bool)
+        for category in problem.source.indicators:
+            self.is_level[category.start : category.stop] = True
+        self.origin = np.where(self.is_level, 0, problem.centre)
         self._gram = None if problem.alpha else gram
         if self._gram is not None and self._gram.null is not None:
             from scipy.linalg import qr

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from slopewise.certify.robust_gap import Slopes
 from slopewise.core.numeric import Floats, ratio
-from slopewise.objective.losses import Hinge
+from slopewise.objective.smoothing import kink_distance, smoothed_slope
 from slopewise.problem.problem import Evaluation, Problem
+from slopewise.problem.robust_terms import curvature_terms, residuals, slope_sums
 from slopewise.sources.block import Block
 
 # Once this is proved, more work would gain nothing.
@@ -57,13 +57,18 @@ class Leverage:
 
     def __call__(self, block: Block) -> Floats:
         size = block.features.row_squares(self.factors, self.centre) + 0.5
-        return np.maximum(block.weigh(size) / (2 * self.mean_weight), 1)
+        if block.weights is not None:  # Smoothing the heavy rows more would bias the whole fit.
+            size = size * np.minimum(block.weights / self.mean_weight, 1)
+        return np.maximum(size / 2, 1)
+
+    def largest(self, block: Block) -> list[float]:
+        return [float(self(block).max())]
 
 
 class SmoothedLoss(NamedTuple):
     """A loss whose every hinge spreads its rise over at least `bandwidth` to each side.
 
-    With an `leverage`, each row's bandwidth is that many times as long.
+    With a `leverage`, each row's bandwidth is that many times as long.
     """
 
     loss: Any
@@ -84,37 +89,44 @@ class SmoothedLoss(NamedTuple):
         return SmoothedLoss(self.loss, self.bandwidth * self.leverage(block))
 
     @property
-    def hinges(self) -> list[Hinge]:
-        return [hinge._replace(bandwidth=self.bandwidth) for hinge in self.loss.hinges()]
-
-    @property
     def is_exact(self) -> bool:
         """Whether this is the loss itself."""
         return self.bandwidth == self.loss.hinges()[0].bandwidth
 
     def slope(self, r: Floats) -> Floats:
-        total: Any = 0
-        for hinge in self.hinges:
-            middle = (hinge.low + hinge.high) / 2
-            total = total + ((r - hinge.kink) / hinge.inverse_curvature + middle).clip(
-                hinge.low, hinge.high
-            )
-        return total
-
-    def curvature(self, r: Floats, damping: float) -> Floats:
-        """The second derivative, with a little of it lent to the rows that have none.
-
-        A `damping` of 1 gives iteratively reweighted least squares, whose steps never overshoot.
-        """
-        total: Any = 0
-        for hinge in self.hinges:
-            nearness = self.bandwidth / np.abs(r - hinge.kink)
-            total = total + np.where(nearness >= 1, 1, damping * nearness) / hinge.inverse_curvature
-        return total
+        return smoothed_slope(self.loss.hinges(), self.bandwidth, r)
 
     def distance(self, r: Floats) -> Floats:
         """How far each residual is from the nearest kink."""
-        return reduce(np.minimum, (np.abs(r - hinge.kink) for hinge in self.hinges))
+        return kink_distance(self.loss.hinges(), r)
+
+    def terms(self, block: Block, at: Residuals, damping: float) -> Terms:
+        """Return what Newton's method needs of a block, at one point."""
+        leverages = None if self.leverage is None else self.leverage(block)
+        smoothing = float(self.bandwidth), leverages
+        r, correlation = slope_sums(block, self.loss, at.centred, at.centre, *smoothing)
+        sums = curvature_terms(block, self.loss, r, *smoothing, float(damping))
+        return Terms(r, leverages, correlation, *sums)
+
+
+class Terms(NamedTuple):
+    """A smoothed loss on one block.
+
+    Attributes:
+        residuals: One for each row.
+        leverages: The same, if the bandwidth follows them.
+        correlation: The weighted sum of `slope * [x, 1]`.
+        loss: The total loss, not smoothed.
+        near: How many rows are within a bandwidth of a kink.
+        curvatures: Each row's damped second derivative, times its weight.
+    """
+
+    residuals: Floats
+    leverages: Floats | None
+    correlation: Floats
+    loss: float
+    near: int
+    curvatures: Floats
 
 
 @dataclass(frozen=True)
@@ -130,10 +142,10 @@ class Residuals:
         return cls(problem.centred(params), problem.centre, step)
 
     def __call__(self, block: Block) -> Floats:
-        r = block.features.residuals(self.centred, self.centre, block.targets)
-        if self.step is not None:
-            r = block.features.residuals(self.step, self.centre, r.T)
-        return r[0]
+        r = residuals(block, self.centred, self.centre)
+        if self.step is None:
+            return r
+        return residuals(block._replace(targets=r[:, None]), self.step, self.centre)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,116 @@
+"""The formulas of `objective/smoothing.py` in one sweep over the residuals, with no temporaries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from slopewise.core.numeric import Floats
+from slopewise.kernels.compiler import bridge, inlined, kernel
+from slopewise.kernels.long_rows import _sum, _times, _turn, _values
+from slopewise.kernels.rows import DenseRows, weight_of
+from slopewise.objective import smoothing
+from slopewise.objective.losses import Hinge
+
+smoothed_slope = inlined(smoothing.smoothed_slope)
+smoothed_curvature = inlined(smoothing.smoothed_curvature)
+kink_distance = inlined(smoothing.kink_distance)
+gap_terms = inlined(smoothing.gap_terms)
+
+
+@bridge
+def value(loss: Any, r: float) -> float:
+    return loss.value(r)
+
+
+@bridge
+def slope(loss: Any, r: float) -> float:
+    return loss.slope(r)
+
+
+@bridge
+def conjugate(loss: Any, u: float) -> float:
+    return loss.conjugate(u)
+
+
+@kernel
+def slope_sums(
+    sums: Floats,
+    residuals: Floats,
+    rows: DenseRows,
+    coef: Floats,
+    offset: float,
+    targets: Floats,
+    weights: Floats,
+    hinges: tuple[Hinge, ...],
+    bandwidth: float,
+) -> None:
+    """`[X, 1]' W slope(r)` and `r` itself in one read of X, four rows at a time as `long_rows`.
+
+    Empty `sums` ask for `r` alone.
+    """
+    for turn in range((len(targets) + 3) // 4):
+        at, y, w = _turn(turn, targets, weights)
+        a = b = c = d = 0.0
+        for j in range(len(coef)):
+            x, v = _values(rows, at, j), coef[j]
+            a, b, c, d = a + x[0] * v, b + x[1] * v, c + x[2] * v, d + x[3] * v
+        r = (y[0] - offset) - a, (y[1] - offset) - b, (y[2] - offset) - c, (y[3] - offset) - d
+        residuals[at[0]], residuals[at[1]], residuals[at[2]], residuals[at[3]] = r
+        if not len(sums):
+            continue
+        u = (
+            smoothed_slope(hinges, bandwidth, r[0]),
+            smoothed_slope(hinges, bandwidth, r[1]),
+            smoothed_slope(hinges, bandwidth, r[2]),
+            smoothed_slope(hinges, bandwidth, r[3]),
+        )
+        weighted = _times(w, u)
+        for j in range(len(coef)):
+            sums[j] += _sum(_times(weighted, _values(rows, at, j)))
+        sums[-1] += _sum(weighted)
+
+
+@kernel
+def slopes(
+    result: Floats, hinges: tuple[Hinge, ...], bandwidth: float, r: Floats, leverages: Floats
+) -> None:
+    """The smoothed loss's slope at each residual."""
+    for i in range(len(r)):
+        result[i] = smoothed_slope(hinges, bandwidth * weight_of(leverages, i), r[i])
+
+
+@kernel
+def curvature_terms(
+    curvatures: Floats,
+    loss: Any,
+    hinges: tuple[Hinge, ...],
+    bandwidth: float,
+    damping: float,
+    r: Floats,
+    weights: Floats,
+    leverages: Floats,
+) -> tuple[float, int]:
+    """Fill in each row's weighted curvature. Returns the total loss, and the rows near a kink."""
+    total, near = 0.0, 0
+    for i in range(len(r)):
+        weight, own = weight_of(weights, i), bandwidth * weight_of(leverages, i)
+        curvatures[i] = weight * smoothed_curvature(hinges, own, r[i], damping)
+        total += weight * value(loss, r[i])
+        near += (kink_distance(hinges, r[i]) <= own) & (weight > 0)
+    return total, near
+
+
+@kernel
+def gap_sums(
+    loss: Any, r: Floats, u: Floats, roundoff: float, weights: Floats
+) -> tuple[float, float, float, float]:
+    """The weighted sums of `gap_terms`."""
+    total = gap = widened = square = 0.0
+    for i in range(len(r)):
+        terms = gap_terms((value, slope, conjugate), loss, r[i], u[i], roundoff)
+        weight = weight_of(weights, i)
+        total += weight * terms[0]
+        gap += weight * terms[1]
+        widened += weight * terms[2]
+        square += weight * terms[3]
+    return total, gap, widened, square
