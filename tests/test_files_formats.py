@@ -175,11 +175,7 @@ def test_a_kept_cell_is_not_taken_for_missing(save):
     assert batch.kept["country"].to_list() == ["NA", "ZA"]
 
 
-@pytest.mark.parametrize(
-    ("cells", "remark"),
-    [(["Paris", "PARIS"], "both 'PARIS' and 'Paris'"), (["1", "A", "B", "C"], "25% of its cells")],
-)
-def test_doubtful_text_gets_a_note(save, cells, remark):
-    table = open_files(save(column(cells)))
+def test_doubtful_text_gets_a_note(save):
+    table = open_files(save(column(["1", "A", "B", "C"])))
     whole(table)
-    assert remark in table.notes[0]
+    assert "25% of its cells" in table.notes[0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -111,11 +110,6 @@ class Tally:
             return None
         if (share := self.cells["number"] / self.cells.total()) >= 0.1:
             return f"is read as text, though {share:.0%} of its cells are numbers"
-        spellings: dict[str, str] = {}
-        for word in sorted(self._distinct["text"]):
-            bare = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
-            if (other := spellings.setdefault(bare, word)) != word:
-                return f"has both {other!r:.60} and {word!r:.60}, which count as different levels"
         return None
 
     def _prevails(self, kind: str) -> bool:

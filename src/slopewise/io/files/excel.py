@@ -109,7 +109,7 @@ def _rows(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
     return [row[margin:] for row in rows] if margin else rows
 
 
-def _blank_errors(rows: list[list[Any]], error_type: type, name: str) -> dict[str, str]:
+def _blank_errors(rows: list[list[Any]], error_type: Any, name: str) -> dict[str, str]:
     """Empty the cells of formulas that failed, as with #SPILL!, and return a note on them."""
     errors = []
     for number, row in enumerate(rows, 1):

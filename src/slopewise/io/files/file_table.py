@@ -96,8 +96,8 @@ class FileTable:
         first = self.files[0]
         options = {name: list(getattr(self.reading, name)) for name in ("na_values", "units")}
         formats = {"columns": self.names, "separator": first.separator, **first.conventions}
-        formats |= options | {"zones": dict(self.zones.found), "lists": self.lists}
-        found = {name: value for name, value in formats.items() if value}
+        learnt = formats | options | {"zones": dict(self.zones.found), "lists": self.lists}
+        found = {name: value for name, value in learnt.items() if value}
         return found if self.reading.default_na else found | {"default_na": False}
 
     def batches(

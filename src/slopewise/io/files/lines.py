@@ -174,7 +174,7 @@ class Parser(NamedTuple):
                 or len(record.fields) == len(self.names)
             ):
                 continue
-            below = ([cell.strip() for cell in one.fields] for one in records[k + 1 : k + 4])
+            below = [[cell.strip() for cell in one.fields] for one in records[k + 1 : k + 4]]
             if (k and not records[k - 1].filled) or self.dialect.header in below:
                 last = next(one.last_line for one in reversed(records) if one.filled)
                 footer = hint("skip_footer", last - record.line + 1)

@@ -130,3 +130,12 @@ def _holds_dates(name: str, column: Labels, formats: Mapping[str, Any]) -> bool:
     tally = Tally(name, formats)
     tally.add(_cells(column), is_typed=True)
     return tally.verdict() == "date"
+
+
+def are_dated_months(levels: Sequence[str], cells: int) -> bool:
+    """Tell whether the levels that partitions gave are, taken together, months that are dates."""
+    if not may_hold_dates(levels):
+        return False
+    from slopewise.io.files.column_kinds import are_distinct_months
+
+    return are_distinct_months(levels, cells)
