@@ -134,7 +134,7 @@ def test_a_frame_s_dates_are_never_guessed():
         sw.fit(frame, target="y", date_order="dmy")
 
 
-@over(TYPED, "pandas", "arrow", "parquet", "feather")
+@over(TYPED, "pandas", "arrow", "dict", "parquet", "feather")
 @pytest.mark.parametrize("zone", ["Asia/Kolkata", "+05:30"])
 def test_clock_times_are_in_the_model_s_zone(route, zone, tmp_path):
     clock = pd.DataFrame({"t": pd.date_range("2024-03-01", periods=48, freq="h"), "y": range(48)})

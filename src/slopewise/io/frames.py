@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from numbers import Real
 from typing import Any
 
@@ -210,6 +211,17 @@ def from_python(data: Any) -> Any:
         raise
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The data does not form a table: {error}") from error
+
+
+def python_zones(data: Any) -> dict[str, str]:
+    """Return the zones of the first row of what `from_python` takes. It turns offsets into UTC."""
+    row = data[0] if isinstance(data, list | tuple) and data else data
+    zones = {}
+    for name, cells in row.items() if isinstance(row, Mapping) else ():
+        cell = cells[0] if isinstance(cells, list | tuple) and cells else cells
+        if isinstance(cell, datetime) and (zone := _zone_name(cell.tzinfo)):
+            zones[str(name)] = zone
+    return zones
 
 
 def _python_series(name: str, cells: Any) -> Any:

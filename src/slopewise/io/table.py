@@ -25,6 +25,7 @@ from slopewise.io.frames import (
     from_python,
     pandas_column,
     polars_column,
+    python_zones,
 )
 from slopewise.io.input_kinds import is_file_input, is_series, library_of, series_name
 from slopewise.io.lists import Lists, fitted_lengths, holds_lists, is_list_of_numbers, list_length
@@ -239,16 +240,15 @@ class _PolarsFrame(Frame):
         frame: Any,
         fitted: Mapping[str, Any] | None,
         date_order: Any,
-        arrow_schema: Any = None,
+        zones: Mapping[str, str] = {},
+        labels: Sequence[str] = (),
     ) -> None:
         if hasattr(type(frame), "collect"):  # A lazy frame.
             require_polars_threads()
         schema = frame.collect_schema()
-        super().__init__(
-            (schema.names() if arrow_schema is None else arrow_schema.names), fitted, date_order
-        )
+        super().__init__(labels or schema.names(), fitted, date_order)
         self._frame, self._own_names = frame, self.names
-        self._zones = {} if arrow_schema is None else arrow_zones(arrow_schema)
+        self._zones = zones
         if lists := [name for name, dtype in schema.items() if holds_lists(dtype)]:
             firsts = (frame.lazy().select(name).drop_nulls().head(1).collect() for name in lists)
             self._spread_lists({x.columns[0]: list_length(x.to_series()) for x in firsts}, fitted)
@@ -377,10 +377,14 @@ def open_table(
         data = data.to_frame(name=series_name(data) or "x0")
     if library == "pandas":
         return _PandasFrame(data, *settings)
+    if library == "polars":
+        return _PolarsFrame(data, *settings)
     if library == "pyarrow":
-        return _PolarsFrame(from_arrow(data), *settings, data.schema)
+        return _PolarsFrame(
+            from_arrow(data), *settings, arrow_zones(data.schema), data.schema.names
+        )
     if isinstance(data, Mapping) and any(
         is_list_of_numbers(data.get(name)) for name in fitted_lengths(formats or {})
     ):
         data = [data]  # One row, in which a list is a cell.
-    return _PolarsFrame(data if library == "polars" else from_python(data), *settings)
+    return _PolarsFrame(from_python(data), *settings, python_zones(data))
