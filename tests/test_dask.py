@@ -386,3 +386,12 @@ def test_a_killed_worker_does_not_change_the_answer(client):
     assert not victims
     assert_same(model, sw.fit(X, y, **options))
     client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_all_the_partitions_decide_whether_months_are_dates(repeats):
+    months = pd.date_range("2021-01-01", periods=24, freq="MS").strftime("%Y-%m").tolist()
+    frame = pd.DataFrame({"month": months * repeats, "y": np.arange(24.0 * repeats)})
+    remote, local = (sw.fit(one, target="y") for one in (dd.from_pandas(frame, 3), frame))
+    assert remote.feature_names == local.feature_names
+    assert remote.coef == pytest.approx(local.coef)

@@ -59,7 +59,7 @@ def _unusable(name: str, reason: str, remedy: str = "Leave it out") -> InputErro
 
 def _warn_if_alike(name: str, levels: list[str]) -> None:
     """Name the levels that differ only in case, width or a final full stop."""
-    keys = [unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in levels]
+    keys = [unicodedata.normalize("NFKC", level).strip().casefold().rstrip(".") for level in levels]
     if len(set(keys)) == len(keys):
         return
     spellings: dict[str, list[str]] = {}

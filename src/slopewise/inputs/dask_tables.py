@@ -36,6 +36,7 @@ from slopewise.inputs.tables import (
 )
 from slopewise.io.beside import find_labels, find_targets, find_weights
 from slopewise.io.columns import EMPTY, IDENTIFIER, Part, level_value
+from slopewise.io.files.text_dates import are_dated_months
 from slopewise.io.input_kinds import RemoteFiles, sample_of
 from slopewise.io.table import Table, open_table
 from slopewise.sources.block import Block
@@ -98,7 +99,9 @@ class DaskRoute(TableRoute):
             self._partitions = Partitions(members)
         else:
             self._partitions = partitioned(data, {"y": y, "sample_weight": sample_weight, **labels})
-        self._reader = _Reader(options, {"columns": table.names} if is_files else {}, tuple(labels))
+        # No partition can tell whether months repeat, so at first they are all levels.
+        formats = {"months": [], "columns": table.names} if is_files else {"months": []}
+        self._reader = _Reader(options, formats, tuple(labels))
         self._beside = table.beside
         return recipe
 
@@ -108,6 +111,10 @@ class DaskRoute(TableRoute):
         facts, survey, self._labels = self._partitions.fold(partial(_survey, self._reader, recipe))
         if survey is None:
             raise no_rows_error()
+        if months := _dated_months(survey) - {*self._reader.formats["months"]}:
+            formats = {**self._reader.formats, "months": [*self._reader.formats["months"], *months]}
+            self._reader = replace(self._reader, formats=formats)
+            return self.survey(recipe)
         self._survey = survey if is_files else _with_sorted_levels(survey, sample_of(data))
         needed = needed_inputs(recipe, survey.kinds)
         self._counts = [
@@ -116,7 +123,7 @@ class DaskRoute(TableRoute):
         ]
         found = [one.row_numbers for one in facts if one.row_numbers is not None]
         left_out = {name: why for name, why in found[0].items() if all(name in x for x in found)}
-        notes = [note for one in facts for note in one.notes][:10]
+        notes = list(dict.fromkeys(note for one in facts for note in one.notes))[:10]
         self._formats = _common_formats(facts)
         return Findings(self._survey, left_out, self._formats, notes, self._beside)
 
@@ -182,6 +189,16 @@ def _fold(
 
 def _known(kinds: Mapping[str, str]) -> dict[str, str]:
     return {name: kind for name, kind in kinds.items() if kind not in (EMPTY, IDENTIFIER)}
+
+
+def _dated_months(survey: Survey) -> set[str]:
+    """Return the categories whose levels prove to be months that rarely repeat."""
+    found = set()
+    for name in set(survey.recipe.inputs) - survey.declared.keys() - survey.recipe.categorical:
+        levels = [level for (level,) in survey.levels.get(plain(name), ()) if level is not None]
+        if are_dated_months(levels, survey.rows - survey.gaps.get(name, 0)):
+            found.add(name)
+    return found
 
 
 def _with_sorted_levels(survey: Survey, sample: Any) -> Survey:
