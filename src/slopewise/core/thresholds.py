@@ -65,7 +65,7 @@ class Thresholds:
     polishing_steps: int = 6
     max_held_rows: int = 2**21
     max_held_cells: int = 2**24
-    min_absorbed_levels: int = 300
+    min_absorbed_levels: int = 512
     max_unabsorbed_width: int = 2048
     held_rows_per_level: int = 10
     long_row: int = 150

@@ -119,7 +119,8 @@ def starts_with_moments(shape: Shape, task: Task) -> bool:
         return True
     if shape.width > THRESHOLDS.max_factor_width:
         return False
-    if task.precondition == "full" or (task.loss != "squared" and factors_first(shape, task)):
+    is_robust = task.loss != "squared" and not absorbs_first(shape, task)
+    if task.precondition == "full" or (is_robust and factors_first(shape, task)):
         return True
     needs_inverse = task.wants_errors and not task.is_penalised
     return needs_inverse and not (shape.has_few_rows or shape.should_absorb)
@@ -254,6 +255,9 @@ def factors_first(shape: Shape, task: Task) -> bool:
 
 def _robust(shape: Shape, task: Task) -> Iterator[Stage]:
     """On wide data, do without a matrix for as long as an exact method would take."""
+    if absorbs_first(shape, task):
+        yield from _robust_on_gram(shape, task, "absorbed")
+        return
     if factors_first(shape, task):
         yield from _robust_on_gram(shape, task)
         return
@@ -278,12 +282,12 @@ def _robust(shape: Shape, task: Task) -> Iterator[Stage]:
         yield matrix_free
 
 
-def _robust_on_gram(shape: Shape, task: Task) -> Iterator[Stage]:
+def _robust_on_gram(shape: Shape, task: Task, factor: str = "dense") -> Iterator[Stage]:
     """Follow a smoothed loss by Newton's method, and leave what is hard to interior points."""
-    stage = partial(Stage, factor="dense", certificate="duality")
+    stage = partial(Stage, factor=factor, certificate="duality")
     rows, is_smooth = shape.rows - shape.idle_rows, task.loss in SMOOTH_LOSSES
     are_long = shape.is_in_memory and shape.cells > THRESHOLDS.long_row * shape.rows
-    are_many = rows > (5 if are_long else 2) * shape.working_rows
+    are_many = rows > (5 if are_long else 2) * working_rows(shape, factor)
     can_copy = shape.is_in_memory or shape.cells <= THRESHOLDS.max_held_cells
     steps = THRESHOLDS.newton_steps + rows // THRESHOLDS.rows_per_newton_step
     yield stage("first_fit")
