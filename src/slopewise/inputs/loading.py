@@ -83,6 +83,8 @@ def load_for(
     **table: Any,
 ) -> Dataset:
     """Read the usable rows of `data` as a fitted design does, to score, validate or plot."""
+    if isinstance(data, Dataset):  # Read already, such as the sample of a plot.
+        return data
     refuse_reordered(data, {"y": y, "sample_weight": sample_weight})
     if isinstance(design, ArrayDesign):
         data, y, _ = read_matrix_files(data, y, table, design)

@@ -71,7 +71,7 @@ def summarise(model: Model, max_coefficients: int | None = MAX_COEFFICIENTS) -> 
     return Summary(
         f"Linear model of {_listed(targets)} on {_count(len(names), 'feature')}",
         [(label, printable(text)) for label, text in facts],
-        [_section(model, target, max_coefficients) for target in shown],
+        [coefficient_section(model, target, max_coefficients) for target in shown],
         list(map(printable, notes)),
     )
 
@@ -216,8 +216,11 @@ def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
         yield f"There are {len(more):,} more such notes in the model's omissions."
 
 
-def _section(model: Model, target: int, limit: int | None) -> Section:
-    shown, footer = _shown_features(model, target, limit)
+def coefficient_section(
+    model: Model, target: int, limit: int | None, preferred: Integers | None = None
+) -> Section:
+    """Return one target's table. Of more features than `limit`, it has the first `preferred`."""
+    shown, footer = _shown_features(model, target, limit, preferred)
     table = coefficient_table(model, target, table_order(model, shown))
     coef = (NOT_IDENTIFIED if np.isnan(value) else f"{value:.6g}" for value in table["coef"])
     columns = [["", *map(_name, table["name"])], ["coef", *coef]]
@@ -275,7 +278,9 @@ def _least_squares_scores(model: Model, inference: Inference, target: int) -> st
     )
 
 
-def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integers, list[str]]:
+def _shown_features(
+    model: Model, target: int, limit: int | None, preferred: Integers | None
+) -> tuple[Integers, list[str]]:
     """Choose the features to list, and account for the rest."""
     coef = model.params[target, :-1]
     used = np.flatnonzero(coef)
@@ -284,6 +289,7 @@ def _shown_features(model: Model, target: int, limit: int | None) -> tuple[Integ
     order = model.design.main_effects_first
     if limit is None or len(coef) <= limit:
         return order, footer
+    order = order if preferred is None else preferred
     shown = (order[coef[order] != 0] if has_zeros else order)[:limit]
     hidden = _count(len(coef) - len(shown), "more coefficient")
     return shown, [f"... and {hidden}; to_frame() and --json have them all.", *footer]
