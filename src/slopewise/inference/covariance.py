@@ -149,8 +149,8 @@ class Covariance(NamedTuple):
         if sandwich.cross is not None and sandwich.own is not None:
             products += 2 * coordinates.T @ (sandwich.cross @ slopes.T)
             products += (slopes * sandwich.own[:, None]) @ slopes.T
-            if not sandwich.is_complete:
-                levels = 1.0 * (slopes * self.whitening.diagonal != 0)
+            if not sandwich.is_complete and (diagonal := self.whitening.diagonal) is not None:
+                levels = 1.0 * (slopes * diagonal != 0)
                 counts = levels.sum(axis=1)
                 products[:, np.outer(counts, counts) > levels @ levels.T] = np.nan
         return self.unit[:, None, None] * (products + products.mT) / 2
@@ -169,10 +169,9 @@ class Covariance(NamedTuple):
         is_constant = ~whitening.root.any(axis=0)
         if whitening.diagonal is not None:
             is_constant &= whitening.diagonal == 0
-        if self.null is None:
-            return ~restrictions[:, :-1][:, is_constant].any(axis=1)
-        is_constant &= ~self.null.any(axis=0)
-        away = np.abs(self.null @ self._centred(restrictions).T).max(axis=0)
+        null = whitening.root[:0] if self.null is None else self.null
+        is_constant &= ~null.any(axis=0)
+        away = np.abs(null @ self._centred(restrictions).T).max(axis=0, initial=0)
         is_near = away <= _OFF_THE_DATA * np.linalg.norm(self.classical_root(restrictions), axis=0)
         return is_near & ~restrictions[:, :-1][:, is_constant].any(axis=1)
 

@@ -37,7 +37,7 @@ def parse(text: str, positions: Mapping[str, int | None], size: int) -> Floats:
         terms.append(np.zeros(size + 1))
         terms[-1][size if position is None else position] = value
         pieces.append(f" t{len(terms) - 1} ")
-    rows = []
+    rows: list[Floats] = []
     try:
         # Only the operators and numbered terms reach Python's parser, and nothing is run.
         for equation in "".join(pieces).split(","):

@@ -36,7 +36,7 @@ _LEAST_CURVATURE = 1e-12
 class HuberInfluence(NamedTuple):
     delta: float | Floats
 
-    def __call__(self, residuals: Floats) -> Floats:
+    def psi(self, residuals: Floats) -> Floats:
         return Huber(self.delta).slope(residuals) / 2
 
     def derivative(self, residuals: Floats) -> Floats:
@@ -51,7 +51,7 @@ class QuantileInfluence(NamedTuple):
     width: Floats
     is_independent: bool
 
-    def __call__(self, residuals: Floats) -> Floats:
+    def psi(self, residuals: Floats) -> Floats:
         if self.is_independent:  # Only its square counts, and the mean of that is known.
             return 0 * residuals + np.sqrt(self.quantile * (1 - self.quantile))
         return (self.quantile - 1.0 * (residuals < 0)) * ~self._is_on_the_fit(residuals)
@@ -107,7 +107,7 @@ def linearise(
     curvature[:, idle, idle] = 1
     bread = np.linalg.inv(curvature + _LEAST_CURVATURE * np.eye(size))
     unit = ratio(np.ones(1), np.sqrt(squares))
-    return Linearised(scoring._replace(unit=unit, influence=influence), squares / mean**2, bread)
+    return Linearised(scoring._replace(unit=unit, influence=influence.psi), squares / mean**2, bread)
 
 
 def _block_sums(scoring: Scoring, influence: Influence, block: Block) -> tuple[Floats, Floats]:
@@ -117,7 +117,7 @@ def _block_sums(scoring: Scoring, influence: Influence, block: Block) -> tuple[F
         coordinates = scoring.whitening.coordinates(part.features, scoring.basis)
         derivatives = part.weigh(influence.derivative(residuals)) / scoring.weight
         curvature = np.array([(coordinates * row) @ coordinates.T for row in derivatives])
-        return curvature, part.weigh(influence(residuals) ** 2).sum(axis=1) / scoring.weight
+        return curvature, part.weigh(influence.psi(residuals) ** 2).sum(axis=1) / scoring.weight
 
     return reduce(add, map(chunk_sums, scoring.whitening.chunks(block.rows)))
 

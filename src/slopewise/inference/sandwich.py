@@ -49,7 +49,8 @@ def _robust_chunk(scoring: Scoring, leaves_out: bool, chunk: Chunk) -> tuple[Any
     block, shares, coordinates, residuals, totals = chunk
     whitening, saturated = scoring.whitening, 0
     if scoring.has_counts:  # Each of a row's copies has a score of its own.
-        residuals, shares = residuals / np.sqrt(shares * scoring.weight), 1 / scoring.weight
+        counts = shares * scoring.weight
+        residuals, shares = residuals / np.sqrt(counts), shares / counts
     if leaves_out:
         freedom = 1 - shares * whitening.distances(block.features, coordinates)
         if scoring.absorbed.leverage is not None:

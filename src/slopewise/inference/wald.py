@@ -65,7 +65,7 @@ def wald_test(
         )
     misses = params @ restrictions.T + equations[:, -1]
     # Restrictions that are orthonormal under classical errors keep every digit of the statistic.
-    triangle = np.linalg.qr(covariance.classical_root(restrictions), mode="r").T
+    triangle = np.transpose(np.linalg.qr(covariance.classical_root(restrictions), mode="r"))
     variances = covariance.of(np.linalg.solve(triangle, restrictions))
     if np.isnan(variances).any():
         raise InputError(

@@ -40,7 +40,7 @@ def cluster_ways(cluster: Any) -> dict[str, Any]:
             ways = ways if is_repeated else list(dict.fromkeys(cluster))
         elif all(isinstance(item, str) or np.shape(item)[:1] not in ((), (1,)) for item in cluster):
             ways = list(cluster)
-    elif len(shape := getattr(cluster, "shape", ())) == 2 and 1 < shape[1] <= MAX_WAYS:
+    elif len(getattr(cluster, "shape", ())) == 2 and 1 < cluster.shape[1] <= MAX_WAYS:
         names = getattr(cluster, "columns", None)
         ways = list(cluster.T) if names is None else [cluster[name] for name in names]
     return {f"{CLUSTER} {k + 1}" if k else CLUSTER: way for k, way in enumerate(ways)}
