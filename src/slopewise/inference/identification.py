@@ -41,5 +41,6 @@ def variance_inflation(problem: Problem, factor: GramFactor) -> Floats:
     """Return `1 / (1 - R²)` of each feature on the others. A constant one has NaN."""
     scale = problem.scale[:-1]
     inflation = np.where(scale > 0, factor.inverse_diagonal * scale**2, np.nan)
-    inflation[factor.collinear] = np.inf
+    if factor.null is not None:
+        inflation[factor.collinear] = np.inf
     return inflation

@@ -14,6 +14,8 @@ from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.inference.covariance import Sandwich, Whitening
 from slopewise.sources.block import Block
 
+_FACTORS = 16
+
 
 class Absorbed(NamedTuple):
     """Parameters that were partialled out of the rows, and so are not among the features.
@@ -148,7 +150,20 @@ def log_weights(block: Block) -> float:
     """Return the sum of the logarithms of the positive weights."""
     if (weights := block.weights) is None:
         return 0.0
-    return float(np.log(weights + (weights == 0)).sum(dtype=np.float64))
+    if not isinstance(weights, np.ndarray):  # They are on a device.
+        return _log_sum(weights + (weights == 0))
+    # A logarithm for each weight would add half to a narrow fit, so they are multiplied first.
+    cut = len(weights) - len(weights) % _FACTORS
+    factors = weights[:cut].reshape(_FACTORS, -1)
+    products = factors.prod(axis=0, dtype=np.float64)
+    lost = np.flatnonzero(~((products > 1e-200) & (products < np.inf)))
+    products[lost] = 1
+    rest = np.append(factors[:, lost], weights[cut:])
+    return _log_sum(products) + _log_sum(rest[rest > 0].astype(np.float64))
+
+
+def _log_sum(values: Floats) -> float:
+    return float(np.log(values).sum())
 
 
 def squares(scores: Floats) -> Floats:

@@ -49,12 +49,12 @@ def assemble(
     unsettled = () if problem.alpha else unidentified(problem, known).nonzero()[0].tolist()
     if inference is not None:
         inference = estimation.with_likelihood(inference, problem, dataset.is_weighted, options)
-    quality = replace(
-        Quality.of(problem, squares.data_loss, dataset.is_weighted and options.counts is None),
-        rows=estimation.observations(problem, options),
-        loss=None if problem.is_squared else last.point.data_loss,
-        counted=options.counts is not None,
-    )
+    quality = Quality.of(problem, squares.data_loss, dataset.is_weighted)
+    if options.counts is not None:
+        rows = estimation.observations(problem, options)
+        quality = replace(quality, rows=rows, weighted=False, counted=True)
+    if not problem.is_squared:
+        quality = replace(quality, loss=last.point.data_loss)
     is_kept = problem.is_squared and problem.has_moments and source.width <= MAX_KEPT_WIDTH
     return Model(
         params=params.copy(),
