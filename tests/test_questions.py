@@ -132,3 +132,9 @@ def test_diagnostics_match_statsmodels(weights, birds, tmp_path, small_chunks):
         inflation = [variance_inflation_factor(design, k) for k in ORDER[1:]]
         assert_allclose(model.vif()["vif"], inflation, rtol=1e-8)
         assert_allclose(fit(birds, errors=None).vif()["vif"], inflation, rtol=1e-8)
+
+
+def test_a_file_of_the_first_format_answers_too(penguins):
+    model = sw.load(penguins.parent.parent / "tests" / "fixtures" / "array_model_v1.json")
+    assert_allclose(model.aic, 40 * (np.log(2 * np.pi * model.mse) + 1) + 8)
+    assert_allclose(model.test("x0, x1, x2").statistic, model.inference.f_test.value)

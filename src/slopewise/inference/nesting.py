@@ -18,6 +18,7 @@ from slopewise.inference.covariance import Whitening
 from slopewise.inference.group_sums import labels_of
 from slopewise.sources.block import Block
 
+_GLANCE = 512
 _NO_ROWS = np.iinfo(np.int64).max
 
 
@@ -43,13 +44,21 @@ class LabelRanges:
         width = block.features.shape[1]
         shape = len(ways), width + len(categories) if categories else 0
         least, greatest = np.full(shape, _NO_ROWS), np.full(shape, -1)
+        ranges = cls(least, greatest)
         for baseline, levels in enumerate(categories, width):
-            groups = block.features.split_category(levels)[1]
-            places = np.where(groups < 0, baseline, groups + levels.start)
-            for way, labels in enumerate(labels_of(block, ways)):
-                np.minimum.at(least[way], places, labels)
-                np.maximum.at(greatest[way], places, labels)
-        return cls(least, greatest)
+            # A few rows are enough to rule most categories out.
+            for part in (block.take(slice(_GLANCE)), block.take(slice(_GLANCE, None))):
+                if part.rows and ranges._is_nested(levels, baseline):
+                    groups = part.features.split_category(levels)[1]
+                    places = np.where(groups < 0, baseline, groups + levels.start)
+                    for way, labels in enumerate(labels_of(part, ways)):
+                        np.minimum.at(least[way], places, labels)
+                        np.maximum.at(greatest[way], places, labels)
+        return ranges
+
+    def _is_nested(self, levels: range, baseline: int) -> bool:
+        places = np.append(np.arange(levels.start, levels.stop), baseline)
+        return bool((self.greatest[:, places] <= self.least[:, places]).all(axis=1).any())
 
     def __add__(self, other: LabelRanges) -> LabelRanges:
         least = np.minimum(self.least, other.least)
@@ -57,9 +66,8 @@ class LabelRanges:
 
     def nested(self, categories: Sequence[range], width: int) -> Nested:
         features, spans_constant = np.zeros(width, bool), False
-        is_within = self.greatest <= self.least
         for baseline, levels in enumerate(categories, width):
-            if is_within[:, [*levels, baseline]].all(axis=1).any():
+            if self._is_nested(levels, baseline):
                 features[levels] = self.greatest[0, levels] >= 0
                 spans_constant |= bool(self.greatest[0, baseline] < 0)
         return Nested(features, spans_constant)

@@ -107,7 +107,9 @@ def linearise(
     curvature[:, idle, idle] = 1
     bread = np.linalg.inv(curvature + _LEAST_CURVATURE * np.eye(size))
     unit = ratio(np.ones(1), np.sqrt(squares))
-    return Linearised(scoring._replace(unit=unit, influence=influence.psi), squares / mean**2, bread)
+    return Linearised(
+        scoring._replace(unit=unit, influence=influence.psi), squares / mean**2, bread
+    )
 
 
 def _block_sums(scoring: Scoring, influence: Influence, block: Block) -> tuple[Floats, Floats]:

@@ -104,6 +104,18 @@ def covariance_matrix(model: Model) -> Floats:
     return per_target(matrices)
 
 
+def criterion(model: Model, name: str) -> Any:
+    """Return "aic" or "bic". Older files lack the weights' part, which is zero with no weights."""
+    if (inference := model.inference) is None:
+        return per_target(np.full(len(model.params), np.nan))
+    is_plain = (
+        not model.quality.weighted and model.moments and model.moments.weight == inference.rows
+    )
+    if inference.log_weight is None and is_plain:
+        inference = inference._replace(log_weight=0.0)
+    return getattr(inference, name)
+
+
 def test_restrictions(model: Model, restrictions: str | Sequence[str]) -> WaldTest:
     """Do the work of `Model.test`."""
     from slopewise.inference.restrictions import parse
@@ -131,17 +143,13 @@ def test_restrictions(model: Model, restrictions: str | Sequence[str]) -> WaldTe
 
 
 def features_by_column(design: Any) -> dict[str, list[int]]:
-    """For each column of a table, the features that are made from it."""
+    """For each column of a table, and each function of one, the features made from it."""
     found: dict[str, list[int]] = {}
-    for position, (term, _) in enumerate(
-        () if isinstance(design, ArrayDesign) else design.layout.keys
-    ):
-        for column in {
-            name
-            for factor in term
-            for name in (*factor.columns, factor.name, factor.name.rpartition("[")[0])
-        } - {""}:
-            found.setdefault(column, []).append(position)
+    keys = () if isinstance(design, ArrayDesign) else design.layout.keys
+    for position, (term, _) in enumerate(keys):
+        names = ((*factor.columns, factor.name, factor.name.rpartition("[")[0]) for factor in term)
+        for name in set().union(*names) - {""}:
+            found.setdefault(name, []).append(position)
     return found
 
 

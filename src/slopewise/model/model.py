@@ -150,12 +150,12 @@ class Model:
     @property
     def aic(self) -> Any:
         """Akaike's criterion, as in statsmodels. NaN but for least squares with errors."""
-        return self.inference.aic if self.inference else per_target(self._errors[:, -1])
+        return coefficients.criterion(self, "aic")
 
     @property
     def bic(self) -> Any:
         """The Bayesian information criterion, likewise."""
-        return self.inference.bic if self.inference else per_target(self._errors[:, -1])
+        return coefficients.criterion(self, "bic")
 
     @property
     def feature_names(self) -> list[str]:
