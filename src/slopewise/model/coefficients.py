@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise.core.errors import InputError, did_you_mean
 from slopewise.core.numeric import Floats, Integers
-from slopewise.design.base import ArrayDesign, Design
+from slopewise.design.base import ArrayDesign
 from slopewise.inference.results import Inference, per_target
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def coefficient(model: Model, name: str) -> Coefficient:
     positions = positions_by_name(model)
     if not isinstance(name, str) or name not in positions:
         hint = did_you_mean(name, positions)
-        if name in _baselines(model.design):
+        if name in model.design.baselines:
             hint = " That level is the baseline, from which the others are measured."
         raise UnknownName(f"The model has no coefficient {name!r:.60}.{hint}")
     position = np.array([positions[name]])
@@ -128,7 +128,7 @@ def test_restrictions(model: Model, restrictions: str | Sequence[str]) -> WaldTe
         )
     inference, size = required_inference(model, "A test"), model.params.shape[1]
     named, by_column = positions_by_name(model), features_by_column(model.design)
-    positions: dict[str, int | None] = {**dict.fromkeys(_baselines(model.design)), **named}
+    positions: dict[str, int | None] = {**dict.fromkeys(model.design.baselines), **named}
     equations = []
     for text in texts:
         name = text.strip().strip("`")
@@ -150,16 +150,4 @@ def features_by_column(design: Any) -> dict[str, list[int]]:
         names = ((*factor.columns, factor.name, factor.name.rpartition("[")[0]) for factor in term)
         for name in set().union(*names) - {""}:
             found.setdefault(name, []).append(position)
-    return found
-
-
-def _baselines(design: Design) -> list[str]:
-    """Name the levels that have no coefficient, as it is zero by definition."""
-    categories: dict[str, list[str | None]] = getattr(design, "levels", {})
-    names = set(design.feature_names)
-    found = []
-    for column, levels in categories.items():
-        spelled = [f"{column}[{level}]" for level in levels if level is not None]
-        if not names.isdisjoint(spelled):
-            found += [name for name in spelled if name not in names]
     return found

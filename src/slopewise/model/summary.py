@@ -189,7 +189,8 @@ def describe_errors(model: Model, noun: str = " standard errors") -> str:
 
 def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
     if left_out := model.omissions.columns:
-        yield f"Columns left out: {', '.join(f'{_name(x)} ({why})' for x, why in left_out.items())}."
+        reasons = (f"{_name(column)} ({why})" for column, why in left_out.items())
+        yield f"Columns left out: {', '.join(reasons)}."
     if baselines := model.design.baselines:
         yield f"Baselines: {', '.join(map(_name, baselines))}."
     no_errors = " They are not identified, so they get no errors." if model.inference else ""
