@@ -253,6 +253,10 @@ def test_windows_of_time_with_gaps_and_rows_out_of_order(tmp_path):
         (lambda X, y: sw.fit_groups(shops(), formula="y ~ a | kind", by="shop"), "absorbed"),
         (lambda X, y: sw.rolling(shops(), formula="y ~ a | kind", window=50), "absorbed"),
         (lambda X, y: sw.rolling(shops(), target="y", window=50, time="kind"), "holds text"),
+        (
+            lambda X, y: sw.fit_groups(np.eye(600, 500), np.ones(600), by=range(600)),
+            "the limit is 534 groups",
+        ),
         (lambda X, y: sw.rolling(X * np.nan, y, window=5), "NaN in column 0"),
         (lambda X, y: sw.rolling(X, y, window=5, l1_ratio=1), "does not apply"),
         (lambda X, y: sw.rolling(X, y, window=0), "window must be"),

@@ -18,12 +18,14 @@ import numpy as np
 from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels import triangle
 from slopewise.kernels.compiler import in_order, inlined, kernel
-from slopewise.kernels.intrinsics import PANEL_ROWS, VECTOR_BYTES, add_narrow_panel
+from slopewise.kernels.intrinsics import PANEL_ROWS, VECTOR_BYTES, add_narrow_panel, prefetch
 
 # The `root`, `columns` and `totals` of `triangle`, each with a first axis for the fits.
 Stack: TypeAlias = tuple[Floats, Floats, Floats]
 
 _LANES = VECTOR_BYTES // 8
+# Shuffled groups miss the cache, so a Gram matrix is fetched this many rows early.
+_AHEAD = 12
 
 
 def blank_grams(count: int, size: int) -> Floats:
@@ -73,6 +75,9 @@ def add_by_group(
             for k in range(len(own)):
                 tile[k, 1 + j] = _weighted(column[k], shifts[np.uintp(own[k]), j], tile[k, 0])
         for k in range(len(own)):
+            soon = grams[np.uintp(groups[min(start + k + _AHEAD, len(groups) - 1)])]
+            for j in range(PANEL_ROWS):
+                prefetch(soon, j, 0)
             _add_square(grams[np.uintp(own[k])], tile[k : k + 1])
 
 

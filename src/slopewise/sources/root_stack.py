@@ -6,12 +6,13 @@ rows in, which is as accurate as a QR factorisation. Either way the rows are rea
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.core.threads import stop_if_cancelled
 from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices
@@ -22,6 +23,8 @@ from slopewise.sources.moments import Moments
 _CLEAR = 1e-4
 # The most values in the tails of windows. Longer windows sum their tails more than once.
 _KEPT_CELLS = 2**23
+# The roots of all the groups then take 1 GB, and summing them several times that.
+_MAX_GROUP_CELLS = 2**27
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -84,17 +87,16 @@ def _for_kernel(stack: RootStack) -> tuple[Floats, Floats, Floats]:
     return roots, columns, totals
 
 
-def joined_columns(block: Block) -> Floats:
+def _joined_columns(block: Block) -> Floats:
     """Return the features and then the targets, a column in each row."""
-    values = np.empty((block.features.shape[1] + block.targets.shape[1], block.rows))
-    return np.concatenate([block.features.to_array().T, block.targets.T], out=values)
+    return np.array([*block.features.to_columns(), *block.targets.T], np.float64)
 
 
-def distinct_keys(keys: Integers) -> tuple[Integers, Integers]:
+def distinct_keys(keys: Sequence[Integers] | Integers) -> tuple[Integers, Integers]:
     """Return the distinct columns of label numbers in order, and each column's place among them."""
     groups, distinct = keys[0], np.empty((0, 1), np.intp)
     for k, numbers in enumerate(keys):
-        count = int(numbers.max()) + 1
+        count = int(numbers.max(initial=0)) + 1
         pairs = groups * count + numbers if k else numbers
         if distinct.shape[1] * count > 4 * len(pairs):
             present, groups = np.unique(pairs, return_inverse=True)
@@ -124,8 +126,9 @@ class GroupRoots:
         """Sum a block's rows apart for each combination of these kinds of label."""
         from slopewise.kernels import many
 
-        keys, groups = distinct_keys(np.array([block.labels[kind] for kind in kinds], np.intp))
+        keys, groups = distinct_keys([np.asarray(block.labels[kind], np.intp) for kind in kinds])
         count, size = keys.shape[1], block.features.shape[1] + block.targets.shape[1]
+        _check_room(count, size)
         grams, shifts = many.blank_grams(count, size), np.zeros((count, size))
         rows, tile = np.zeros(count, int), np.zeros((64, grams.shape[1]))
         bare = block._replace(labels={})
@@ -133,7 +136,7 @@ class GroupRoots:
             part = bare.take(span)
             weights = _NO_WEIGHTS if part.weights is None else part.weights.copy()
             many.add_by_group(
-                grams, shifts, rows, tile, groups[span], joined_columns(part), weights
+                grams, shifts, rows, tile, groups[span], _joined_columns(part), weights
             )
         upper = np.empty((size + 1, size + 1, count))
         for j in range(size + 1):
@@ -148,10 +151,19 @@ class GroupRoots:
 
         keys, places = distinct_keys(np.hstack([self.keys, other.keys]))
         size, count = len(self.stack.shift), self.keys.shape[1]
+        _check_room(keys.shape[1], size)
         merged, work = _blank(keys.shape[1], size), np.zeros((3, size))
         many.merge_roots(merged, work, places[:count], _for_kernel(self.stack))
         many.merge_roots(merged, work, places[count:], _for_kernel(other.stack))
         return GroupRoots(keys, _from_kernel(*merged))
+
+
+def _check_room(groups: int, size: int) -> None:
+    if groups * size**2 > _MAX_GROUP_CELLS:
+        raise InputError(
+            f"With {size:,} features and targets the limit is {_MAX_GROUP_CELLS // size**2:,} "
+            "groups, and there are more. Use fewer features, or fit some groups at a time."
+        )
 
 
 def _spans(rows: int, size: int) -> Iterator[slice]:
@@ -169,7 +181,7 @@ def _rotated(block: Block, groups: Integers, is_wanted: Numbers, size: int) -> R
     for span in _spans(len(rows), size):
         part = block.take(rows[span])
         weights = np.ones(part.rows) if part.weights is None else part.weights
-        values = joined_columns(part).T.copy()
+        values = _joined_columns(part).T.copy()
         many.rotate_by_group(stack, work, places[groups[rows[span]]], values, weights)
     return _from_kernel(*stack)
 

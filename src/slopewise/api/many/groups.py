@@ -36,7 +36,7 @@ def fit_groups(
 
     Each fit is as accurate as a QR factorisation of its group's rows. A group that is too small
     or collinear is marked in `status`, and gets the solution of least norm. All the groups share
-    one set of at most 512 features, and each takes about `30 * (features + 2)**2` bytes.
+    one set of at most 512 features, and `groups * (features + targets)**2` is at most 2**27.
 
     Args:
         X: A dataframe, files, a Dask collection or an array.
