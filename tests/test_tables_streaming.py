@@ -40,6 +40,7 @@ class BatchedFile:
 def stream(patch, frame, cuts):
     file = BatchedFile(frame, cuts)
     patch.setattr("slopewise.io.files.file_table.open_files", lambda *args, **reading: file)
+    patch.setattr("slopewise.io.files.matrices.read_arrays", lambda X, y, *rest: (X, y, None))
     patch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
     return file
 
