@@ -189,6 +189,7 @@ class _Reader:
             self._number(call, settings[end]) if end in settings else None
             for end in ("lower_bound", "upper_bound")
         )
+        knots: tuple[float, ...] | None
         if "df" in settings:
             df = self._count(call, settings["df"], DEGREE)
             knots = () if df == DEGREE else None

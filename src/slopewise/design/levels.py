@@ -60,30 +60,38 @@ class LevelMatcher:
     ) -> None:
         self._survey, self._categories = survey, categories
         self.seen = {name: set(ordered) for name, ordered in levels.items()}
+        terms = [term for term in survey.recipe.terms if term in survey.levels]
+        self._in_features = {factor.name for term in terms for factor in term}
+        crossed = (term for term in terms if sum(one.name in levels for one in term) > 1)
+        self._interactions = sorted(crossed, key=len)
 
-    def respell(self, part: Part, rows: Rows, keeps_text: bool = False) -> None:
-        """Spell the columns' levels as in training: 3.0 as 3, and true as True."""
+    def respell(
+        self, part: Part, rows: Rows, keeps_text: bool = False
+    ) -> dict[str, list[str | None]]:
+        """Spell levels as in training (3.0 as 3, true as True), and return those that are new."""
+        new = {}
         for name, factor in self._categories.items():
-            if factor.expression or name not in part.kinds:
+            if not all(column in part.kinds for column in factor.columns):
                 continue
-            labels = factor_levels(part, factor)
+            labels, seen = factor_levels(part, factor), self.seen[name]
             levels = list(labels.levels)
-            for code in [] if keeps_text and labels.is_text else _occurring(labels, rows):
-                if (level := levels[code]) not in self.seen[name]:
-                    levels[code] = self._by_meaning[name].get(_meaning(level), level)
+            occurring = np.flatnonzero(np.bincount(labels.codes[rows])).tolist()
+            strangers = [code for code in occurring if levels[code] not in seen]
+            if not (factor.expression or (keeps_text and labels.is_text)):
+                for code in strangers:
+                    levels[code] = self._by_meaning[name].get(_meaning(levels[code]), levels[code])
             part.columns[name] = Labels(labels.codes, levels)
+            new[name] = [levels[code] for code in strangers if levels[code] not in seen]
+        return new
 
     def match(self, part: Part, rows: Rows, unseen: dict[str, set[str | None]]) -> None:
         """Respell the levels, and note in `unseen` those that are new, or newly combined."""
-        self.respell(part, rows)
-        terms = [term for term in self._survey.recipe.terms if term in self._survey.levels]
-        terms = [t for t in terms if all(x in part.kinds for one in t for x in one.columns)]
-        for factor in dict.fromkeys(one for term in terms for one in term if one.name in self.seen):
-            labels, seen = factor_levels(part, factor), self.seen[factor.name]
-            levels = (labels.levels[code] for code in _occurring(labels, rows))
-            _note(unseen, factor.name, [level for level in levels if level not in seen])
-        for term in sorted(terms, key=len):
-            if sum(factor.name in self.seen for factor in term) > 1:
+        new = self.respell(part, rows)
+        for name, levels in new.items():
+            if name in self._in_features:
+                _note(unseen, name, levels)
+        for term in self._interactions:
+            if all(factor.name in new for factor in term if factor.name in self.seen):
                 self._mark_empty_cells(part, rows, term, unseen)
 
     def _mark_empty_cells(
@@ -112,10 +120,6 @@ class LevelMatcher:
             pairs = zip(values, levels, strict=True)
             by_meaning[name] = {x: level for x, level in pairs if counts[x] == 1}
         return by_meaning
-
-
-def _occurring(labels: Labels, rows: Rows) -> list[int]:
-    return np.flatnonzero(np.bincount(labels.codes[rows])).tolist()
 
 
 def _note(unseen: dict[str, set[str | None]], name: str, levels: Sequence[str | None]) -> None:

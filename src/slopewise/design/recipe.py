@@ -82,7 +82,7 @@ class Recipe:
         splines = (factor for factor in self.derived if factor.tree.operation == SPLINE)
         return [factor for factor in splines if not factor.tree.value.is_placed]
 
-    @property
+    @cached_property
     def in_calendars(self) -> set[str]:
         """The columns whose year, month, weekday or hour is taken."""
         nodes = (node for factor in self.derived for node in factor.tree.nodes())
@@ -252,7 +252,7 @@ def _find_baselines(recipe: Recipe, table: Table, given: Any) -> dict[str, str]:
     """Key the chosen levels by factor. A column's name serves for `C` of it too."""
     pairs = given.items() if isinstance(given, Mapping) else map(_pair, as_list(given))
     factors = dict.fromkeys(factor for term in recipe.terms for factor in term)
-    baselines = {}
+    baselines: dict[str, str] = {}
     for key, level in pairs:
         found = [one.name for one in factors if one.name == key and one.expression]
         if not found:

@@ -65,6 +65,8 @@ def _columns_in(where: str) -> list[str]:
             f"where must be a condition on one row at a time, so it cannot use "
             f"{found[0].rstrip('( ')!r}."
         )
+    if re.search(r"&|(?<!\|)\|(?!\|)", _QUOTED.sub("''", where)):  # In SQL these work on bits.
+        raise _unusable(where, "join conditions with AND and OR, not & and |")
     try:
         return pl.sql_expr(where).meta.root_names()
     except pl.exceptions.PolarsError as error:
@@ -123,7 +125,7 @@ def _selection(part: Part, positions: Integers) -> Selection:
         series: Any = part.native(name)
         return getattr(series, "iloc", series)[positions]
 
-    changes = {
+    changes: dict[str, Any] = {
         "rows": len(positions),
         "read": lambda name: _without_unused_levels(taken(part.read(name), positions)),
         "native": native,

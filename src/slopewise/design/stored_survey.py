@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -77,8 +77,15 @@ def survey_to_dict(survey: Survey) -> dict[str, Any]:
     ]
     roles, sizes = (recipe.targets, recipe.weights, recipe.missing), (survey.rows, survey.used)
     transforms = [factor_to_dict(Factor(*item)) for item in recipe.transforms.items()]
-    choices = transforms, dict(recipe.baselines), recipe.where, survey.excluded
-    return to_json_values(_Stored(*roles, *sizes, survey.weight, columns, terms, *choices))
+    stored = _Stored(*roles, *sizes, survey.weight, columns, terms, transforms)
+    return to_json_values(
+        replace(
+            stored,
+            baselines=dict(recipe.baselines),
+            where=recipe.where,
+            rows_excluded=survey.excluded,
+        )
+    )
 
 
 def _listed_levels(survey: Survey, term: Term) -> list[list[Any]] | None:

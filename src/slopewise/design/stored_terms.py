@@ -45,7 +45,9 @@ class _FirstFormatFactor(NamedTuple):
 
 
 def factor_to_dict(factor: Factor) -> dict[str, Any]:
-    return to_json_values(_Factor(factor.name, factor.expression and _node(factor.expression)))
+    return to_json_values(
+        _Factor(factor.name, _node(factor.expression) if factor.expression else None)
+    )
 
 
 def _node(tree: Expression) -> _Node:
@@ -60,7 +62,7 @@ def factor_from_dict(stored: Any) -> Factor:
             raise ValueError(f"the factor of {name!r:.60} has an unknown function or power")
         return raised(logarithm(name) if function else Factor(name), power)
     factor: _Factor = from_json_values(stored, _Factor, "terms")
-    return Factor(factor.name, factor.expression and _tree(factor.expression, 0))
+    return Factor(factor.name, _tree(factor.expression, 0) if factor.expression else None)
 
 
 def _tree(node: _Node, depth: int) -> Expression:

@@ -30,7 +30,7 @@ from slopewise.design.usable_rows import (
     row_weights,
     usable_rows,
 )
-from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, as_labels
+from slopewise.io.columns import CATEGORY, DATE, EMPTY, IDENTIFIER, Labels, Part, Values, as_labels
 
 MAX_LEVELS = 1_000_000
 MAX_SLOPES = 2_000  # A number times a category takes a full column for each level.
@@ -310,6 +310,10 @@ def _sketch(part: Part, name: str, is_unread: bool) -> DistinctSketch:
 def _kind(part: Part, name: str, recipe: Recipe) -> str:
     if name in recipe.responses:
         part.numbers(name)
+    if name in recipe.in_calendars and name not in part.columns:
+        raw = part.read(name)
+        if isinstance(raw, Values) and raw.kind != DATE and not np.isnan(raw.array).all():
+            return raw.kind  # The check of the term then says what is wrong.
     column, values = part[name], part.rows - part.count_gaps(name)
     if not values:
         return EMPTY

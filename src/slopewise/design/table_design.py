@@ -142,8 +142,8 @@ class TableDesign(Design):
     @cached_property
     def _effects(self) -> list[Effect]:
         ranks = {name: {x: k for k, x in enumerate(order)} for name, order in self.levels.items()}
-        terms = self._based | {term: [] for term in self.survey.indicator_terms}
-        return [self._effect(term, ranks, based) for term, based in terms.items()]
+        terms = [*self.survey.recipe.terms, *self.survey.indicator_terms]
+        return [self._effect(term, ranks, self._based.get(term, [])) for term in terms]
 
     def _effect(self, term: Term, ranks: Mapping[str, Any], based: list[int]) -> Effect:
         survey = self.survey
@@ -249,7 +249,11 @@ class TableDesign(Design):
         if weights is None and sample_weight is None and fitted.weights is not None:
             weights = fitted.weights if table.matches(fitted.weights) else None
         weights = find_weights(table, sample_weight, weights)
-        changes = {"transforms": transforms, "weights": weights, "where": options.get("where")}
+        changes: dict[str, Any] = {
+            "transforms": transforms,
+            "weights": weights,
+            "where": options.get("where"),
+        }
         return replace(fitted, targets=targets, labels={}, **changes)
 
 
