@@ -19,6 +19,7 @@ def examples(penguins, tmp_path):
     ("name", "pictures", "printed"),
     [
         ("five_experiments", 6, "slope 4.98099133, intercept 2.75130442"),
+        ("three_specifications", 0, "F 77.9256 on 2 and 327"),
         ("real_table", 5, "the largest stable rate is 2.454"),
     ],
 )
