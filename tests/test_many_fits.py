@@ -102,6 +102,7 @@ def test_small_and_collinear_groups_are_marked():
         assert_same_fit(fits, place, own, 1e-7)
         assert_allclose(fits[key].coef, own.coef, 1e-6, 1e-9)
     assert "3 ok, 2 collinear, 2 too few rows" in str(fits)
+    assert "left out" not in str(fits)
 
 
 def test_several_keys_and_the_frame():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Unpack
 
@@ -12,6 +13,8 @@ from slopewise.api.many.group_fits import GroupFits
 from slopewise.api.many.keys import KeyColumn, labels_by_kind
 from slopewise.api.session import Session
 from slopewise.core.errors import InputError
+from slopewise.design.base import Omissions
+from slopewise.io.files.reading import name_key
 from slopewise.options import OPTIONS
 from slopewise.options.many import GROUP_OPTIONS, ManyOptions, accepted
 from slopewise.options.signatures import lists_options
@@ -79,9 +82,16 @@ def fit_groups(
             codes=keys[:, order],
             stack=roots.stack.take(order),
             options=session.options.storable,
-            omissions=dataset.omissions,
+            omissions=_without_keys(dataset.omissions, labels.values()),
             is_weighted=dataset.is_weighted,
             passes=source.passes,
         )
         fits.estimates  # noqa: B018  Any overflow is reported now.
     return fits
+
+
+def _without_keys(omissions: Omissions, by: Iterable[Any]) -> Omissions:
+    """The keys are no features, but they are not left out either."""
+    keys = {name_key(name) for name in by if isinstance(name, str)}
+    columns = {name: why for name, why in omissions.columns.items() if name_key(name) not in keys}
+    return omissions._replace(columns=columns)
