@@ -20,7 +20,8 @@ class Thresholds:
         max_eigen_width: The widest that is diagonalised for a ridge path, in some seconds.
         max_working_set: The most columns in a working set. Their Gram matrix takes 134 MB, and
             solving holds about five.
-        max_uncompiled_width: Up to this width, a lasso path on little data does not load Numba.
+        max_uncompiled_width: A lasso path on little data loads Numba only beyond this many columns
+            and rows.
         min_row_side_width: The rows' Gram matrix stands in for the columns' only beyond this.
         max_direct_levels: Up to this many columns beside the largest category are factored...
         large_category: ...and beyond that, every category of this many levels is absorbed.

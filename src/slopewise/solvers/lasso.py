@@ -18,12 +18,15 @@ from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.problem.working_set import WorkingSet, choose_columns, violations
 from slopewise.solvers.loop import Iterate, Iterates
-from slopewise.solvers.plan import Plan, Stage
+from slopewise.solvers.plan import Plan, Stage, has_cheap_gram
 from slopewise.solvers.proximal import accelerated_proximal
+from slopewise.solvers.shape import Shape
 
 # The Gram matrix of this many more columns costs about as much as the pass that gathers it.
 _SPARE_COLUMNS = 256
 _MAX_REFINEMENTS = 4
+# A slope at this share of its penalty may pass it once other coefficients move.
+_NEAR = 0.8
 # Each step of a homotopy weakens the penalty by this factor.
 _WEAKENING, _MAX_WEAKENINGS = 3, 40
 
@@ -100,6 +103,8 @@ class Lasso:
         source, size = problem.source, _support_size(point)
         if size >= THRESHOLDS.max_working_set:
             return True
+        if stage.max_steps and not spent and _has_few_candidates(problem, point):
+            return False
         if stage.max_steps is None or (size and self._covers(problem, point)):
             return False
         return spent < stage.max_steps + size**3 / (10 * (source.cells + 8 * source.width))
@@ -120,7 +125,10 @@ class Lasso:
         if not problem.has_moments:
             if self._working_set is None or not self._covers(problem, point):
                 most = problem.source.rows // 2
-                chosen = choose_columns(_violations(problem, point), _SPARE_COLUMNS, most)
+                violation, fewest = _violations(problem, point), _SPARE_COLUMNS
+                if Shape.of(problem.source, problem.stats).is_mostly_zeros:
+                    fewest = max(fewest, min(_candidates(problem, point), THRESHOLDS.narrow_width))
+                chosen = choose_columns(violation, fewest, most)
                 self._working_set = WorkingSet.of(problem, chosen, self._working_set)
             columns, part = self._working_set.columns, self._working_set.restrict(problem)
         l1, l2 = problem.penalty.l1[columns], problem.penalty.l2[columns]
@@ -135,6 +143,16 @@ class Lasso:
 
 def _support_size(point: Evaluation) -> int:
     return int(np.count_nonzero(point.params[:, :-1].any(axis=0)))
+
+
+def _candidates(problem: Problem, point: Evaluation) -> int:
+    """Count the columns that are non-zero, or whose slopes are near their penalty or beyond it."""
+    is_near = np.abs(point.gradient[:, :-1]) > _NEAR * problem.penalty.l1[:-1]
+    return int(np.count_nonzero((is_near | (point.params[:, :-1] != 0)).any(axis=0)))
+
+
+def _has_few_candidates(problem: Problem, point: Evaluation) -> bool:
+    return has_cheap_gram(Shape.of(problem.source, problem.stats), _candidates(problem, point))
 
 
 def _violations(problem: Problem, point: Evaluation) -> Floats:

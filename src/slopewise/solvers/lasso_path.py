@@ -6,8 +6,7 @@ their penalty. The pass then shows from which strength on some other column was 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,13 +17,12 @@ from slopewise.linalg.l1_path import path_by_signs, path_by_updates
 from slopewise.problem.problem import Problem
 from slopewise.problem.stack import Stack, pairs
 from slopewise.problem.working_set import WorkingSet
-from slopewise.solvers.plan import path_solver
+from slopewise.solvers.plan import compiles_path, path_solver
 from slopewise.solvers.shape import Shape
 
 if TYPE_CHECKING:
     from slopewise.solvers.coordinate_descent import CoordinateDescent
 
-_Follow: TypeAlias = Callable[[Floats, Floats, Floats, Floats], Floats]
 
 # A working set serves at most this many strengths, down to this share of the last one solved.
 _MAX_STRETCH, _REACH = 16, 0.6
@@ -41,25 +39,20 @@ class LassoPath:
     def __init__(self, problem: Problem, tol: float) -> None:
         self._problem, self._tol = problem, tol
         self._penalty = problem.penalty.with_alpha(1)
+        shape, whole = Shape.of(problem.source, problem.stats), problem.source.in_memory()
+        self._solver = path_solver(shape, whole is not None and whole.features.is_sparse)
+        self._is_compiled = compiles_path(shape)
         self._descent: CoordinateDescent | None = None
         # Two strengths and the gradients there, from which those further on are foreseen.
         self._seen: list[tuple[float, Floats]] = []
 
     def advance(self, start: Floats, alphas: Floats) -> Stack | None:
         """Return the fits at the first few strengths, or None if they are best found singly."""
-        problem, coef = self._problem, start[:, :-1]
-        shape, support = Shape.of(problem.source, problem.stats), coef.any(axis=0).sum()
-        whole = problem.source.in_memory()
-        match path_solver(shape, support, whole is not None and whole.features.is_sparse):
-            case "signs":
-                return self._on_gram(problem, slice(None), coef, alphas, path_by_signs)
-            case "updates":
-                return self._on_gram(problem, slice(None), coef, alphas, path_by_updates)
-            case "working_sets":
-                return self._on_working_sets(start, alphas)
-            case "coordinates":
-                return self._by_coordinates(coef, alphas)
-        return None
+        if self._solver == "gram":
+            return self._on_gram(self._problem, slice(None), start[:, :-1], alphas)
+        if self._solver == "coordinates":
+            return self._by_coordinates(start[:, :-1], alphas)
+        return self._on_working_sets(start, alphas)
 
     def _by_coordinates(self, coef: Floats, alphas: Floats) -> Stack:
         from slopewise.solvers.coordinate_descent import CoordinateDescent
@@ -72,20 +65,19 @@ class LassoPath:
         found = descent.solve(coef[targets], targets, strengths, self._tol)
         return Stack.of(problem, targets, problem.with_best_intercept(found, targets))
 
-    def _on_gram(
-        self, part: Problem, columns: Rows, coef: Floats, alphas: Floats, follow: _Follow
-    ) -> Stack:
+    def _on_gram(self, part: Problem, columns: Rows, coef: Floats, alphas: Floats) -> Stack:
         """Solve on the moments of `part`, which has these of the problem's columns."""
         problem, penalty, varies = self._problem, self._penalty, part.scale[:-1] > 0
         shared = penalty.l1[:-1][columns], penalty.l2[:-1][columns], *problem.limits[:, columns]
         correlations = part.constant_point.data_gradient[:, :-1] * varies / -2
         found, gram = np.zeros((len(alphas), *coef.shape)), part.covariance
+        follow = path_by_updates if self._is_compiled else path_by_signs
 
         def of_target(k: int) -> Floats:
             terms = np.stack([correlations[k], *shared])
             return follow(gram, terms, (coef[k, columns] * varies).clip(*terms[3:]), alphas)
 
-        each = threads.ordered_map if len(coef) > 1 and follow is path_by_updates else map
+        each = threads.ordered_map if len(coef) > 1 and self._is_compiled else map
         for k, path in enumerate(each(of_target, range(len(coef)))):
             found[:, k, columns] = path
         targets = pairs(alphas, len(coef))[1]
@@ -110,7 +102,7 @@ class LassoPath:
             if columns is None:
                 return None
             part = WorkingSet.of(problem, columns).restrict(problem)
-            stack = self._on_gram(part, columns, coef, stretch, path_by_updates)
+            stack = self._on_gram(part, columns, coef, stretch)
             gradients = stack.data_gradient[:, :-1].reshape(len(stretch), count, -1)
             is_missed = np.abs(gradients).max(axis=1) > stretch[:, None] * l1
             is_missed[:, columns] = False

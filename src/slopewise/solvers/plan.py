@@ -206,7 +206,7 @@ def _lasso(shape: Shape) -> Iterator[Stage]:
     if shape.has_moments:
         yield Stage("active_set", "dense", "duality")
         return
-    if 4 * shape.cells <= shape.rows * shape.width:
+    if shape.is_mostly_zeros:
         yield Stage("proximal", "diagonal", "duality", THRESHOLDS.proximal_steps)
     elif shape.rows < shape.width:
         yield Stage("homotopy", "working_set", "duality")
@@ -231,17 +231,24 @@ def working_rows(shape: Shape, factor: str) -> int:
     return shape.working_rows
 
 
-def path_solver(shape: Shape, support: int, is_sparse_matrix: bool) -> str | None:
-    """Name what solves a squared loss at many strengths of an L1 penalty, from this support on.
-
-    None leaves each strength to the plan of a single fit.
-    """
+def path_solver(shape: Shape, is_sparse_matrix: bool) -> str:
+    """Name what solves a squared loss at many strengths of an L1 penalty."""
     if shape.has_moments:
-        is_small = shape.width <= THRESHOLDS.max_uncompiled_width and shape.cells <= SMALL_CELLS
-        return "signs" if is_small else "updates"
-    if is_sparse_matrix:
-        return "coordinates"
-    return "working_sets" if support < THRESHOLDS.max_working_set else None
+        return "gram"
+    return "coordinates" if is_sparse_matrix else "working_sets"
+
+
+def compiles_path(shape: Shape) -> bool:
+    """Tell whether such a path changes its signs often enough to be worth loading Numba."""
+    most_non_zero = min(shape.rows, shape.width)
+    return most_non_zero > THRESHOLDS.max_uncompiled_width or shape.cells > SMALL_CELLS
+
+
+def has_cheap_gram(shape: Shape, columns: int) -> bool:
+    """Tell whether the Gram matrix of some sparse columns costs less than proximal steps would."""
+    per_row = shape.cells / shape.rows
+    work = shape.rows * min(per_row, columns) ** 2 / 2 + columns**3 / THRESHOLDS.sparse_read
+    return columns <= THRESHOLDS.narrow_width and work < THRESHOLDS.proximal_steps * shape.cells / 2
 
 
 def factors_first(shape: Shape, task: Task) -> bool:

@@ -46,6 +46,10 @@ class Shape(NamedTuple):
         return self.cells == self.rows * self.width
 
     @property
+    def is_mostly_zeros(self) -> bool:
+        return 4 * self.cells <= self.rows * self.width
+
+    @property
     def has_few_rows(self) -> bool:
         """Whether the rows' Gram matrix is the smaller one, and can be had."""
         is_smaller = self.width > self.rows and self.width > THRESHOLDS.min_row_side_width

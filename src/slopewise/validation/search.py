@@ -74,8 +74,11 @@ class Search(ABC):
         stretch = max(round(self._decades_at_once * grid.per_decade), 2)
         curve = self.extend(grid.alphas(0, grid.length if self._takes_whole_grid else 1))
         while not self._is_finished(grid):
-            done = len(curve.alphas)
-            stop = done + stretch if done >= grid.length else min(done + stretch, grid.length)
+            done, best = len(curve.alphas), int(self._loss.argmin(axis=0).max())
+            stop = done + stretch
+            if 0 < best < done - 1:  # Past the least, fits get slower and few more are needed.
+                stop = min(stop, max(best + grid.per_decade // 2 + 1, done + 2))
+            stop = done + stretch if done >= grid.length else min(stop, grid.length)
             curve = self.extend(grid.alphas(done, stop))
         self.warn_if_rough(curve)
         return curve
