@@ -99,7 +99,7 @@ def _excess(
     A feature with no penalty and any slope leaves both no better than the objective itself.
     """
     excess, steepest = loss, np.abs(slopes) + rounding
-    if l1.any():
+    if l1.any() or not l2.any():
         sizes = np.abs(coef)
         shrink = 1 / np.fmax.reduce(steepest / l1, axis=1, initial=1)  # 0 / 0 is no limit.
         penalty = row_dots(sizes, l1)

@@ -19,6 +19,8 @@ from slopewise.kernels.wide_lanes import LANES, lane_table
 from slopewise.matrix.by_lanes import as_lanes, stored_columns
 from slopewise.matrix.compiled import SparseMatrix, vector
 from slopewise.problem.problem import Problem
+from slopewise.solvers.plan import sweeps_for_working_set
+from slopewise.solvers.shape import Shape
 
 # The sweeps between looks at the rate of convergence, and the most for one set of fits.
 _CYCLE, _MAX_SWEEPS = 5, 1500
@@ -46,15 +48,22 @@ class CoordinateDescent:
         places = problem.mean - matrix.base, problem.centre - matrix.base
         self._features = np.column_stack([*places, scale**2, l1, l2, *problem.limits, sensitivity])
         self._varying = np.flatnonzero(scale > 0)
-        self._relaxation = 1.0
+        self._shape, self._relaxation = Shape.of(problem.source, problem.stats), 1.0
 
-    def solve(self, start: Floats, targets: Integers, alphas: Floats, tol: float) -> Floats:
-        """Return a row of coefficients for each target and strength, with a gap of about `tol`."""
+    def solve(self, start: Floats, targets: Integers, alphas: Floats, tol: float) -> Floats | None:
+        """Return a row of coefficients for each target and strength, with a gap of about `tol`.
+
+        Give up, and return None, once the sweeps have cost as much as a working set would.
+        """
         start = (start * (self._problem.scale[:-1] > 0)).clip(*self._problem.limits)
-        parts = (slice(first, first + LANES) for first in range(0, len(start), LANES))
-        return np.vstack([self._solve(start[k], targets[k], alphas[k], tol) for k in parts])
+        for first in range(0, len(start), LANES):
+            fits = slice(first, first + LANES)
+            if (found := self._solve(start[fits], targets[fits], alphas[fits], tol)) is None:
+                return None
+            start[fits] = found
+        return start
 
-    def _solve(self, start: Floats, targets: Integers, alphas: Floats, tol: float) -> Floats:
+    def _solve(self, start: Floats, targets: Integers, alphas: Floats, tol: float) -> Floats | None:
         coef, residuals, state = self._begin(start, targets, alphas)
         is_active, order, errors = np.zeros(len(coef), bool), self._varying, []
         data = self._features, self._weights, self._problem.weight
@@ -66,11 +75,13 @@ class CoordinateDescent:
             if count % (2 * _CYCLE) == 0:
                 data_loss = self._data_loss(residuals, state)
             gaps = ratio(np.fmin(worst * penalty, ridge_gap), data_loss + penalty)
-            is_close = not ((gaps > tol / 2) & (worst > 256 * EPSILON)).any()
+            is_close = not ((gaps > tol / 4) & (worst > 256 * EPSILON)).any()
             if order is self._varying:
                 if is_close and count:
                     break
                 order, errors = np.flatnonzero(is_active), []
+                if count > sweeps_for_working_set(self._shape, len(order)):
+                    return None
             elif is_close or count in _FULL_SWEEPS or count % 64 == 0:
                 order = self._varying
             errors.append(worst.max())

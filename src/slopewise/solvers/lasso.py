@@ -18,7 +18,7 @@ from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.problem.working_set import WorkingSet, choose_columns, violations
 from slopewise.solvers.loop import Iterate, Iterates
-from slopewise.solvers.plan import Plan, Stage, has_cheap_gram
+from slopewise.solvers.plan import Plan, Stage, has_cheap_gram, sweeps_for_working_set
 from slopewise.solvers.proximal import accelerated_proximal
 from slopewise.solvers.shape import Shape
 
@@ -100,14 +100,14 @@ class Lasso:
         self, problem: Problem, stage: Stage, point: Evaluation, spent: int
     ) -> bool:
         """Tell whether the support is too large, or costs more to factor than the steps so far."""
-        source, size = problem.source, _support_size(point)
+        shape, size = Shape.of(problem.source, problem.stats), _support_size(point)
         if size >= THRESHOLDS.max_working_set:
             return True
-        if stage.max_steps and not spent and _has_few_candidates(problem, point):
-            return False
         if stage.max_steps is None or (size and self._covers(problem, point)):
             return False
-        return spent < stage.max_steps + size**3 / (10 * (source.cells + 8 * source.width))
+        if not spent and has_cheap_gram(shape, _candidates(problem, point)):
+            return False
+        return spent < sweeps_for_working_set(shape, size)
 
     def _covers(self, problem: Problem, point: Evaluation) -> bool:
         """Tell whether the working set has every column that is non-zero or wants to be."""
@@ -149,10 +149,6 @@ def _candidates(problem: Problem, point: Evaluation) -> int:
     """Count the columns that are non-zero, or whose slopes are near their penalty or beyond it."""
     is_near = np.abs(point.gradient[:, :-1]) > _NEAR * problem.penalty.l1[:-1]
     return int(np.count_nonzero((is_near | (point.params[:, :-1] != 0)).any(axis=0)))
-
-
-def _has_few_candidates(problem: Problem, point: Evaluation) -> bool:
-    return has_cheap_gram(Shape.of(problem.source, problem.stats), _candidates(problem, point))
 
 
 def _violations(problem: Problem, point: Evaluation) -> Floats:

@@ -13,10 +13,10 @@ import numpy as np
 from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers, Numbers, Rows, ratio
 from slopewise.core.thresholds import THRESHOLDS
-from slopewise.linalg.l1_path import path_by_signs, path_by_updates
 from slopewise.problem.problem import Problem
 from slopewise.problem.stack import Stack, pairs
 from slopewise.problem.working_set import WorkingSet
+from slopewise.solvers.gram_path import path_by_signs, path_by_updates
 from slopewise.solvers.plan import compiles_path, path_solver
 from slopewise.solvers.shape import Shape
 
@@ -51,10 +51,12 @@ class LassoPath:
         if self._solver == "gram":
             return self._on_gram(self._problem, slice(None), start[:, :-1], alphas)
         if self._solver == "coordinates":
-            return self._by_coordinates(start[:, :-1], alphas)
+            if stack := self._by_coordinates(start[:, :-1], alphas):
+                return stack
+            self._solver = "working_sets"
         return self._on_working_sets(start, alphas)
 
-    def _by_coordinates(self, coef: Floats, alphas: Floats) -> Stack:
+    def _by_coordinates(self, coef: Floats, alphas: Floats) -> Stack | None:
         from slopewise.solvers.coordinate_descent import CoordinateDescent
 
         problem = self._problem
@@ -63,6 +65,8 @@ class LassoPath:
         stretch = (len(alphas) - 1) % max(descent.lanes // len(coef), 1) + 1
         strengths, targets = pairs(alphas[:stretch], len(coef))
         found = descent.solve(coef[targets], targets, strengths, self._tol)
+        if found is None:
+            return None
         return Stack.of(problem, targets, problem.with_best_intercept(found, targets))
 
     def _on_gram(self, part: Problem, columns: Rows, coef: Floats, alphas: Floats) -> Stack:

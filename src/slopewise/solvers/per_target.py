@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,7 +36,8 @@ def solve_per_target(
     gradients are the shortest subgradients.
     """
     params, count = starting_point(problem, options), len(alphas)
-    start, gaps, is_settled = params.copy(), np.ones(count), np.zeros(count, bool)
+    start, is_settled = params.copy(), np.zeros(count, bool)
+    gaps: Floats = np.ones(count)
     is_ridge = problem.is_squared and not problem.has_l1 and not problem.unpenalised.any()
     stack = None
     if is_ridge and (spectrum := spectrum or Spectrum.of(problem)):
@@ -48,7 +50,7 @@ def solve_per_target(
         part = _of_targets(problem, targets).with_alpha(float(alpha))
         if options.finds_delta:
             part = with_found_delta(part)
-            deltas[targets] = part.loss[0]
+            deltas[targets] = cast(Huber, part.loss).delta
         solver = solver_for(part, plan_for(part), params[targets], options)
         point, bound = run(solver, Observer(part, 0.0), options).last[:2]
         params[targets], gaps[targets], is_settled[targets] = point.params, bound.gap, bound.settled
@@ -89,7 +91,8 @@ def _of_targets(problem: Problem, targets: Integers) -> Problem:
     take = partial(_take_targets, targets)
     source = MappedSource(problem.source, take, n_targets=count, names=None)
     own = targets if count > 1 else (targets[0], 0)  # One target's parameter is a plain number.
-    loss = problem.loss._make(value[own] if np.ndim(value) else value for value in problem.loss)
+    whole: Any = problem.loss
+    loss = whole._make(value[own] if np.ndim(value) else value for value in whole)
     return Problem.of(source, stats, loss, problem.fit_intercept, problem.penalty)
 
 

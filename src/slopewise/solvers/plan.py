@@ -12,6 +12,7 @@ Examples:
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -242,6 +243,13 @@ def compiles_path(shape: Shape) -> bool:
     """Tell whether such a path changes its signs often enough to be worth loading Numba."""
     most_non_zero = min(shape.rows, shape.width)
     return most_non_zero > THRESHOLDS.max_uncompiled_width or shape.cells > SMALL_CELLS
+
+
+def sweeps_for_working_set(shape: Shape, columns: int) -> float:
+    """Count the passes over sparse rows that cost as much as solving on this many columns."""
+    if columns >= THRESHOLDS.max_working_set:
+        return math.inf
+    return THRESHOLDS.proximal_steps + columns**3 / (10 * (shape.cells + 8 * shape.width))
 
 
 def has_cheap_gram(shape: Shape, columns: int) -> bool:
