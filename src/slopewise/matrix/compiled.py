@@ -13,6 +13,7 @@ from slopewise.kernels import long_rows, products
 from slopewise.kernels.gram import dense_gram
 from slopewise.kernels.panels import panel_gram
 from slopewise.kernels.rows import DenseRows, SparseRows, StoredRows, TableRows
+from slopewise.kernels.selection import take_columns
 from slopewise.matrix.base import (
     FEW_COLUMNS,
     ArrayMatrix,
@@ -250,7 +251,15 @@ class SparseMatrix(CompiledMatrix):
         return SparseMatrix(self.stored._replace(starts=starts), self.base)
 
     def take_columns(self, columns: Integers) -> SparseMatrix:
-        return SparseMatrix.from_csr(self.to_csr()[:, columns], self.base[columns])
+        values, old_columns, starts = self.stored
+        renumbered = np.full(self.shape[1], -1, np.int32)
+        renumbered[columns] = np.arange(len(columns))
+        room = self.cells + 1  # Only the pages that are written take memory.
+        taken = SparseRows(
+            np.empty(room, values.dtype), np.empty(room, old_columns.dtype), np.empty_like(starts)
+        )
+        take_columns(taken, self.stored, renumbered)
+        return SparseMatrix(SparseRows(*map(read_only, taken)), self.base[columns])
 
     def to_array(self) -> Floats:
         return self.to_csr().toarray() + self.base
