@@ -151,6 +151,30 @@ def test_the_kernels_agree_with_the_array_formulas():
             assert np.array(results[1:]) == pytest.approx(np.array(results[:1] * 2), abs=1e-10)
 
 
+def shops(rows, levels):
+    """A table with many rare shops, each in one region."""
+    X, y = heavy_tails(rows, 3)
+    shop = (levels ** np.random.default_rng(1).random(rows)).astype(int)
+    table = pl.DataFrame(X).with_columns(shop=shop.astype(str), region=(shop % 3).astype(str))
+    return table, y + np.sin(shop)
+
+
+@LOSSES
+@pytest.mark.parametrize("rows", [400, 9000])
+@pytest.mark.parametrize("options", [{}, {"alpha": 1e-3}, {"fit_intercept": False}], ids=str)
+def test_absorbing_a_category_changes_no_optimum(loss, rows, options, thresholds):
+    table, y = shops(rows, 80)
+    weights, options = np.arange(rows) % 4, options | loss | {"categorical": ["shop", "region"]}
+    whole = sw.fit(table, y, weights, **options)
+    thresholds(min_absorbed_levels=10)
+    model = sw.fit(table, y, weights, **options)
+    assert (whole.stage.factor, model.stage.factor) == ("dense", "absorbed")
+    assert (model.status, model.certified) == ("converged", True)
+    assert model.loss == pytest.approx(whole.loss, rel=1e-3)
+    model = sw.fit(table, y, weights, **options | whole.loss._asdict())
+    assert model.history.loss[-1] == pytest.approx(whole.history.loss[-1], rel=1e-9)
+
+
 @LOSSES
 @pytest.mark.parametrize("width", [50, 700])
 def test_more_columns_than_rows(loss, width):

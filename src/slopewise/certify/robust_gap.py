@@ -110,6 +110,15 @@ class DualityGap:
         settled = min(gap + rest, point.loss[0]) <= rounding
         return point, bound(problem, point.loss, excess, certified, bool(settled))
 
+    def smooth_excess(self, point: Evaluation) -> float:
+        """Bound, with no pass, the excess of a point of a smooth loss by its own slopes.
+
+        Every feature must be penalised. The rows then have no gap, but for their rounding.
+        """
+        correlation = -point.data_gradient[0] * (self.problem.scale > 0)
+        rounding = 2 * self.problem.roundoff(point.params)[0] ** 2 + ROUNDING * point.loss[0]
+        return float(self._cost(point, correlation, abs(correlation[-1])) + rounding)
+
     def imbalance(self, point: Evaluation) -> float:
         """Return, with no pass, the gap left by slopes that have this gradient, intercept aside."""
         correlation = np.append(-point.data_gradient[0, :-1], 0) * (self.problem.scale > 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,7 +54,8 @@ class LocalModel(NamedTuple):
     median: float | None
 
 
-class _Pass(NamedTuple):
+@dataclass(frozen=True)
+class _Pass:
     """The sums of a block for a `LocalModel`.
 
     Attributes:

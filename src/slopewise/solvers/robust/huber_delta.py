@@ -24,7 +24,7 @@ from slopewise.solvers.robust.whitened import Whitened, needs_whitening
 from slopewise.solvers.shape import Shape
 
 # Normal noise has a median size of 0.6745 deviations, and loses 5% efficiency at 1.345.
-_DELTA_PER_MEDIAN = 1.345 / 0.6744897501960817
+DELTA_PER_MEDIAN = 1.345 / 0.6744897501960817
 _MAX_ROUNDS = 60
 _TOLERANCE, _TOLERANCE_WITHOUT_MATRIX = 1e-4, 1e-2
 _STEPS_PER_ROUND = 4
@@ -85,13 +85,13 @@ def _alternate(
     problem: Problem, params: Floats, improve: Improve, tolerance: float
 ) -> tuple[float, Floats]:
     """Alternate between steps towards the fit and a fresh scale, until neither moves."""
-    delta = _DELTA_PER_MEDIAN * median_distance(problem, params)
+    delta = DELTA_PER_MEDIAN * median_distance(problem, params)
     if delta <= 1e3 * problem.roundoff(params)[0]:
         return _delta_of_target(problem), params
     first, pace, last_change, last_move = delta, 1.0, 0.0, 0.0
     for _ in range(_MAX_ROUNDS):
         params, is_near, median = improve(Huber(delta), params)
-        wanted = _DELTA_PER_MEDIAN * (median or median_distance(problem, params))
+        wanted = DELTA_PER_MEDIAN * (median or median_distance(problem, params))
         wanted = max(wanted, 1e3 * float(problem.roundoff(params)[0]), 1e-3 * delta)
         if wanted < _LEAST_SHARE * first:
             # Wild targets can inflate the first scale, but not the size of a typical target.
