@@ -122,6 +122,12 @@ def test_a_spline_goes_on_straight_beyond_the_data(wages):
         assert_allclose(slopes, slopes[1], rtol=1e-4)
 
 
+def test_counts_move_the_knots_as_repeated_rows_would(wages):
+    table, formula = wages.assign(n=(wages.age // 20).astype(int)), "wage ~ bs(age, df=6)"
+    repeated = sw.fit(table.loc[table.index.repeat(table.n)], formula=formula)
+    assert_allclose(sw.fit(table, formula=formula, counts="n").params, repeated.params)
+
+
 def test_quantiles_are_exact_in_little_memory(monkeypatch):
     monkeypatch.setattr(quantiles, "MAX_BINS", 256)
     values = np.append(np.random.default_rng(0).standard_cauchy(3_000), [0, -0.0] * 200)

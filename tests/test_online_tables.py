@@ -66,7 +66,7 @@ def test_a_saved_fit_takes_levels_before_its_baseline(frame, options, tmp_path):
 
 
 def test_levels_that_only_look_alike_stay_apart_across_chunks(save):
-    versions = ["1.1", "02", None] * 4 + ["1.10", "2", "NA", "02"] * 3
+    versions = ["1.1", "02", None] * 4 + ["1.10", "2", "NA", "02", None, "2"] * 2
     table = pd.DataFrame({"version": versions, "y": np.sqrt(np.arange(24))})
     options = {"target": "y", "categorical": "version"}
     assert_same_fit(in_chunks(sw.Online(**options), table, 12).model, sw.fit(table, **options))

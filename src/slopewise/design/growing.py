@@ -24,10 +24,11 @@ from slopewise.design.table_design import TableDesign, paired_targets
 from slopewise.design.terms import Term, columns_of, missing_marker, plain
 from slopewise.design.usable_rows import needed_inputs
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Part
-from slopewise.io.table import open_table
+from slopewise.io.table import Table, open_table
 
 # Mostly distinct text could still prove to be a category, but past this it is given up for good.
 MAX_DOUBTFUL_LEVELS = 5_000
+_MAX_NOTES = 10
 
 
 class Arrival(NamedTuple):
@@ -62,12 +63,14 @@ class GrowingTable:
         left_out: For each column that was given up, the reason.
         max_width: The most features that mostly distinct text may bring the total to, in case it
             proves to be a category. With 0, a column gets features only once a fit would use it.
+        notes: The first few sentences on how they were read.
     """
 
     survey: Survey
     formats: Mapping[str, Any] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
     max_width: int = 0
+    notes: tuple[str, ...] = ()
 
     @property
     def n_targets(self) -> int:
@@ -126,9 +129,10 @@ class GrowingTable:
 
     def features(self, has_baselines: bool, has_intercept: bool) -> tuple[TableDesign, Omissions]:
         """Return the design that a fit of all the rows would have."""
-        return choose_features(
+        design, omissions = choose_features(
             self.survey, has_baselines, has_intercept, self.formats, self.left_out
         )
+        return design, omissions._replace(notes=self.notes)
 
     def without_baselines(self) -> GrowingTable:
         """Forget the user's baselines, for a learner that keeps a coefficient for every level."""
@@ -139,7 +143,8 @@ class GrowingTable:
         """Open more rows."""
         design = TableDesign(self.survey, False, formats=self.formats)
         options = {**design.row_options, **options}
-        recipe, _, parts = design.read_to_score(data, y, sample_weight, options, {}, learns=True)
+        opened = design.open_rows(data, options)
+        recipe, _, parts = design.read_to_score(opened, y, sample_weight, options, {}, learns=True)
         weights = self.survey.recipe.weights
         if weights is not None and recipe.weights is None and sample_weight is None:
             raise InputError(f"The table has no column {weights!r}, the model's weights.")
@@ -147,7 +152,7 @@ class GrowingTable:
         def read(max_width: int) -> Iterator[Arrival]:
             table = self if max_width == self.max_width else replace(self, max_width=max_width)
             for part in parts():
-                yield (arrival := table._with(part, recipe))
+                yield (arrival := table._with(part, recipe, opened))
                 table = arrival.table
 
         return read
@@ -174,19 +179,20 @@ class GrowingTable:
                     own = replace(zoned.without(left_out), weights=weights)
                     nothing = Survey(own, 0, 0, 0.0, dict.fromkeys(own.columns, EMPTY))
                     table = cls(nothing, {}, left_out, max_width)
-                yield (arrival := replace(table, formats=opened.formats)._with(part, zoned))
+                yield (arrival := replace(table, formats=opened.formats)._with(part, zoned, opened))
                 table = arrival.table
 
         return read
 
-    def _with(self, part: Part, recipe: Recipe) -> Arrival:
+    def _with(self, part: Part, recipe: Recipe, opened: Table) -> Arrival:
         old = self.survey
         recipe = recipe.without(self.left_out)
         new = self._conformed(Survey.of(part, recipe), recipe)
         total = old + new if old.rows else replace(new, excluded=old.excluded + new.excluded)
         needed = needed_inputs(old.recipe, total.kinds) if old.used else []
         late = [name for name in needed if old.kinds[name] == EMPTY]
-        table = replace(self, survey=total)._without_identifiers()
+        notes = tuple(dict.fromkeys([*self.notes, *opened.notes]))[:_MAX_NOTES]
+        table = replace(self, survey=total, notes=notes)._without_identifiers()
         return Arrival(table, part, recipe.without(table.left_out), new, late)
 
     def _conformed(self, new: Survey, recipe: Recipe) -> Survey:

@@ -18,15 +18,19 @@ from slopewise.design.recipe import Recipe
 from slopewise.design.splines import DEGREE, Spline
 from slopewise.design.survey import Survey
 from slopewise.design.terms import Factor, Term
-from slopewise.design.usable_rows import usable_rows
+from slopewise.design.usable_rows import row_weights, usable_rows
 from slopewise.io.columns import Part
 
 # Adds up a function of each part of the table.
 Fold: TypeAlias = Callable[[Callable[[Part], Any]], Any]
 
 
-def with_knots(survey: Survey, fold: Fold) -> Survey:
-    """Return the survey with every spline placed, which takes a reading or two for each."""
+def with_knots(survey: Survey, fold: Fold, has_counts: bool) -> Survey:
+    """Return the survey with every spline placed, which takes a reading or two for each.
+
+    Only weights that are counts move a quantile, as the rows would if they were repeated.
+    """
+    recipe = survey.recipe
     layout = Layout((), survey.kinds, survey.fills)
     bases: dict[Expression, Spline] = {}
     placed: dict[Factor, Factor | None] = {}
@@ -34,7 +38,7 @@ def with_knots(survey: Survey, fold: Fold) -> Survey:
         tree, position = factor.tree, factor.tree.value.position
         if (basis := tree._replace(value=tree.value._replace(position=0))) not in bases:
             operand = Factor(factor.name.rpartition("[")[0], tree.operands[0])
-            read = partial(_read, fold, survey.recipe, layout, operand)
+            read = partial(_read, fold, partial(_values, recipe, layout, operand, has_counts))
             bases[basis] = _placed(operand.name, basis.value, partial(quantiles, read))
         tree = tree._replace(value=bases[basis]._replace(position=position))
         placed[factor] = Factor(factor.name, tree) if position <= tree.value.df else None
@@ -66,13 +70,14 @@ def _placed(name: str, spline: Spline, find: Callable[[Floats], Floats]) -> Spli
     return Spline(0, len(knots) + DEGREE, knots, lower, upper)
 
 
-def _read(fold: Fold, recipe: Recipe, layout: Layout, operand: Factor, tally: Any) -> Histogram:
-    return fold(partial(_tally_part, recipe, layout, operand, tally))
+def _read(fold: Fold, values: Callable[[Part], Any], tally: Callable[..., Histogram]) -> Histogram:
+    return fold(lambda part: tally(*values(part)))
 
 
-def _tally_part(
-    recipe: Recipe, layout: Layout, operand: Factor, tally: Any, part: Part
-) -> Histogram:
+def _values(
+    recipe: Recipe, layout: Layout, operand: Factor, has_counts: bool, part: Part
+) -> tuple[Floats, Floats]:
     rows = usable_rows(part, recipe, layout.kinds)
     values = layout.product(part, (operand,), rows)[rows]
-    return tally(values, np.ones(len(values)))
+    counts = row_weights(part, recipe, rows) if has_counts else None
+    return values, np.ones(len(values)) if counts is None else counts

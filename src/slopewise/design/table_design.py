@@ -161,7 +161,7 @@ class TableDesign(Design):
 
     def encode(self, data: Any, keep: Sequence[str] = (), **reading: Any) -> Iterator[Encoded]:
         _check_names(reading, READING_OPTIONS)
-        table, recipe = self._open(data, reading), self.survey.recipe
+        table, recipe = self.open_rows(data, reading), self.survey.recipe
         columns = self._find_inputs(table)
         kept = table.find_all(keep, "keep")
         kinds = {name: self.survey.kinds[name] for name in columns}
@@ -189,7 +189,7 @@ class TableDesign(Design):
         unless it was fitted on a frame and they come from a file, or the other way round.
         """
         _check_names(table, ROW_OPTIONS)
-        opened = self._open(data, table)
+        opened = self.open_rows(data, table)
         recipe = self._recipe_to_score(opened, y, sample_weight, table)
         recipe = replace(recipe, labels=find_labels(opened, labels))
         columns = self._find_inputs(opened)
@@ -216,7 +216,10 @@ class TableDesign(Design):
 
         return recipe, kinds, parts
 
-    def _open(self, data: Any, options: Mapping[str, Any]) -> Table:
+    def open_rows(self, data: Any, options: Mapping[str, Any]) -> Table:
+        """Open new rows as a table, by the conventions of the fit."""
+        if isinstance(data, Table):
+            return data
         inputs = self.survey.recipe.inputs
         if is_series(data) and inputs[0] in getattr(data, "index", ()):
             data = data.to_frame().T  # One row of a pandas frame.

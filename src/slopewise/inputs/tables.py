@@ -82,7 +82,8 @@ def load_table(route: TableRoute, options: Options) -> Dataset:
         findings = route.survey(revised[0])._replace(left_out=left_out)
     _check_rows(findings.survey)
     if findings.survey.recipe.unplaced_splines:
-        findings = findings._replace(survey=with_knots(findings.survey, route.fold))
+        placed = with_knots(findings.survey, route.fold, options.counts is not None)
+        findings = findings._replace(survey=placed)
     design, omissions = _settle(findings, options)
     recipe = findings.survey.recipe.without(omissions.columns.keys() - design.levels.keys())
     source, stats = route.source(recipe, design)

@@ -158,7 +158,9 @@ def _columns(model: Model, learner: str) -> Columns:
         return design
     inputs = design.survey.recipe.inputs
     left_out = {name: why for name, why in model.omissions.columns.items() if name not in inputs}
-    return GrowingTable(design.survey, design.formats, left_out, max_width(learner))
+    return GrowingTable(
+        design.survey, design.formats, left_out, max_width(learner), model.omissions.notes
+    )
 
 
 def _take_moments(learner: Exact, model: Model) -> None:
@@ -181,7 +183,8 @@ def _restored(model: Model, stream: Stream, settings: Settings) -> StreamState:
     columns = _columns(model, stream.learner)
     n_targets, width = model.params[:, :-1].shape
     if isinstance(columns, GrowingTable):
-        columns = GrowingTable.from_dict(stream.table, columns.formats, columns.max_width)
+        stored = GrowingTable.from_dict(stream.table, columns.formats, columns.max_width)
+        columns = replace(stored, notes=columns.notes)
         width = columns.layout.width
     learner = LEARNERS[stream.learner](settings, width, n_targets)
     shapes = dict.fromkeys(stream.arrays, (n_targets, width + 1))  # That of an anchor.
