@@ -122,3 +122,12 @@ def test_many_targets_choose_as_a_few_do(rule):
 def test_contradictions_are_refused(options, message):
     with pytest.raises(sw.InputError, match=message):
         sw.fit(*targets(20, 2), **options)
+
+
+def test_leave_one_out_with_counts_is_that_of_the_repeated_rows():
+    (X, Y), counts = targets(20, 3), np.arange(20) % 4
+    options = {"alpha": "cv", "cv": "loo"}
+    counted = sw.fit(X, Y, counts=counts, **options).validation_curve
+    repeated = sw.fit(X.repeat(counts, 0), Y.repeat(counts, 0), **options).validation_curve
+    assert_allclose(counted.loss, repeated.loss)
+    assert_allclose(counted.stderr, repeated.stderr)

@@ -51,11 +51,11 @@ class Stack(NamedTuple):
                 return cls(targets, params, loss, halfway + product, error_scale)
         used = np.flatnonzero(params[:, :-1].any(axis=0))
         sums = partial(_residual_sums, targets, problem.centred(params), problem.centre, used)
-        total, gradient = problem.source.sum(sums)
-        gradient *= -2 / problem.weight
-        gradient[:, -1] *= problem.fit_intercept
-        loss = total / problem.weight
-        return cls(targets, params, loss, gradient, np.sqrt(loss))
+        total, slopes = problem.source.sum(sums)
+        slopes *= -2 / problem.weight
+        slopes[:, -1] *= problem.fit_intercept
+        measured = total / problem.weight
+        return cls(targets, params, measured, slopes, np.sqrt(measured))
 
 
 def pairs(alphas: Floats, n_targets: int) -> tuple[Floats, Integers]:

@@ -65,7 +65,8 @@ class CoordinateDescent:
 
     def _solve(self, start: Floats, targets: Integers, alphas: Floats, tol: float) -> Floats | None:
         coef, residuals, state = self._begin(start, targets, alphas)
-        is_active, order, errors = np.zeros(len(coef), bool), self._varying, []
+        is_active, order = np.zeros(len(coef), bool), self._varying
+        errors: list[float] = []
         data = self._features, self._weights, self._problem.weight
         for count in range(_MAX_SWEEPS):
             threads.stop_if_cancelled()

@@ -63,7 +63,11 @@ def path_by_updates(gram: Floats, terms: Floats, start: Floats, alphas: Floats) 
     from slopewise.kernels.active_set import WORK_ROWS, minimise
 
     width, l2 = len(start), terms[2]
-    gram, coef, path = np.require(gram, float, "CW"), start.copy(), np.empty((len(alphas), width))
+    gram, coef, path = (
+        np.require(gram, float, ["C", "W"]),
+        start.copy(),
+        np.empty((len(alphas), width)),
+    )
     room, has_ridge = min(width, 2 * THRESHOLDS.max_working_set), l2.any()
     root, work = np.zeros((room, room)), np.empty((WORK_ROWS, width))
     face, size = np.empty(room, np.intp), 0

@@ -132,6 +132,6 @@ class LassoPath:
         if kept + _SPARE_COLUMNS > THRESHOLDS.max_working_set:
             return None
         nearness = np.where(is_kept | (l1 == 0), np.inf, ratio(steepest.max(axis=0), alpha * l1))
-        size = min(np.count_nonzero(nearness > _NEAR), kept + max(kept, _SPARE_COLUMNS))
+        size = min(int(np.count_nonzero(nearness > _NEAR)), kept + max(kept, _SPARE_COLUMNS))
         size = min(max(size, kept + 16), THRESHOLDS.max_working_set, len(l1))
         return np.sort(np.argpartition(-nearness, size - 1)[:size])

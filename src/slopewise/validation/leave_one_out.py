@@ -51,7 +51,9 @@ class LeaveOneOut(Search):
                 f"cv='loo' needs at most {limit:,} columns, or at most that many rows in memory, "
                 f"but there are {shape.width:,} and {shape.rows:,}. Give cv a number of folds."
             )
-        if self._problem.stats.rows < 2:
+        self._has_counts = options.counts is not None
+        self._rows = round(self._problem.weight) if self._has_counts else self._problem.stats.rows
+        if self._rows < 2:
             raise InputError("cv='loo' needs at least 2 rows of positive weight.")
         self._spectrum = self.spectrum
         self._loss = self._stderr = np.empty(
@@ -71,8 +73,7 @@ class LeaveOneOut(Search):
         else:
             self._measure(~self._is_exact)
         curve = self._curve(self._loss.mean(axis=1, keepdims=True), np.ones(1))
-        rows = self._problem.stats.rows
-        return replace(curve, rows_left_out=rows, row_stderr=self._stderr.mean(axis=1))
+        return replace(curve, rows_left_out=self._rows, row_stderr=self._stderr.mean(axis=1))
 
     def _measure_near_choices(self) -> None:
         """Measure each target until its least loss, its choice and their neighbours are exact.
@@ -98,7 +99,7 @@ class LeaveOneOut(Search):
     def _generalised(self) -> Floats:
         """Return the loss that each target would have if all the rows had the same leverage."""
         problem, (values, penalised, along, *_) = self._problem, self._spectrum
-        total, rows = problem.constant_point.data_loss, problem.stats.rows
+        total, rows = problem.constant_point.data_loss, self._rows
         kept = values / (values + self._alphas[:, None] * penalised * (1 - 1 / rows))
         explained = along * along / values
         errors = np.maximum(total - explained.sum(axis=1), EPSILON * total)
@@ -125,11 +126,12 @@ class LeaveOneOut(Search):
             roots,
             problem.weight,
             problem.fit_intercept,
+            self._has_counts,
             places,
             columns[:, None] if self._per_target else every,
         )
         mean, square = problem.source.sum(sums.of_block)
-        variance = np.maximum(square - mean * mean, 0) / (problem.stats.rows - 1)
+        variance = np.maximum(square - mean * mean, 0) / (self._rows - 1)
         self._loss[is_wanted] = sizes[columns] * mean
         self._stderr[is_wanted] = sizes[columns] * np.sqrt(variance)
         self._is_exact[is_wanted] = True
@@ -149,6 +151,7 @@ class _Sums(NamedTuple):
     units: Floats
     weight: float
     fit_intercept: bool
+    has_counts: bool
     places: Integers
     targets: Integers
 
@@ -158,7 +161,9 @@ class _Sums(NamedTuple):
             part = block.take(slice(start, min(start + step, block.rows)))
             shares = on_host(part.weigh(np.ones(part.rows))) / self.weight
             actual = np.ascontiguousarray((on_host(part.targets).T - self.means) / self.units)
-            for entries, misses, leverage in self._fits(on_host(self.scores(part)), shares):
+            # Of a row that counts several times, one copy is left out.
+            left_out = np.full(part.rows, 1 / self.weight) if self.has_counts else shares
+            for entries, misses, leverage in self._fits(on_host(self.scores(part)), left_out):
                 misses -= actual[self.targets[entries]]
                 losses = np.einsum("etr,etr->er", misses, misses)
                 losses /= misses.shape[1] * np.maximum(1 - leverage, EPSILON) ** 2
