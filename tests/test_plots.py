@@ -146,7 +146,7 @@ def test_coefficients_stand_beside_the_exact_ones_and_others():
     model = sw.fit(WIDE_X, WIDE_Y, **STEPS)
     ax = draw(plot.coefficients, model, others={"_mine": [1, 2, 3]}, truth=([1, -2, 0.5], 3))
     exact = np.linalg.lstsq(np.c_[WIDE_X, np.ones(200)], WIDE_Y)[0][:3]
-    assert_allclose(points(ax, "exact")[::3, 0], exact)
+    assert_allclose(points(ax, "exact")[:, 0], exact)
     assert_array_equal(points(ax, "gd")[:, 0], model.coef)
     assert_array_equal(points(ax, " _mine")[:, 0], [1, 2, 3])
     assert len(ax.get_legend().get_texts()) == 4

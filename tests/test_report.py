@@ -20,8 +20,9 @@ X, y = sw.make_data(100, [5.1], 2.3, 2, x_range=(0, 5), random_state=1)
 HOSTILE = "</script><script>window.ran=1</script>"
 
 
-def data_of(path):
-    return json.loads(re.search(r'application/json">(.*?)</script>', path.read_text("utf-8"))[1])
+def data_of(path, target=0):
+    text = re.search(r'application/json">(.*?)</script>', path.read_text("utf-8"))[1]
+    return json.loads(text)[target]
 
 
 def words_in_pictures(path):
@@ -64,7 +65,7 @@ def reading(page, name):
 def test_the_player_steps_through_the_history(visit, tmp_path):
     model = sw.fit(X, y, learning_rate=0.1, max_steps=60)
     page = visit(sw.report(model, X, y, path=tmp_path / "r.html"))
-    caption, lines = page.locator("#caption"), page.locator("#player path")
+    caption, lines = page.locator("#caption"), page.locator("#player .window path")
 
     def drawn():
         return [line.get_attribute("d") for line in lines.all()]
@@ -136,7 +137,7 @@ def test_with_no_rows_allowed_it_shows_what_the_saved_model_alone_would(tmp_path
     assert not any("Fit" in words or "Residuals" in words for words in words_in_pictures(path))
     model.save(tmp_path / "model.json")
     alone = sw.report(sw.load(tmp_path / "model.json"), path=tmp_path / "alone.html")
-    assert data_of(alone)["panels"] == data_of(path)["panels"]
+    assert data_of(alone)["player"] == data_of(path)["player"]
     assert_allclose(*(data_of(x)["slider"]["systems"]["none"]["curvatures"] for x in (alone, path)))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from slopewise.api.fitting import fit_dataset
 from slopewise.api.session import Session
 from slopewise.core.errors import DivergenceError, InputError, did_you_mean
+from slopewise.core.history import History
 from slopewise.inputs.dataset import Dataset
 from slopewise.model.comparison import EXACT, Comparison
 from slopewise.model.model import Model
@@ -41,6 +42,7 @@ _START = ("coef_init", "intercept_init", "fit_intercept", "validation")
 MAX_RUNS = 30
 # On more data than this, loading a compiled kernel is a small part of a run's time.
 _WARM_UP_CELLS = 2**22
+_REPLAY_STEPS = 1000
 # The exact solution runs to its end, whatever limits the others have.
 _UNLIMITED = {"max_epochs": None, "max_steps": None, "tol": "auto", "callback": None}
 
@@ -266,7 +268,21 @@ def _outcome(dataset: Dataset, options: Options) -> Model | DivergenceError:
     try:
         return _run(dataset, options)
     except DivergenceError as error:
+        error.history = _whole_blow_up(dataset, options, error)
         return error.with_traceback(None)  # Its frames hold the data.
+
+
+def _whole_blow_up(dataset: Dataset, options: Options, error: DivergenceError) -> History:
+    """Replay a run step by step if it blew up so soon that its epochs show nothing of how."""
+    is_unseen = len(error.history) <= 3 and options.batch_size and options.record != "step"
+    if not is_unseen or dataset.source.cells > _WARM_UP_CELLS:
+        return error.history
+    replay = options.changed(record="step", callback=lambda row: row.step >= _REPLAY_STEPS)
+    try:
+        history = _fit_apart(dataset, replay).history
+    except DivergenceError as again:
+        history = again.history
+    return history if history.loss[-1] > history.loss[0] else error.history
 
 
 def _run(dataset: Dataset, options: Options) -> Model:

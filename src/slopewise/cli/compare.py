@@ -8,7 +8,7 @@ import typer
 
 import slopewise as sw
 from slopewise.cli.options import AsJson, Files, fit_options, reading_options, table_options, taking
-from slopewise.cli.reporting import Report, read_once
+from slopewise.cli.reporting import Report, read_once, write_report
 from slopewise.cli.terminal import check_output, say, say_json
 from slopewise.options.methods import METHOD_OPTIONS
 
@@ -53,7 +53,7 @@ def compare(
     data = files if report is None else read_once(files, options | first)
     comparison = sw.compare(data, methods=names, **options)
     if report is not None:
-        sw.report(comparison, data, path=report)
+        write_report(comparison, files, data, report, options)
     if as_json:
         say_json({"features": comparison.exact.feature_names, "runs": comparison.rows()})
     else:

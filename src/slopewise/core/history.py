@@ -124,9 +124,8 @@ class Recorder:
         own = best or last
         by_step = {row.step: row for row in [*(row for _, row in self._rows), own, last]}
         steps = sorted(step for step in by_step if step <= last.step)
-        *columns, validation = map(np.array, zip(*map(by_step.get, steps), strict=True))
-        return History(  # type: ignore[call-arg]
-            *columns,
-            None if math.isnan(validation[0]) else validation,
-            -1 if own.step == last.step else steps.index(own.step),
-        )
+        arrays = map(np.array, zip(*map(by_step.get, steps), strict=True))
+        columns: dict[str, Any] = dict(zip(Snapshot._fields, arrays, strict=True))
+        if math.isnan(columns["validation_loss"][0]):
+            del columns["validation_loss"]
+        return History(**columns, model_row=-1 if own.step == last.step else steps.index(own.step))

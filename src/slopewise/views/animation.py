@@ -22,6 +22,7 @@ from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
 from slopewise.views import style
 from slopewise.views.film import Film, make_film
+from slopewise.views.loss_plot import CLOCKS
 from slopewise.views.motion import Trail
 from slopewise.views.scene import Scene
 
@@ -71,7 +72,7 @@ def animate(
     A mini-batch descent moves more smoothly if it was fitted with `record="step"`.
 
     Args:
-        model: A model, a comparison, a `History` or the result of `descend`.
+        model: What to draw, as `slopewise.plot` lists.
         X: An array, a sparse matrix, a dataframe or files.
         y: The target. A table can hold its own.
         path: The GIF file to write, if any.
@@ -93,11 +94,12 @@ def animate(
     figure = Figure(dpi=90, layout="constrained")
 
     def new_axes(count: int) -> Any:
-        figure.set_size_inches(4.2 * count, 4)
+        figure.set_size_inches(np.array([4.4 * count, 4.3]) * max(style.text_scale(), 1) ** 0.8)
         return figure.subplots(1, count, squeeze=False)[0]
 
-    film = make_film(Scene(model, X, y, data), new_axes, frames, max_rows, truth, pair, by)
-    first, *rest = _render(figure, film)
+    scene = Scene.of(model, X, y, {"output": 0} | data)
+    film = make_film(scene, new_axes, max_rows, truth, pair, by)
+    first, *rest = _render(figure, film, _moments(np.unique(np.concatenate(film.clocks)), frames))
     durations, gif = [1000 / fps] * len(rest) + [_LAST_FRAME_MILLISECONDS], io.BytesIO()
     timing = {"duration": durations if rest else durations[0], "loop": 0}
     first.save(gif, "GIF", save_all=True, append_images=rest, **timing)
@@ -113,26 +115,45 @@ def _gif_path(path: Any) -> Path:
     return Path(path)
 
 
-def _render(figure: Figure, film: Film) -> Iterator[Image.Image]:
+def _moments(times: Floats, most: int) -> Floats:
+    """Keep at most this many of the recorded times, most densely at the start."""
+    if len(times) <= most:
+        return times
+    wanted = times[0] + (times[-1] - times[0]) * np.linspace(0, 1, 8 * most) ** 2.5
+    times = np.unique(times[np.minimum(np.searchsorted(times, wanted), len(times) - 1)])
+    return times[np.linspace(0, len(times) - 1, min(most, len(times))).round().astype(int)]
+
+
+def _captions(film: Film, times: Floats) -> list[str]:
+    captions = [f"{CLOCKS[film.by]} {time:,.6g} of {times[-1]:,.6g}" for time in times]
+    if len(film.clocks) > 1:
+        return captions
+    values = film.readings[0][film.rows(0, times)]
+    return [f"{text}, {film.measure} {x:.6g}" for text, x in zip(captions, values, strict=True)]
+
+
+def _render(figure: Figure, film: Film, times: Floats) -> Iterator[Image.Image]:
     """Draw what stands still once, and for each frame only what moves."""
     canvas = FigureCanvasAgg(figure)
-    caption = figure.supxlabel(film.captions[-1], fontsize=10)
-    poses = dict(_poses(film))
+    captions, poses = _captions(film, times), dict(_poses(film, times))
+    caption = figure.supxlabel(captions[-1], fontsize="medium")
+    # The legends are drawn last in every frame, so that no line crosses them.
+    legends = [legend for ax, _ in film.panels if (legend := ax.get_legend())]
     canvas.draw()
     palette = _picture(canvas).quantize(255, Image.Quantize.MEDIANCUT)
     # Averaging near-whites would tint the paper.
     palette.putpalette([255 if level >= 249 else level for level in palette.getpalette() or []])
     figure.set_layout_engine("none")
-    for artist in (*poses, caption):
+    for artist in (*poses, *legends, caption):
         artist.set_visible(False)
     canvas.draw()
     background = canvas.copy_from_bbox(figure.bbox)
-    for frame, text in enumerate(film.captions):
+    for frame, text in enumerate(captions):
         canvas.restore_region(background)
         caption.set_text(text)
         for line, points in poses.items():
             line.set_data(*points[frame])
-        for artist in (*poses, caption):
+        for artist in (*poses, *legends, caption):
             artist.set_visible(True)
             figure.draw_artist(artist)
         yield _picture(canvas).quantize(palette=palette, dither=Image.Dither.NONE)
@@ -142,18 +163,19 @@ def _picture(canvas: FigureCanvasAgg) -> Image.Image:
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def _poses(film: Film) -> Iterator[tuple[Line2D, list[tuple[Floats, Floats]]]]:
+def _poses(film: Film, times: Floats) -> Iterator[tuple[Line2D, list[tuple[Floats, Floats]]]]:
     """Yield each line that moves, with its points in every frame. A trail gets a head."""
     for ax, parts in film.panels:
         ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
         for part in parts:
             x, y = np.asarray(part.line.get_xydata()).T
+            rows = film.rows(part.run, times)
             if isinstance(part, Trail):
-                lengths = film.lengths(part)
+                lengths = np.maximum(np.searchsorted(part.rows, rows, side="right"), 1)
                 (head,) = ax.plot(
-                    [], "o", color=part.line.get_color(), mec=style.INK, mew=0.6, ms=7
+                    [], "o", color=part.line.get_color(), mec=style.ink(ax), ms=style.marker_size(7)
                 )
                 yield part.line, [(x[:end], y[:end]) for end in lengths]
                 yield head, [(x[[end - 1]], y[[end - 1]]) for end in lengths]
             else:
-                yield part.line, [(x, heights) for heights in film.heights(part)]
+                yield part.line, [(x, heights) for heights in part.drawable(rows)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,91 +10,73 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers
 from slopewise.views import style
-from slopewise.views.landscape import choose_plane
-from slopewise.views.loss_plot import CLOCKS, choose_clock, default_measure, draw_loss, measure_runs
+from slopewise.views.loss_plot import choose_clock, default_measure, draw_loss, measure_runs
 from slopewise.views.motion import Profile, Trail
 from slopewise.views.path_plot import draw_path
+from slopewise.views.projection import Projection
 from slopewise.views.row_plots import draw_fit
 from slopewise.views.scene import Scene
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_POINTS = 3_000
-
 
 class Panel(NamedTuple):
     """One of a film's plots, drawn at the end of the descent, with the parts of it that move."""
 
     ax: Axes
-    parts: list[Trail] | list[Profile]
+    parts: Sequence[Trail | Profile]
 
 
 class Film(NamedTuple):
-    """The panels, and what each frame shows.
+    """The panels, and what keeps their time.
 
     Attributes:
         panels: Those of fit, path and loss that the scene has the means to draw.
-        rows: For each run, the row of its history in each frame.
-        captions: A line of text for each frame.
+        by: The name of the clock.
+        clocks: For each run, the time of each row of its history.
+        measure: What is known of every run at each row: its "loss", or else its "gradient".
+        readings: For each run, that measure.
     """
 
     panels: list[Panel]
-    rows: list[Integers]
-    captions: list[str]
+    by: str
+    clocks: list[Floats]
+    measure: str
+    readings: list[Floats]
 
-    def lengths(self, trail: Trail) -> Integers:
-        """Return how many of a trail's points each frame shows."""
-        return np.maximum(np.searchsorted(trail.rows, self.rows[trail.run], side="right"), 1)
-
-    def heights(self, shape: Profile) -> Floats:
-        """Return a row of a shape's heights for each frame, never too far out to be drawn."""
-        rows, frames = np.unique(self.rows[shape.run], return_inverse=True)
-        assert shape.line.axes is not None
-        low, high = shape.line.axes.get_ylim()
-        extent = 1e3 * (high - low)
-        return np.clip(np.nan_to_num(shape.heights(rows)), low - extent, high + extent)[frames]
+    def rows(self, run: int, times: Floats) -> Integers:
+        """Return the row that a run has reached at each of these times."""
+        return np.maximum(np.searchsorted(self.clocks[run], times, side="right") - 1, 0)
 
 
 def make_film(
     scene: Scene,
     new_axes: Callable[[int], list[Axes]],
-    frames: int,
     max_rows: int,
     truth: Any = None,
     pair: Any = None,
     by: str | None = None,
+    points: int = 3_000,
 ) -> Film:
-    """Draw the panels on `new_axes(count)`, and choose at most `frames` moments of the descent."""
-    by, measure = choose_clock(scene, by), default_measure(scene)
-    is_alone = len(scene.runs) == 1
-    measure = measure if is_alone else "excess"  # Near the optimum, only this tells runs apart.
-    curves = measure_runs(scene, measure)
-    painters: list[Callable[[Axes], Any]] = []
-    if scene.has_objective:  # Several runs are named once, in the last panel.
-        plane = choose_plane(scene, pair)
-        shared: dict[str, Any] = {"scene": scene, "truth": scene.true_params(truth)}
-        if scene.has_data and (sample := scene.sample(max_rows)).rows:
-            painters.append(partial(draw_fit, sample=sample, named=is_alone, **shared))
-        painters.append(partial(draw_path, plane=plane, points=_POINTS, named=is_alone, **shared))
-    painters.append(lambda ax: draw_loss(ax, scene, curves, measure, by, points=_POINTS))
+    """Draw the panels on `new_axes(count)`, with about this many points on each one's trails."""
+    by, measure, main = choose_clock(scene, by), default_measure(scene), scene.main
+    is_alone, readings = len(scene.runs) == 1, measure_runs(scene, measure)
+    # Near the optimum, only the excess tells runs apart.
+    is_close = not is_alone and all(one.optimum is not None for one in scene.references)
+    shown = "excess" if is_close else measure
+    curves, painters = measure_runs(scene, shown), list[Callable[[Any], Any]]()
+    if main.has_data and main.sample(max_rows).rows:  # Several runs are named once, at the end.
+        options: dict[str, Any] = {
+            "max_rows": max_rows,
+            "truth": scene.true_params(truth),
+            "moves": True,
+        }
+        painters.append(partial(draw_fit, scene=scene, named=is_alone, **options))
+    if main.has_objective or scene.objective:
+        view = Projection(scene, pair, False, truth, points)
+        painters.append(partial(draw_path, scene=scene, view=view, named=is_alone))
+    painters.append(lambda ax: draw_loss(ax, scene, curves, shown, by, points=points))
     axes = map(style.prepare, new_axes(len(painters)))
     panels = [Panel(ax, paint(ax)) for ax, paint in zip(axes, painters, strict=True)]
-
-    clocks = [getattr(run.history, by) for run in scene.runs]
-    times = _moments(np.unique(np.concatenate(clocks)), frames)
-    rows = [np.maximum(np.searchsorted(clock, times, side="right") - 1, 0) for clock in clocks]
-    captions = [f"{CLOCKS[by]} {time:,.6g} of {times[-1]:,.6g}" for time in times]
-    if is_alone:
-        values = curves[0][rows[0]]
-        captions = [f"{x}, {measure} {y:.6g}" for x, y in zip(captions, values, strict=True)]
-    return Film(panels, rows, captions)
-
-
-def _moments(times: Floats, most: int) -> Floats:
-    """Keep at most this many of the recorded times, most densely at the start."""
-    if len(times) <= most:
-        return times
-    wanted = times[0] + (times[-1] - times[0]) * np.linspace(0, 1, 8 * most) ** 2.5
-    times = np.unique(times[np.minimum(np.searchsorted(times, wanted), len(times) - 1)])
-    return times[np.linspace(0, len(times) - 1, min(most, len(times))).round().astype(int)]
+    return Film(panels, by, [getattr(run.history, by) for run in scene.runs], measure, readings)

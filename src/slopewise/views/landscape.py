@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,8 +11,11 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, ratio
 from slopewise.objective.losses import Loss, for_target
+from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
 from slopewise.views import style
+from slopewise.views.lettering import shown
+from slopewise.views.sample import Sample
 from slopewise.views.scene import Scene, position
 
 # Up to this many rows, the contours of a loss other than the squared one use them all.
@@ -22,7 +26,7 @@ class Plane(NamedTuple):
     """A plane, or for a single parameter a line, through the optimum.
 
     Attributes:
-        origin: The optimum.
+        origin: The optimum or, where that is not known, the end of the first run.
         directions: The change in the parameters for a unit along each axis.
         readers: Rows that turn a change in the parameters into coordinates.
         centre: The coordinates of the optimum.
@@ -43,40 +47,64 @@ class Plane(NamedTuple):
             return self.centre + (params - self.origin) @ self.readers.T
 
 
-def choose_plane(scene: Scene, pair: Any = None) -> Plane:
+def choose_plane(scene: Scene, pair: Any = None, standardize: bool = False) -> Plane:
     """Use the chosen parameters, or the only ones that there are, or else the path's main plane."""
-    problem, optimum = scene.problem, scene.optimum
+    if not scene.main.has_objective and scene.runs[0].is_custom and not standardize:
+        return _own_plane(scene, pair)
+    problem, optimum = scene.main.problem, scene.main.optimum
     assert optimum is not None  # There is a problem to solve.
-    origin, names = optimum[scene.output], [*scene.feature_names, "intercept"]
+    origin, names = optimum[scene.output], [*scene.main.feature_names, "intercept"]
     if pair is None:
-        moves = np.any([(trail != origin).any(axis=0) for trail in scene.trails], axis=0)
+        moves = np.any([(scene.trails[k] != origin).any(axis=0) for k in scene.alike], axis=0)
         free = np.flatnonzero(moves | (problem.scale > 0)).tolist() or [0]
         if len(free) > 2:
             return _main_plane(scene, origin)
-        pair = sorted(free, key=lambda place: place != len(origin) - 1)
-    elif isinstance(pair, str) or len(pair := list(np.ravel(np.array(pair, object)))) != 2:
-        raise InputError(f"pair must name two parameters, such as ({names[0]!r}, 'intercept').")
-    places = [position(given, names, "Each of pair") for given in pair]
-    if len(set(places)) < len(places):
-        raise InputError(f"pair names {names[places[0]]!r:.60} twice.")
+        places = sorted(free, key=lambda place: place != len(origin) - 1)
+    else:
+        places = _positions(pair, names)
     axes = np.vstack([np.eye(1, len(origin), place) for place in places])
-    word = "slope" if len(origin) == 2 else "coefficient"
-    labels = [f"{word} of {style.shown(name)}" for name in np.array(names, object)[places]]
-    labels = [
-        "intercept" if k == len(origin) - 1 else x for k, x in zip(places, labels, strict=True)
-    ]
-    return Plane(origin, axes, axes, origin[places], labels)
+    word = "standardised " * standardize + ("slope" if len(origin) == 2 else "coefficient")
+    intercept = "intercept, with the columns centred" if standardize else "intercept"
+    labels = [intercept if k == len(origin) - 1 else f"{word} of {shown(names[k])}" for k in places]
+    directions, readers = _standardised(problem, axes) if standardize else (axes, axes)
+    return Plane(origin, directions, readers, readers @ origin, labels, standardize)
+
+
+def _positions(pair: Any, names: list[str]) -> list[int]:
+    if isinstance(pair, str) or len(pair := list(np.ravel(np.array(pair, object)))) != 2:
+        raise InputError(f"pair must name two parameters, such as ({names[0]!r}, {names[-1]!r}).")
+    places = [position(given, names, "Each of pair") for given in pair]
+    if places[0] == places[1]:
+        raise InputError(f"pair names {names[places[0]]!r:.60} twice.")
+    return places
+
+
+def _own_plane(scene: Scene, pair: Any) -> Plane:
+    """With no data, show two of the user's parameters: by default those that move most."""
+    trail = scene.trails[0][scene.runs[0].near_rows]
+    names = [f"params[{k}]" for k in range(trail.shape[1] - 1)]
+    widest = np.argsort(-np.ptp(trail[:, :-1], axis=0), kind="stable")[:2]
+    places = sorted(widest) if pair is None else _positions(pair, names)
+    axes = np.vstack([np.eye(1, trail.shape[1], place) for place in places])
+    return Plane(trail[-1], axes, axes, trail[-1, places], [names[k] for k in places])
+
+
+def _standardised(problem: Problem, axes: Floats) -> tuple[Floats, Floats]:
+    """Return the directions and the readers of axes that belong to centred and scaled columns."""
+    readers = axes * problem.scale
+    readers[:, :-1] += readers[:, -1:] * problem.centre
+    return problem.move(np.zeros(axes.shape), ratio(axes, problem.scale)), readers
 
 
 def _main_plane(scene: Scene, origin: Floats) -> Plane:
     """Find the path's principal axes in standardised units, so that no column's units decide."""
-    problem, parts = scene.problem, []
-    for run, trail in zip(scene.runs, scene.trails, strict=True):
-        rows = np.flatnonzero(run.near_rows)
+    problem, parts = scene.main.problem, []
+    for index in scene.alike:
+        trail, rows = scene.trails[index], np.flatnonzero(scene.runs[index].near_rows)
         parts.append(trail[rows[style.thinned(len(rows), max(160 // len(scene.runs), 8))]])
     moves = problem.centred(np.vstack(parts) - origin) * problem.scale
     # A straight path spans no plane. The way that plain descent would set off completes one.
-    start = scene.trails_of(scene.runs[0])[0]
+    start = scene.main.params_of(scene.runs[0])[0]
     downhill = ratio(problem.evaluate(start).gradient[scene.output], problem.scale)
     spares: list[Any] = [
         downhill,
@@ -90,9 +118,7 @@ def _main_plane(scene: Scene, origin: Floats) -> Plane:
     ]
     _, lengths, axes = np.linalg.svd(np.vstack([moves, *spares]), full_matrices=False)
     axes = axes[:2] * np.where(axes[:2] @ moves[0] > 0, -1, 1)[:, None]  # Start at the lower left.
-    readers = axes * problem.scale
-    readers[:, :-1] += readers[:, -1:] * problem.centre
-    directions = problem.move(np.zeros(axes.shape), ratio(axes, problem.scale))
+    directions, readers = _standardised(problem, axes)
     shares = lengths**2 / np.sum(lengths**2)
     names = [
         f"{which} direction ({share:.0%} of the path)"
@@ -112,17 +138,16 @@ class Surface:
         sampled_rows: The size of the sample, or None if the surface is exact.
     """
 
-    def __init__(self, scene: Scene, plane: Plane) -> None:
-        problem = self._problem = scene.problem
-        self._plane, self.sampled_rows = plane, None
-        loss = self._loss = for_target(problem.loss, scene.output)
+    def __init__(self, problem: Problem, output: int, plane: Plane) -> None:
+        self._problem, self._plane, self.sampled_rows = problem, plane, None
+        loss = self._loss = for_target(problem.loss, output)
         stack = np.vstack([plane.origin, plane.directions])
-        columns = partial(_plane_columns, problem.centre, problem.centred(stack), scene.output)
+        columns = partial(_plane_columns, problem.centre, problem.centred(stack), output)
         sums = problem.source.sum(partial(_plane_sums, loss, columns))
         self._products, self._tangent = (part / problem.weight for part in sums)
         self.curvature = self._products[1:, 1:]
         if not problem.is_squared:
-            sample = scene.fitted_sample(SURFACE_ROWS)
+            sample = Sample.of(problem.source, SURFACE_ROWS)
             self._rows = np.hstack([columns(block) for block in sample.blocks])
             self._shares = sample.weights / sample.weights.sum()
             self._tangent -= _tangent(loss, self._rows, self._shares)
@@ -147,6 +172,20 @@ class Surface:
         origin, directions = origin[moving], directions[:, moving]
         parts = _in_parts(offsets, len(origin))
         return fixed + np.concatenate([penalty.value(origin + part @ directions) for part in parts])
+
+
+class OwnSurface:
+    """A loss that the user wrote, on a plane. Nothing is known of its shape."""
+
+    curvature = sampled_rows = None
+
+    def __init__(self, objective: Callable[[Floats], float], plane: Plane) -> None:
+        self._objective, self._plane = objective, plane
+
+    def at(self, offsets: Floats) -> Floats:
+        """Return the loss at each row of coordinates, measured from the plane's origin."""
+        params = self._plane.origin + offsets @ self._plane.directions
+        return np.array([self._objective(row[:-1]) for row in params])
 
 
 def _in_parts(points: Floats, numbers_each: int) -> list[Floats]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from slopewise.core.numeric import Floats, Integers
 
 if TYPE_CHECKING:
@@ -25,3 +27,11 @@ class Profile(NamedTuple):
     run: int
     line: Line2D
     heights: Callable[[Integers], Floats]
+
+    def drawable(self, rows: Integers) -> Floats:
+        """Return the heights at these rows, shrunk where they are too far out to be drawn."""
+        assert self.line.axes is not None
+        low, high = self.line.axes.get_ylim()
+        middle, reach = (low + high) / 2, 100 * (high - low)
+        away = np.nan_to_num(self.heights(rows)).clip(-1e300, 1e300) - middle
+        return middle + away * (reach / np.maximum(np.abs(away).max(axis=1, keepdims=True), reach))

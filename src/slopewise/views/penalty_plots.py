@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
 from slopewise.model.penalty_paths import RegularisationPath, ValidationCurve
-from slopewise.views import style
+from slopewise.views import lettering, style
 from slopewise.views.runs import as_subject
 from slopewise.views.scene import position
 
@@ -50,22 +50,25 @@ def regularisation_path(
     drawn = np.argsort(-effects, kind="stable")[: max(_MAX_LINES, max_features)]
     lines = coef[:, drawn][order] * (path.spread[drawn] if standardize else 1)
 
-    ax = style.prepare(ax, (7.4, 4.4))
-    ax.axhline(0, color=style.GREY, linewidth=0.9)
+    ax = style.prepare(ax, (7, 5.2))
+    ax.axhline(0, color=style.GREY, linewidth=style.line_width(0.9))
     marker = "o" if len(alphas) < 10 else ""
     for index, column in enumerate(drawn[:max_features]):
-        name = style.entry(path.feature_names[column])
-        ax.plot(alphas, lines[:, index], label=name, marker=marker, zorder=3, **style.series(index))
-    if rest := ax.plot(alphas, lines[:, max_features:], color=style.GREY, alpha=0.4, linewidth=0.7):
+        name = lettering.entry(path.feature_names[column])
+        look = style.series(index) | {"color": style.color(index, min(max_features, len(drawn)))}
+        ax.plot(alphas, lines[:, index], label=name, marker=marker, zorder=3, **look)
+    if rest := ax.plot(
+        alphas, lines[:, max_features:], color=style.GREY, alpha=0.4, lw=style.line_width(0.7)
+    ):
         others = len(effects) - max_features
         rest[0].set_label(f"{len(rest)} {f'of the {others:,} ' * (others > len(rest))}more")
     if path.validation_curve is not None:
         _mark_choice(ax, path.validation_curve)
     _scale_alphas(ax, alphas)
     unit = "standard deviation" if standardize else "unit"
-    meaning = f"change in {style.shown(path.target_names[target])} per {unit}"
-    style.label(ax, "alpha", meaning, "Regularisation path")
-    style.legend(ax, "upper left", bbox_to_anchor=(1, 1))
+    meaning = f"change in {lettering.shown(path.target_names[target])} per {unit}"
+    lettering.label(ax, "alpha", meaning, "Regularisation path")
+    lettering.legend(ax)
     return ax
 
 
@@ -91,27 +94,25 @@ def draw_validation_curve(ax: Axes, curve: ValidationCurve) -> None:
     alphas, loss, stderr = curve.alphas, curve.loss, curve.stderr
     if curve.folds > 1:
         band = ax.fill_between(alphas, loss - stderr, loss + stderr, label="± 1 standard error")
-        band.set(color=style.BLUE, alpha=0.18, linewidth=0)
+        band.set(color=style.color(0), alpha=0.18, linewidth=0)
     name, marker = f"mean over the folds ({curve.folds:,})", "o" if len(alphas) <= 40 else ""
-    ax.plot(
-        alphas, loss, color=style.BLUE, linewidth=1.8, marker=marker, markersize=3.5, label=name
-    )
+    ax.plot(alphas, loss, marker=marker, ms=style.marker_size(3.5), label=name, **style.series(0))
     _mark_choice(ax, curve)
     _scale_alphas(ax, alphas)
     if loss.max() > 30 * loss.min() > 0:
         ax.set_yscale("log", nonpositive="clip")
         ax.set_ylim(loss.min() / 2, loss.max() * 2)
-    style.label(ax, "alpha", f"held-out {curve.measure}", "Validation curve")
-    style.legend(ax)
+    lettering.label(ax, "alpha", f"held-out {curve.measure}", "Validation curve")
+    lettering.legend(ax)
 
 
 def _mark_choice(ax: Axes, curve: ValidationCurve) -> None:
     if curve.target_alphas is not None:
         chosen, span = np.unique(curve.target_alphas), ax.get_xaxis_transform()
-        ax.vlines(chosen, 0, 0.06, color=style.INK, transform=span, label="each target's alpha")
+        ax.vlines(chosen, 0, 0.06, color=style.ink(ax), transform=span, label="each target's alpha")
         return
     name = f"chosen alpha, {curve.alpha:.3g}"
-    ax.axvline(curve.alpha, color=style.INK, linewidth=1.1, linestyle=":", label=name)
+    ax.axvline(curve.alpha, label=name, **style.guide(ax))
 
 
 def _scale_alphas(ax: Axes, alphas: Floats) -> None:

@@ -14,7 +14,7 @@ from slopewise.core.numeric import Floats, Integers
 from slopewise.inference.distributions import t_margin
 from slopewise.inference.results import checked_level
 from slopewise.io.table import as_list
-from slopewise.views import style
+from slopewise.views import lettering, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,35 +61,35 @@ def rolling(
     panels = _panels(ax, len(names))
     is_shared = len(panels) < len(names)
     for index, name in enumerate(names):
-        panel, look = panels[0 if is_shared else index], style.series(index if is_shared else 0)
+        panel, look = (
+            panels[0 if is_shared else index],
+            style.series(index if is_shared else 0, width=1.3),
+        )
         coef, stderr = (x[target, known.index(name)] for x in (found.params, found.stderr))
         rows = order[_extremes(coef[order])]
         margin = stderr[rows] * _critical_values(found.rows[rows] - found.rank[rows], level)
         band = coef[rows] - margin, coef[rows] + margin
         panel.fill_between(times[rows], *band, color=look["color"], alpha=0.2, linewidth=0)
-        panel.plot(times[rows], coef[rows], linewidth=1.3, label=style.entry(name), **look)
+        panel.plot(times[rows], coef[rows], label=lettering.entry(name), **look)
         if not is_shared:
             _frame_most(panel, coef[rows], margin)
-        style.label(panel, "", "coefficient" if is_shared else style.shown(name))
+        lettering.label(panel, "", "coefficient" if is_shared else lettering.shown(name))
     for panel in panels:
         _mark_zero(panel)
         if times.dtype.kind == "M":
             panel.xaxis.set_major_formatter(ConciseDateFormatter(panel.xaxis.get_major_locator()))
     if is_shared:
-        style.legend(panels[0])
+        lettering.legend(panels[0])
     bands = f", with {100 * level:g}% bands" if np.isfinite(found.stderr[target]).any() else ""
-    title = f"Coefficients for {style.shown(targets[target])}{bands}"
-    style.label(panels[0], "", panels[0].get_ylabel(), title)
-    panels[-1].set_xlabel(_axis_name(fits), fontsize=10, **style.PLAIN)
+    title = f"Coefficients for {lettering.shown(targets[target])}{bands}"
+    lettering.label(panels[0], "", panels[0].get_ylabel(), title)
+    panels[-1].set_xlabel(_axis_name(fits), **lettering.PLAIN)
     return panels[0] if len(panels) == 1 else np.array(panels)
 
 
 def _panels(ax: Any, count: int) -> list[Axes]:
     if ax is None:
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(figsize=(7.2, max(1 + 1.5 * count, 3.6)), layout="constrained")
-        ax = figure.subplots(count, sharex=True)
+        ax = style.new_figure((7.2, max(1 + 1.5 * count, 3.6))).subplots(count, sharex=True)
     panels = [style.prepare(one) for one in np.ravel(ax)]
     if len(panels) not in (1, count):
         raise InputError(f"ax must be one axes, or one for each of the {count} features.")
@@ -120,11 +120,11 @@ def _frame_most(ax: Axes, coef: Floats, margin: Floats) -> None:
 def _mark_zero(ax: Axes) -> None:
     low, high = ax.get_ylim()
     if low < 0 < high:
-        ax.axhline(0, color=style.GREY, linewidth=0.9)
+        ax.axhline(0, color=style.GREY, linewidth=style.line_width(0.9))
 
 
 def _axis_name(fits: RollingFits) -> str:
-    name = "row" if fits.time is None else style.shown(fits.time_name)
+    name = "row" if fits.time is None else lettering.shown(fits.time_name)
     if fits.window is None:
         return f"{name}, at the end of an expanding window"
     unit = " rows" if isinstance(fits.window, int) else ""

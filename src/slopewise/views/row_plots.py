@@ -1,4 +1,4 @@
-"""The fit against the rows: the fitted line, predicted against observed, and the residuals."""
+"""The fit against the rows: the fitted curve, predicted against observed, and the residuals."""
 
 from __future__ import annotations
 
@@ -8,21 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slopewise.core.numeric import Floats, Integers
-from slopewise.views import style
+from slopewise.io.columns import DATE, NUMBER
+from slopewise.views import lettering, style
 from slopewise.views.motion import Profile
 from slopewise.views.sample import Sample
 from slopewise.views.scene import Scene
+from slopewise.views.variables import Variables
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_ROWS = 5_000
-_CURVE_POINTS = 200
+# The view follows a curve this many times the range of the target away from the rows.
+_REACH = 1.0
 
 
 def fit(
-    model: Any,
-    X: Any,
+    model: Any = None,
+    X: Any = None,
     y: Any = None,
     *,
     truth: Any = None,
@@ -30,10 +33,10 @@ def fit(
     ax: Axes | None = None,
     **data: Any,
 ) -> Axes:
-    """Plot the data with the fitted line or, for several features, predicted against observed.
+    """Plot the data with the fitted curve or, for several columns, predicted against observed.
 
     Args:
-        model: A model, a comparison, a `History` or the result of `descend`.
+        model: What to draw, as `slopewise.plot` lists. With None, the rows are drawn alone.
         X: An array, a sparse matrix, a dataframe or files.
         y: The target. A table can hold its own.
         truth: `(coef, intercept)` of the model that made the data.
@@ -41,16 +44,16 @@ def fit(
         ax: The axes to draw on. By default those of a new figure.
         **data: `target`, `sample_weight` and the other arguments that all plots share.
     """
-    scene = Scene(model, X, y, data)
-    sample, true_params = _checked_sample(scene, max_rows), scene.true_params(truth)
+    scene = _checked(Scene.of(model, X, y, data), max_rows)
+    true_params = scene.true_params(truth)
     ax = style.prepare(ax)
-    draw_fit(ax, scene, sample, true_params)
+    draw_fit(ax, scene, max_rows, true_params)
     return ax
 
 
 def residuals(
-    model: Any,
-    X: Any,
+    model: Any = None,
+    X: Any = None,
     y: Any = None,
     *,
     max_rows: int = MAX_ROWS,
@@ -62,152 +65,169 @@ def residuals(
     A median that bends shows a missing term, and a band that widens shows unequal errors.
 
     Args:
-        model: A model, a comparison, a `History` or the result of `descend`.
+        model: What to draw, as `slopewise.plot` lists.
         X: An array, a sparse matrix, a dataframe or files.
         y: The target. A table can hold its own.
         max_rows: The most rows to draw. Of more, a random sample is drawn.
         ax: The axes to draw on. By default those of a new figure.
         **data: `target`, `sample_weight` and the other arguments that all plots share.
     """
-    scene = Scene(model, X, y, data)
-    sample = _checked_sample(scene, max_rows)
+    scene = _checked(Scene.of(model, X, y, data), max_rows)
     ax = style.prepare(ax)
-    draw_residuals(ax, scene, sample)
+    draw_residuals(ax, scene, max_rows)
     return ax
 
 
-def _checked_sample(scene: Scene, max_rows: int) -> Sample:
+def _checked(scene: Scene, max_rows: int) -> Scene:
     """Meet any bad input before a figure is opened."""
-    sample, _ = scene.sample(max_rows), scene.trails
-    return sample
+    _ = [reference.sample(max_rows) for reference in scene.references], scene.trails
+    return scene
 
 
 def draw_fit(
-    ax: Axes, scene: Scene, sample: Sample, truth: Floats | None, named: bool = True
+    ax: Axes,
+    scene: Scene,
+    max_rows: int,
+    truth: Floats | None,
+    named: bool = True,
+    moves: bool = False,
 ) -> list[Profile]:
-    """Draw a line if the model depends on one column alone, and else a cloud."""
-    column = _only_input(scene, sample)
+    """Draw curves if the runs depend on one column, and else clouds.
+
+    A picture that `moves` has room for where they start.
+    """
+    by_reference = {one: Variables(one, max_rows) for one in scene.references}
+    variables = [by_reference[one] for one in scene.references]
+    column = _only_column(variables)
     if column is None:
-        shapes, is_rising = _draw_clouds(ax, scene, sample, truth), True
+        shapes = _draw_clouds(ax, scene, max_rows, truth)
     else:
-        shapes = _draw_lines(ax, scene, sample, truth, column)
-        is_rising = scene.trails[_runs_in_view(scene)[0]][-1, column] >= 0
+        shapes = _draw_curves(ax, scene, variables, column, truth)
+    if moves:
+        starts = [shape.heights(np.array([0]))[0] for shape in shapes]
+        ax.set_ylim(*style.padded(np.concatenate([ax.get_ylim(), *starts]), 0.03))
     for shape in [] if named else shapes:
         shape.line.set_label("")
-    style.legend(ax, "upper left" if is_rising else "upper right")
+    lettering.legend(ax, "upper left" if column is None else "best")
     return shapes
 
 
-def _draw_lines(
-    ax: Axes, scene: Scene, sample: Sample, truth: Floats | None, column: int
+def _only_column(variables: list[Variables]) -> str | None:
+    first, columns = variables[0], {name for one in variables for name in one.features}
+    if len(columns) > 1 or any(one.sample is None for one in variables):
+        return None
+    return column if first.kind(column := columns.pop()) in (NUMBER, DATE) else None
+
+
+def _draw_curves(
+    ax: Axes, scene: Scene, variables: list[Variables], column: str, truth: Floats | None
 ) -> list[Profile]:
-    x = sample.predict(np.eye(1, len(scene.feature_names) + 1, column))[0]
-    observed = sample.target(scene.output)
-    ax.plot(x, observed, label=_rows_drawn(scene, sample), **_dots(len(x), style.GREY))
-    along = np.argsort(x)[np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).astype(int))]
-    along = along[[0, -1]] if len(scene.feature_names) == 1 else along
-    shapes = []
-    for index, (run, trail) in enumerate(zip(scene.runs, scene.trails, strict=True)):
-        heights = partial(_heights, sample, trail, along)
-        name = "fitted" if len(scene.runs) == 1 and not run.diverged else run.label
-        look = style.series(index)
-        (line,) = ax.plot(x[along], heights(np.array([-1]))[0], label=name, linewidth=2.2, **look)
-        if run.diverged and len(scene.runs) == 1:  # Its last line is far out of sight.
-            first = heights(np.arange(min(len(trail), 5)))
-            ax.plot(x[along], first.T, linewidth=1, alpha=0.5, **look)[0].set_label("first steps")
+    first, sample = variables[0], variables[0].sample
+    assert sample is not None
+    x, observed = first.values(column), sample.target(scene.output)
+    ax.plot(x, observed, label=_rows_drawn(scene, sample), **style.dots(len(x), style.GREY))
+    is_straight = all(one.is_straight(column) for one in variables)
+    main = first.sweep(column, np.array([x.min(), x.max()]) if is_straight else None)
+    shapes, is_alone = [], len(scene.runs) == 1
+    for index, run in enumerate([] if scene.is_bare else scene.runs):
+        sweep = main if variables[index] is first else variables[index].sweep(column, main.x)
+        heights = partial(_curve_heights, sweep.rows, scene.trails[index])
+        name = "fitted" if is_alone and not run.diverged else run.label
+        look, last = scene.series(index, 2.2 if is_alone else 1.6), heights(np.array([run.end]))[0]
+        if run.diverged and len(run.history) == 1:  # All that is known of it is where it began.
+            last = last * np.nan
+        (line,) = ax.plot(main.x, last, label=name, **look)
+        if run.diverged and is_alone:  # Its last line is far out of sight.
+            early = heights(np.arange(min(len(run.history), 5)))
+            faint: style.Look = look | {"linewidth": style.line_width(1), "alpha": 0.5}
+            ax.plot(main.x, early.T, **faint)[0].set_label("first steps")
         shapes.append(Profile(index, line, heights))
     if truth is not None:
-        true_line = sample.predict(truth[None])[0, along]
-        ax.plot(x[along], true_line, label="true", color=style.INK, lw=1.3, dashes=(4, 3))
-    if not all(run.near_rows[-1] for run in scene.runs):
-        ax.set_ylim(*style.padded(observed, 0.25))
-    names = style.shown(scene.feature_names[column]), style.shown(scene.target_name)
-    style.label(ax, *names, "Fit")
+        ax.plot(main.x, main.rows @ truth, label="true", **style.guide(ax, 1.3))
+    settled = [shape.line.get_ydata() for shape in shapes if scene.runs[shape.run].near_rows[-1]]
+    drawn = np.concatenate([observed, *settled, [] if truth is None else main.rows @ truth])
+    margin = 0.05 if len(settled) == len(shapes) else 0.25
+    ax.set_ylim(*style.padded(drawn.clip(*style.padded(observed, _REACH)), margin))
+    if first.kind(column) == DATE:
+        lettering.date_ticks(ax)
+    title = "Data" if scene.is_bare else "Fit"
+    lettering.label(ax, lettering.shown(column), lettering.shown(scene.target_name), title)
     return shapes
 
 
-def _heights(sample: Sample, trail: Floats, points: Integers | slice, rows: Integers) -> Floats:
-    return sample.predict(trail[rows])[:, points]
+@np.errstate(all="ignore")  # A diverged run may overflow.
+def _curve_heights(features: Floats, trail: Floats, rows: Integers) -> Floats:
+    return trail[rows] @ features.T
 
 
-def _only_input(scene: Scene, sample: Sample) -> int | None:
-    """Find the one feature that determines the others, such as x among 1, x and x^2."""
-    names = scene.feature_names
-    if not sample.rows or len(names) > 16:
-        return None
-    survey = getattr(scene.dataset.design, "survey", None)
-    if survey is not None and len(inputs := survey.recipe.inputs) == 1 and inputs[0] in names:
-        return names.index(inputs[0])
-    varying = np.flatnonzero(np.ptp(sample.predict(np.eye(len(names), len(names) + 1)), axis=1))
-    return int(varying[0]) if len(varying) == 1 else 0 if len(names) == 1 else None
+def _cloud_heights(sample: Sample, trail: Floats, rows: Integers) -> Floats:
+    return sample.predict(trail[rows])
 
 
-def _draw_clouds(ax: Axes, scene: Scene, sample: Sample, truth: Floats | None) -> list[Profile]:
-    observed, shapes = sample.target(scene.output), []
-    spans, runs = [observed], _runs_in_view(scene)
+def _draw_clouds(ax: Axes, scene: Scene, max_rows: int, truth: Floats | None) -> list[Profile]:
+    sample, shapes = scene.main.sample(max_rows), []
+    spans = [observed := sample.target(scene.output)]
     if truth is not None:
-        look = _dots(sample.rows, style.INK)
-        look.update(marker="+", markeredgewidth=0.6)
+        look = style.dots(sample.rows, style.ink(ax))
+        look.update(marker="+", markeredgewidth=style.line_width(0.6))
         ax.plot(observed, sample.predict(truth[None])[0], label="true model", **look)
-    for index in runs:
-        heights = partial(_heights, sample, scene.trails[index], slice(None))
-        spans.append(heights(np.array([-1]))[0])
-        (cloud,) = ax.plot(observed, spans[-1], **_cloud(scene, sample, index))
+    for index in scene.settled:
+        sample = scene.references[index].sample(max_rows)
+        heights = partial(_cloud_heights, sample, scene.trails[index])
+        last = heights(np.array([scene.runs[index].end]))[0]
+        (cloud,) = ax.plot(sample.target(scene.output), last, **_cloud(scene, sample, index))
+        spans.append(last.clip(*style.padded(observed, 3 * _REACH)))
         shapes.append(Profile(index, cloud, heights))
     ends = style.padded(observed, 0.04)
-    ax.plot(ends, ends, color=style.INK, linewidth=1, dashes=(4, 3), label="a perfect fit")
+    ax.plot(ends, ends, label="a perfect fit", **style.guide(ax))
     ax.set(xlim=ends, ylim=style.padded(np.concatenate(spans), 0.04))
-    name = style.shown(scene.target_name)
-    style.label(ax, f"observed {name}", f"predicted {name}", "Fit")
+    name = lettering.shown(scene.target_name)
+    lettering.label(ax, f"observed {name}", f"predicted {name}", "Fit")
     return shapes
 
 
-def draw_residuals(ax: Axes, scene: Scene, sample: Sample) -> None:
+def draw_residuals(ax: Axes, scene: Scene, max_rows: int) -> None:
     """Draw a cloud for each run, and the trend of a lone one."""
-    runs = _runs_in_view(scene)
-    for index in runs:
-        predicted = sample.predict(scene.trails[index][-1:])[0]
+    for index in scene.settled:
+        sample = scene.references[index].sample(max_rows)
+        predicted = sample.predict(scene.result(index)[None])[0]
         errors = sample.target(scene.output) - predicted
         ax.plot(predicted, errors, **_cloud(scene, sample, index))
-        if len(runs) == 1 and sample.rows >= 60 and np.isfinite(errors).all():
-            _draw_trend(ax, predicted, errors)
-    ax.axhline(0, color=style.INK, linewidth=1, dashes=(4, 3))
-    name = style.shown(scene.target_name)
-    style.label(ax, f"predicted {name}", "residual: observed less predicted", "Residuals")
-    low, high = ax.get_ylim()
-    ax.set_ylim(low, high + 0.1 * (high - low))  # Room for the legend.
-    style.legend(ax, "upper left", ncols=3, columnspacing=1)
+        if len(scene.settled) == 1:
+            draw_trend(ax, predicted, errors)
+    ax.axhline(0, **style.guide(ax))
+    name = lettering.shown(scene.target_name)
+    lettering.label(ax, f"predicted {name}", "residual: observed less predicted", "Residuals")
+    lettering.legend(ax, may_cover=False)
 
 
-def _draw_trend(ax: Axes, predicted: Floats, errors: Floats) -> None:
-    groups = np.array_split(np.argsort(predicted), min(len(errors) // 30, 14))
-    middles = [np.median(predicted[group]) for group in groups]
-    low, median, high = np.array([np.quantile(errors[g], [0.1, 0.5, 0.9]) for g in groups]).T
-    ax.plot(middles, median, color=style.VERMILION, linewidth=2, label="median")
-    ax.fill_between(middles, low, high, color=style.VERMILION, alpha=0.14, lw=0, label="middle 80%")
+def draw_trend(ax: Axes, x: Floats, y: Floats) -> None:
+    """Draw the running median and middle 80% of a cloud, if it has enough points."""
+    if len(y) < 60 or not np.isfinite(y).all():
+        return
+    groups, color = np.array_split(np.argsort(x), min(len(y) // 30, 14)), style.color(1)
+    middles = [np.median(x[group]) for group in groups]
+    low, median, high = np.array([np.quantile(y[group], [0.1, 0.5, 0.9]) for group in groups]).T
+    ax.plot(middles, median, color=color, linewidth=style.line_width(2), label="median")
+    ax.fill_between(middles, low, high, color=color, alpha=0.16, lw=0, label="middle 80%")
 
 
-def _runs_in_view(scene: Scene) -> list[int]:
-    """Leave out the runs that blew up, unless all did."""
-    near = [index for index, run in enumerate(scene.runs) if not run.diverged]
-    return near or list(range(len(scene.runs)))
+def count_rows(drawn: int, total: int) -> str:
+    whole = "" if drawn == total else f" of {total:,}"
+    return f"{drawn:,}{whole} row{'' if total == 1 else 's'}"
 
 
 def _rows_drawn(scene: Scene, sample: Sample) -> str:
-    total = "" if sample.is_whole else f" of {scene.dataset.source.rows:,}"
-    return f"{sample.rows:,}{total} row{'' if sample.rows == 1 and not total else 's'}"
+    return count_rows(
+        sample.rows, sample.rows if sample.is_whole else scene.main.dataset.source.rows
+    )
 
 
 def _cloud(scene: Scene, sample: Sample, index: int) -> style.Look:
-    run, is_alone = scene.runs[index], len(scene.runs) == 1
-    return _dots(sample.rows * len(scene.runs), style.series(index)["color"]) | {
-        "marker": style.MARKERS[index % len(style.MARKERS)],
-        "label": _rows_drawn(scene, sample) if is_alone and not run.diverged else run.label,
+    run, count, line = scene.runs[index], len(scene.runs), scene.series(index, 1)
+    look = style.dots(sample.rows * count, line["color"])
+    return look | {
+        "marker": style.marker(index),
+        "markersize": look["markersize"] * line["linewidth"] / style.line_width(1),
+        "label": _rows_drawn(scene, sample) if count == 1 and not run.diverged else run.label,
     }
-
-
-def _dots(count: int, color: str) -> style.Look:
-    """The more points there are, the smaller and fainter each is."""
-    size, alpha = (np.interp(count, [50, 500, 5000], ends) for ends in ([6, 4, 3], [0.8, 0.5, 0.3]))
-    look = {"marker": "o", "markersize": size, "markeredgewidth": 0, "alpha": alpha}
-    return look | {"color": color, "linestyle": "none"}

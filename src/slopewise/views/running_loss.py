@@ -10,7 +10,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats
-from slopewise.views import style
+from slopewise.views import lettering, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +35,9 @@ def running_loss(online: Any, *, log: bool | None = None, ax: Axes | None = None
     ax = style.prepare(ax)
     for index, (name, curve) in enumerate(curves.items()):
         assert curve is not None
-        ax.plot(*_smoothed(curve), label=style.entry(name), linewidth=1.4, **style.series(index))
+        ax.plot(
+            *_smoothed(curve), label=lettering.entry(name), **style.series(index, len(curves), 1.4)
+        )
     if named is not online:
         whole = online.running_loss
         ax.plot(whole.rows, whole.mean, label="all rows so far", **style.series(1))
@@ -44,8 +46,8 @@ def running_loss(online: Any, *, log: bool | None = None, ax: Axes | None = None
     if len(losses) and (losses.max() > 20 * losses.min() if log is None else log):
         ax.set_yscale("log")
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.12g}"))
-    style.label(ax, "rows", "mean loss, predicting before learning", "Running loss")
-    style.legend(ax)
+    lettering.label(ax, "rows", "mean loss, predicting before learning", "Running loss")
+    lettering.legend(ax)
     return ax
 
 

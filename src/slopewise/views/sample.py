@@ -44,12 +44,29 @@ class Sample(NamedTuple):
     def target(self, output: int) -> Floats:
         return np.concatenate([[], *(block.targets[:, output] for block in self.blocks)])
 
+    def column(self, feature: int) -> Floats:
+        return self.predict(np.eye(1, self.blocks[0].features.shape[1] + 1, feature))[0]
+
+    def source(self, whole: Source) -> Source:
+        """Return these rows as a source, given the one that they were drawn from."""
+        return _Blocks(self, whole)
+
     def predict(self, params: Floats) -> Floats:
         """Return a row of predictions for each row of `params`."""
         coef, no_shift = params[:, :-1], np.zeros(params.shape[1] - 1)
         with np.errstate(all="ignore"):  # A diverged run may overflow.
             parts = [block.features.matvec(coef, no_shift) for block in self.blocks]
             return np.hstack([coef[:, :0], *parts]) + params[:, -1:]
+
+
+class _Blocks(Source):
+    def __init__(self, sample: Sample, whole: Source) -> None:
+        self._blocks, self.rows = sample.blocks, sample.rows
+        self.width, self.n_targets = whole.width, whole.n_targets
+        self.cells, self.is_compilable = whole.cells * self.rows // whole.rows, whole.is_compilable
+
+    def blocks(self, min_rows: int = 1) -> list[Block]:
+        return self._blocks
 
 
 def _chosen_rows(chosen: Integers, block: Block) -> list[Block]:

@@ -1,9 +1,10 @@
-"""The arguments of a plot, with the rows, the objective and the optimum worked out on demand."""
+"""The arguments of a plot: some runs, what each is measured against, and the target to draw."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -11,216 +12,150 @@ from typing import Any
 import numpy as np
 
 from slopewise.api.fitting import fit_dataset
-from slopewise.core.errors import DataWarning, InputError, did_you_mean, warn
+from slopewise.core.errors import InputError, did_you_mean
 from slopewise.core.numeric import Floats
-from slopewise.inputs.dataset import Dataset
-from slopewise.inputs.loading import load, load_for
 from slopewise.io.arrays import as_numbers
-from slopewise.io.files.reading import INPUT_OPTIONS
+from slopewise.io.input_kinds import is_file_input, is_frame
+from slopewise.model.comparison import EXACT
 from slopewise.model.model import Model
 from slopewise.objective.losses import NAMED_LOSSES, Squared, name_of
-from slopewise.options import Options, split_options
+from slopewise.options import split_options
 from slopewise.options.methods import LOSS_PARAMETERS
-from slopewise.problem.problem import Problem
-from slopewise.solvers.posing import pose
-from slopewise.sources.root_source import RootSource
-from slopewise.validation import holdout
-from slopewise.views.runs import Run, as_subject
-from slopewise.views.sample import Sample
+from slopewise.views import style
+from slopewise.views.reference import PENALTY_AND_INTERCEPT, Data, Reference
+from slopewise.views.runs import Run, Subject, as_subject, has_run_away, holds_runs
 
-_OBJECTIVE = ("alpha", "l1_ratio", "standardize_penalty", "fit_intercept")
-_OF_A_BARE_HISTORY = (*_OBJECTIVE, "loss", *LOSS_PARAMETERS)
-# A fit with a gap this small is drawn as the optimum.
-_EXACT_GAP = 1e-6
+_OBJECTIVE = (*PENALTY_AND_INTERCEPT, "loss", *LOSS_PARAMETERS)
+# Where a loss must be evaluated by passes, this many values are read, or this many passes made.
+_LOSS_WORK, _LEAST_LOSSES = 2e8, 60
 
 
+@dataclass(frozen=True, eq=False)
 class Scene:
-    """One or more runs, seen against some data, for one target.
+    """One or more runs, seen against some data, for one target. `Scene.of` makes one.
 
-    Args:
-        given: A model, a comparison, a history or the result of `descend`.
-        X, y: The data, if the user gave any.
-        arguments: `sample_weight`, `output` and `intercept_first`; the options for reading a table;
-            and for a run that has no model, the options that state its objective.
+    Attributes:
+        recorded: The runs as they were given.
+        references: What each is measured against.
+        main: The reference that gives a plot its axes and its contours.
+        chosen: The name or position of the target. With None the first is drawn, and a loss is the
+            mean of them all.
+        objective: The user's own loss, for a descent that had no data.
+        is_bare: Whether only data was given. The one run is then its exact solution.
     """
 
-    def __init__(self, given: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> None:
-        self.runs, self.model = as_subject(given)
+    recorded: list[Run]
+    references: list[Reference]
+    main: Reference
+    chosen: str | int | None = None
+    objective: Callable[[Floats], float] | None = None
+    is_bare: bool = False
+
+    @classmethod
+    def of(cls, given: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> Scene:
+        """Read the arguments that every plot shares, which `slopewise.plot` lists."""
+        if given is not None and _is_data(given, X, y, arguments):
+            given, X, y = None, given, X
         rest = dict(arguments)
-        self._data = X, y, rest.pop("sample_weight", None)
-        self._output, self._intercept_first = (
-            rest.pop("output", 0),
-            rest.pop("intercept_first", None),
-        )
-        self._table, self._stated = split_options(rest)
-        for name in self._stated.given:
-            if self.model is not None or name not in _OF_A_BARE_HISTORY:
+        weights, loaded = rest.pop("sample_weight", None), rest.pop("loaded", None)
+        chosen, intercept_first = rest.pop("output", None), rest.pop("intercept_first", None)
+        subject = None if given is None else as_subject(given)
+        table, stated = split_options(rest)
+        for name in stated.given:
+            if (subject and subject.model) or name not in _OBJECTIVE:
                 raise InputError(f"{name} is an option of the fit, and means nothing to this plot.")
-        self.has_data = X is not None
-        self._samples: dict[int, Sample] = {}
+        data = Data(X, y, weights, table, loaded)
+        if subject is None:
+            if X is None:
+                raise InputError("There is nothing to draw. Pass a model, some data, or both.")
+            data = data._replace(loaded=(dataset := data.load(stated)))
+            exact = fit_dataset(dataset, stated, time.perf_counter())
+            subject = Subject([Run(EXACT, exact.history, model=exact)], exact)
+        runs = subject.runs
+        models = [run.exact or run.model or subject.model for run in runs]
+        by_model: dict[Model | None, Reference] = {
+            model: Reference(model, runs[0], data, stated, intercept_first) for model in models
+        }
+        references = [by_model[model] for model in models]
+        return cls(runs, references, references[0], chosen, subject.objective, given is None)
 
-    @cached_property
-    def options(self) -> Options:
-        """The options that state the objective."""
-        model = self.model
-        if model is None:
-            history = self.runs[0].history
-            is_pinned = len(history) > 1 and not history.intercept.any()
-            has_intercept = not is_pinned or (self.runs[0].is_custom and self._has_spare_parameter)
-            return self._stated if has_intercept else self._stated.changed(fit_intercept=False)
-        stated = {name: getattr(model, name) for name in _OBJECTIVE} | model.loss._asdict()
-        return Options(stated | {"loss": name_of(model.loss)})
+    def for_target(self, output: int | None) -> Scene:
+        """Return the scene of one target, with its own losses, or with None that of them all."""
+        return replace(self, chosen=output)
 
-    @cached_property
-    def dataset(self) -> Dataset:
-        """The user's data, in the columns of the fit."""
-        X, model = self._data[0], self.model
-        if X is None:
-            raise InputError("This plot needs the data. Pass X and y, or a table and its target.")
-        if model is None:
-            return load(*self._data, self._table, self._stated)
-        if isinstance(X, Dataset):
-            return X
-        # The model already knows which columns to use, and how.
-        table = {name: value for name, value in self._table.items() if name in INPUT_OPTIONS}
-        return load_for(model.design, *self._data, **table)
-
-    @cached_property
-    def feature_names(self) -> list[str]:
-        if self.model is not None or self.has_data:
-            return (self.model or self.dataset).design.feature_names
-        return [f"x{column}" for column in range(self.runs[0].params().shape[2] - 1)]
-
-    @cached_property
-    def target_names(self) -> list[str]:
-        if self.model is not None or self.has_data:
-            return (self.model or self.dataset).design.target_names
-        return [f"y{k}" for k in range(self.runs[0].params().shape[1])]
+    def thinned(self, most: int) -> Scene:
+        """Return this scene with about this many rows in each history, if it has more."""
+        return replace(self, recorded=[_thinned(run, most) for run in self.recorded])
 
     @cached_property
     def output(self) -> int:
         """The position of the target that is drawn."""
-        return position(self._output, self.target_names, "output")
+        return 0 if self.chosen is None else position(self.chosen, self.main.target_names, "output")
 
     @property
     def target_name(self) -> str:
-        return self.target_names[self.output]
+        return self.main.target_names[self.output]
+
+    @cached_property
+    def loss_output(self) -> int | None:
+        """The one of several targets that the losses belong to, or None for the mean of all."""
+        is_one = self.chosen is not None and len(self.main.target_names) > 1
+        return self.output if is_one and all(x.has_objective for x in self.references) else None
 
     @property
-    def has_objective(self) -> bool:
-        """Whether the loss can be evaluated anywhere: from the data, or from a model's moments."""
-        return self.has_data or (self.model is not None and self.model.moments is not None)
+    def loss_name(self) -> str:
+        """Say what the runs' `loss` is."""
+        names = {_loss_name(reference.model) for reference in self.references}
+        name = names.pop() if len(names) == 1 else "each run's own loss"
+        is_mean = self.loss_output is None and self.recorded[0].params().shape[1] > 1
+        return name + ", mean of the targets" * is_mean
 
     @cached_property
-    def problem(self) -> Problem:
-        """The fit's objective: from the data if that is the fit's own, else from the moments."""
-        moments = None if self.model is None else self.model.moments
-        if self.model and moments is not None and (not self.has_data or self._mismatch):
-            return pose(
-                Dataset(RootSource.of(moments), self.model.design, stats=moments), self.options
-            )
-        return self._problem_on_data
+    def runs(self) -> list[Run]:
+        """The runs, with the losses to draw: the chosen target's, or any that were not recorded."""
+        return list(map(self._with_losses, self.recorded, self.references))
 
-    @cached_property
-    def _problem_on_data(self) -> Problem:
-        return pose(self._fitted_rows(), self.options)
-
-    def _fitted_rows(self) -> Dataset:
-        model, dataset = self.model, self.dataset
-        if model is None or not isinstance(model.options.get("validation"), float):
-            return dataset
-        split = {name: model.options.get(name, 0) for name in ("validation", "random_state")}
-        return holdout.split(dataset, Options(split))[0]
-
-    @cached_property
-    def _mismatch(self) -> str | None:
-        """Says so, if the data does not give the loss that the fit recorded."""
-        if not self.has_data or (self.model is None and self.runs[0].is_custom):
-            return None
-        # The last row of a bare history may have overflowed.
-        run, row = (Run("", self.model.history), -1) if self.model else (self.runs[0], 0)
-        recorded, problem = run.history.loss[row], self._problem_on_data
-        found = problem.evaluate(self.trails_of(run)[row]).loss.mean()
-        if not abs(found - recorded) > 1e-6 * recorded + 1e-9 * problem.baseline.mean():
-            return None
-        return f"The fit recorded a loss of {recorded:.6g} where this data gives {found:.6g}"
-
-    @cached_property
-    def optimum(self) -> Floats | None:
-        """The best parameters, a row for each target, unless nothing tells where they are."""
-        model = self.model
-        if self._mismatch and (model is None or model.moments is None):
-            warn(
-                f"{self._mismatch}, so the optimum and the contours are not those of its descent. "
-                f"Pass the fit's own rows and weights{'' if model else ', loss and alpha'}.",
-                DataWarning,
-            )
-        elif model is not None and _is_exact(model):
-            return model.params
-        if not self.has_objective:
-            return None
-        dataset = Dataset(
-            self.problem.source, (model or self.dataset).design, stats=self.problem.stats
-        )
-        return fit_dataset(dataset, self.options.changed(errors=None), time.perf_counter()).params
-
-    @cached_property
-    def best_loss(self) -> float:
-        """The objective at the optimum, which must be known."""
-        model, optimum = self.model, self.optimum
-        if model is not None and optimum is model.params:
-            return float(model.history.loss[-1])
-        assert optimum is not None
-        return float(self.problem.evaluate(optimum).loss.mean())
+    def _with_losses(self, run: Run, reference: Reference) -> Run:
+        is_missing = np.isnan(run.history.loss[0]) and reference.has_objective
+        if self.loss_output is None and not is_missing:
+            return run
+        problem = reference.problem
+        if not (problem.is_squared and problem.has_moments):
+            run = _thinned(run, max(int(_LOSS_WORK / (problem.source.cells + 1)), _LEAST_LOSSES))
+        loss = reference.losses(reference.params_of(run), self.loss_output)
+        history = replace(run.history, loss=loss, validation_loss=None)
+        return run._replace(history=history, diverged=run.diverged or has_run_away(loss))
 
     @cached_property
     def trails(self) -> list[Floats]:
         """For each run, the chosen target's parameters at each row of its history."""
-        return [self.trails_of(run)[:, self.output] for run in self.runs]
+        pairs = zip(self.references, self.runs, strict=True)
+        return [reference.params_of(run)[:, self.output] for reference, run in pairs]
 
-    def trails_of(self, run: Run) -> Floats:
-        """Return a run's parameters for every target, checked against the data's columns."""
-        params = run.params()
-        if run.is_custom and self.has_data:
-            params = self._arranged(params[:, :, :-1])
-        wanted = len(self.target_names), len(self.feature_names) + 1
-        if params.shape[1:] != wanted:
-            raise InputError(
-                f"The descent has {params.shape[2] - 1:,} coefficients for {params.shape[1]} "
-                f"target(s), but the data has {wanted[1] - 1:,} columns and {wanted[0]} target(s)."
-            )
-        return params
+    def result(self, index: int) -> Floats:
+        """Return the parameters that a run ended with."""
+        return self.trails[index][self.runs[index].end]
 
     @property
-    def _has_spare_parameter(self) -> bool:
-        return self.runs[0].history.coef[0].size == len(self.feature_names) + 1
+    def settled(self) -> list[int]:
+        """The positions of the runs that did not blow up, or of all if all did."""
+        indices = range(len(self.runs))
+        return [index for index in indices if not self.runs[index].diverged] or list(indices)
 
-    def _arranged(self, own: Floats) -> Floats:
-        """Read the caller's own parameters: one for each column, and perhaps an intercept."""
-        if not self._has_spare_parameter:
-            return np.pad(own, ((0, 0), (0, 0), (0, 1)))
-        rolled, is_first = np.roll(own, -1, axis=2), self._intercept_first
-        if is_first is None:
-            problem = Problem.of(self.dataset.source, self.dataset.stats)
-            is_first = problem.evaluate(rolled[-1]).loss[0] <= problem.evaluate(own[-1]).loss[0]
-        return rolled if is_first else own
+    @cached_property
+    def alike(self) -> list[int]:
+        """The positions of the runs that have the same features as the first."""
+        names = self.main.feature_names
+        return [k for k, own in enumerate(self.references) if own.feature_names == names]
 
-    def sample(self, most: int) -> Sample:
-        """Return at most this many of the user's rows."""
-        if not isinstance(most, Integral) or most < 0:
-            raise InputError(f"max_rows must be a whole number from 0, not {most!r:.60}.")
-        if most not in self._samples:
-            self._samples[most] = Sample.of(self.dataset.source, most)
-        return self._samples[most]
-
-    def fitted_sample(self, most: int) -> Sample:
-        """Return at most this many of the rows that the objective is a mean over."""
-        return Sample.of(self.problem.source, most)
+    def series(self, index: int, width: float = 1.8) -> style.Look:
+        """Return the look of a run's line."""
+        return style.series(index, len(self.recorded), width)
 
     def coefficients(self, given: Any, name: str) -> Floats:
         """Return the chosen target's coefficients, from an array or anything that has them."""
         given = getattr(given, "coef_", getattr(given, "coef", given))
-        return self._for_output(given, len(self.feature_names), name)
+        return self._for_output(given, len(self.main.feature_names), name)
 
     def true_params(self, truth: Any) -> Floats | None:
         """Check a `truth=(coef, intercept)` argument."""
@@ -233,16 +168,33 @@ class Scene:
 
     def _for_output(self, given: Any, count: int, name: str) -> Floats:
         values = as_numbers(given, name).astype(np.float64)
-        if values.size not in (count, count * len(self.target_names)):
+        if values.size not in (count, count * len(self.main.target_names)):
             raise InputError(f"{name} must hold {count:,} number(s), not {values.size:,}.")
         if not np.isfinite(values).all():
             raise InputError(f"{name} must be finite, but it holds a NaN or an infinity.")
         return values.reshape(-1, count)[self.output if values.size > count else 0]
 
 
-def _is_exact(model: Model) -> bool:
-    """Where it is cheap, a named method is measured against a solution other than its own."""
-    return model.gap <= _EXACT_GAP and (model.method in ("auto", "exact") or model.moments is None)
+def _is_data(given: Any, X: Any, y: Any, arguments: Mapping[str, Any]) -> bool:
+    """Tell `(X, y)` and `(table, target=...)` from iterates, with or without their data."""
+    if y is not None or holds_runs(given):
+        return False
+    if X is None:
+        return "target" in arguments or "formula" in arguments
+    return not (is_frame(X) or is_file_input(X))
+
+
+def _thinned(run: Run, most: int) -> Run:
+    return run._replace(history=run.history.take(style.thinned(len(run.history), most)))
+
+
+def _loss_name(model: Model | None) -> str:
+    if model is None:
+        return "loss"
+    title = NAMED_LOSSES[name_of(model.loss)].title
+    return (
+        "mean " * isinstance(model.loss, Squared) + title + " + penalty" * bool(np.any(model.alpha))
+    )
 
 
 def position(given: Any, names: Sequence[str], argument: str) -> int:
@@ -254,14 +206,4 @@ def position(given: Any, names: Sequence[str], argument: str) -> int:
     hint = did_you_mean(given, names[:2000]) or f" The first is {names[0]!r}."
     raise InputError(
         f"{argument} must be a name, or a position below {len(names):,}, not {given!r:.60}.{hint}"
-    )
-
-
-def loss_name(model: Model | None) -> str:
-    """Say what a history's `loss` is."""
-    if model is None:
-        return "loss"
-    title = NAMED_LOSSES[name_of(model.loss)].title
-    return (
-        "mean " * isinstance(model.loss, Squared) + title + " + penalty" * bool(np.any(model.alpha))
     )

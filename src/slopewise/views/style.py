@@ -1,12 +1,15 @@
-"""The look that every plot shares. It is set on each axes, never in Matplotlib's global state."""
+"""The look that every plot shares: the user's Matplotlib style, and ours where that is silent.
+
+It is set on each axes, never in Matplotlib's global state.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from matplotlib.ticker import AutoLocator
+from matplotlib import colormaps, rcParams, rcParamsDefault
+from matplotlib.colors import to_hex, to_rgb, to_rgba
 
 from slopewise.core.numeric import Floats, Integers
 
@@ -17,10 +20,10 @@ if TYPE_CHECKING:
 Look: TypeAlias = dict[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less their faint yellow.
-BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
-ORANGE, SKY = "#E69F00", "#56B4E9"
-PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
-INK, GREY = "#1F2933", "#7B8794"
+_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+# Four more, which like those can be seen on white and on black.
+_PALETTE_EXTRA = ("#8A5CD0", "#999933", "#A0522D", "#E0245E")
+GREY = "#7B8794"
 # Colour is never the only difference between two series.
 DASHES: tuple[Any, ...] = (
     "-",
@@ -29,73 +32,106 @@ DASHES: tuple[Any, ...] = (
     (0, (5, 1.5, 1.2, 1.5)),
     (0, (2.5, 1.2)),
 )
-MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-# Give these to any text that holds the user's words, or `$a_$` would be typeset as a formula.
-PLAIN: Look = {"parse_math": False, "usetex": False}
+_MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 
-_LONGEST_NAME, _LONG_LEGEND = 40, 12
-_LONG_NUMBERS = 2e4
+
+def is_unset(setting: str) -> bool:
+    """Tell whether the user's style leaves one of Matplotlib's settings at its default."""
+    return bool(rcParams[setting] == rcParamsDefault[setting])  # type: ignore[index]
+
+
+def _scale(setting: str) -> float:
+    return float(rcParams[setting] / rcParamsDefault[setting])  # type: ignore[index]
+
+
+def line_width(usual: float) -> float:
+    """Scale a line's width as the user's style scales Matplotlib's own."""
+    return usual * _scale("lines.linewidth")
+
+
+def marker_size(usual: float) -> float:
+    """Scale a marker as the user's style scales Matplotlib's own, or its lines if that is more."""
+    return usual * max(_scale("lines.markersize"), _scale("lines.linewidth"))
+
+
+def text_scale() -> float:
+    return _scale("font.size")
+
+
+def paper(ax: Axes) -> str:
+    """Return the colour behind the data."""
+    layers = ax.get_facecolor(), ax.figure.get_facecolor(), "white"
+    return next(to_hex(color) for color in layers if to_rgba(color)[3])
+
+
+def ink(ax: Axes) -> str:
+    """Return the colour that stands out most from the paper."""
+    return "#1F2933" if np.mean(to_rgb(paper(ax))) > 0.5 else "#F0F3F5"
+
+
+def color(index: int, count: int = 1) -> str:
+    """Return the colour of the `index`th of `count` series. No two of them share one."""
+    own = [] if is_unset("axes.prop_cycle") else rcParams["axes.prop_cycle"].by_key().get("color")
+    colors = own or _PALETTE + _PALETTE_EXTRA
+    if (count := max(count, index + 1)) <= len(colors):
+        return to_hex(colors[index])
+    return to_hex(colormaps["turbo"](0.06 + 0.9 * index / max(count - 1, 1)))
+
+
+def marker(index: int) -> str:
+    return _MARKERS[index % len(_MARKERS)]
+
+
+def series(index: int, count: int = 1, width: float = 1.8) -> Look:
+    """Return the look of a line. Each is thinner than the last, so that none hides another."""
+    taper = np.geomspace(min(1.1 + 0.25 * count, 2), 0.8, count)[index] if index < count > 1 else 1
+    return {
+        "color": color(index, count),
+        "linestyle": DASHES[index % len(DASHES)],
+        "linewidth": line_width(width * taper),
+    }
+
+
+def guide(ax: Axes, width: float = 1.1) -> Look:
+    """Return the look of a line that the data is held against."""
+    return {"color": ink(ax), "linewidth": line_width(width), "linestyle": (0, (4, 3))}
+
+
+def dots(count: int, color: str) -> Look:
+    """Return the look of a cloud. The more points there are, the smaller and fainter each is."""
+    size, alpha = (
+        np.interp(count, [50, 500, 5000], ends) for ends in ([6, 4, 3], [0.8, 0.55, 0.3])
+    )
+    look = {"marker": "o", "markersize": marker_size(size), "markeredgewidth": 0, "alpha": alpha}
+    return look | {"color": color, "linestyle": "none"}
+
+
+def figure_size(usual: tuple[float, float]) -> tuple[float, float]:
+    """Return the user's size of figure, or else the usual one with some room for larger text."""
+    if not is_unset("figure.figsize"):
+        return tuple(rcParams["figure.figsize"])
+    room = max(text_scale(), 1) ** 0.6
+    return usual[0] * room, usual[1] * room
+
+
+def new_figure(size: tuple[float, float] = (6.4, 4.4)) -> Any:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=figure_size(size), layout="constrained")
 
 
 def prepare(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
     """Return `ax`, or the axes of a new pyplot figure, in the shared look."""
     if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.spines[["left", "bottom"]].set_color(GREY)
-    ax.tick_params(which="both", color=GREY, labelsize=9)
-    ax.grid(True, color=GREY, alpha=0.18, linewidth=0.6)
+        ax = new_figure(size).add_subplot()
+    if is_unset("axes.edgecolor"):
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_color(GREY)
+        ax.tick_params(which="both", color=GREY)
+    if is_unset("axes.grid"):
+        ax.grid(True, color=GREY, alpha=0.18, linewidth=line_width(0.6))
     ax.set_axisbelow(True)
     return ax
-
-
-def series(index: int) -> Look:
-    """Return the colour and dashes of the `index`th line."""
-    return {"color": PALETTE[index % len(PALETTE)], "linestyle": DASHES[index % len(DASHES)]}
-
-
-def shown(name: object) -> str:
-    """Fit one of the user's names on a short line, keeping both of its ends."""
-    text = "".join(char if char.isprintable() else " " for char in str(name))
-    half = _LONGEST_NAME // 2
-    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
-
-
-def label(ax: Axes, x: str, y: str, title: str = "") -> None:
-    """Name the axes, in plain text."""
-    ax.set_xlabel(x, fontsize=10, **PLAIN)
-    ax.set_ylabel(y, fontsize=10, **PLAIN)
-    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", **PLAIN)
-    if type(ax.xaxis.get_major_locator()) is AutoLocator and ax.dataLim.width > _LONG_NUMBERS:
-        ax.locator_params("x", nbins=5)  # Matplotlib leaves room for short labels only.
-
-
-def legend(ax: Axes, loc: Any = "best", **placement: Any) -> None:
-    """List the labelled artists, in plain text."""
-    handles, labels = ax.get_legend_handles_labels()
-    if handles:
-        look: Look = {"fontsize": 8.5, "framealpha": 0.88, "edgecolor": "none", "handlelength": 2.4}
-        if len(handles) > _LONG_LEGEND:
-            look |= {"fontsize": 6, "labelspacing": 0.2, "columnspacing": 0.8}
-            look["ncols"] = 1 if "bbox_to_anchor" in placement else 2
-        box = ax.legend(handles, labels, loc=loc, **(look | placement))
-        for text in box.get_texts():
-            text.update(PLAIN)
-
-
-def entry(name: object) -> str:
-    """Make a legend label of a user's name. Matplotlib hides one that starts with `_`."""
-    text = shown(name)
-    return f" {text}" if text.startswith("_") else text
-
-
-def name_rows(ax: Axes, names: Sequence[str]) -> None:
-    """Put one name on each whole number of the y axis, the first at the top."""
-    ax.set_yticks(range(len(names)), [shown(name) for name in names], **PLAIN)
-    spare = 0.5 + max(4 - len(names), 0) / 2
-    ax.set_ylim(len(names) - 1 + spare, -spare)
 
 
 def padded(values: Floats, margin: float) -> tuple[float, float]:

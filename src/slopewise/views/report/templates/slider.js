@@ -21,15 +21,8 @@ function flatterCurvature({ curvatures, slopes }) {
   return most > 0 ? curvatures[gains.indexOf(most)] : null;
 }
 
-function format(number, digits = 6) {
-  if (!Number.isFinite(number)) return "overflow";
-  const rounded = Number(number.toPrecision(digits));
-  const isPlain = rounded === 0 || (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e7);
-  return isPlain ? String(rounded) : rounded.toExponential();
-}
-
 function drawCurve(svg, excesses) {
-  const [left, right, top, bottom] = [48, 500, 10, 235];
+  const [left, right, top, bottom] = [42, 400, 10, 195];
   const highest = Math.ceil(Math.log10(excesses[0] > 0 ? excesses[0] : 1)) + 2;
   const height = (power) => top + ((highest - power) / 10) * (bottom - top);
   const across = (step) => left + (step / (excesses.length - 1)) * (right - left);
@@ -66,27 +59,60 @@ function drawBowl(name, shrinkage, steps) {
 
   const perStep = shrinkage < 1 ? Math.log1p(-shrinkage) : Math.log(-factor);
   const count = Math.max(1, Math.ceil(Math.LN10 / Math.abs(perStep)));
-  const pace = `tenfold every ${count === 1 ? "step" : `${count.toLocaleString("en")} steps`}`;
+  const pace = `tenfold every ${count === 1 ? "step" : `${grouped(count)} steps`}`;
   const isLevel = Math.abs(factor + 1) < 1e-12;
   note.textContent = `The error ${isLevel ? "never shrinks" : `${perStep < 0 ? "shrinks" : "grows"} ${pace}`}.`;
 }
 
-function verdict(share, left, steps) {
-  if (share > 1) return "Diverges: each step overshoots the steepest direction by more than the last.";
-  if (share === 1) return "On the edge: it bounces across the steepest direction for ever.";
-  const way = share > 0.5 ? "Stable, but it zigzags" : "Stable";
-  if (!(left > 1e-9)) return `${way}: it reaches the optimum within ${steps} steps.`;
-  if (left > 0.01) return `${way}: after ${steps} steps, ${format(100 * left, 3)}% of the excess loss is left.`;
-  const factor = Number((1 / left).toPrecision(2)).toLocaleString("en");
-  return `${way}: ${steps} steps make the excess loss ${factor} times smaller.`;
+/** The logarithm of the excess loss after some steps. Its parts are too small for plain numbers. */
+function logExcess({ curvatures, slopes }, rate, steps) {
+  const steepest = curvatures.at(-1);
+  const logs = curvatures.flatMap((c, i) =>
+    c > 1e-14 * steepest ? Math.log(slopes[i] ** 2 / (2 * c)) + 2 * steps * Math.log(Math.abs(1 - rate * c)) : [],
+  );
+  const most = Math.max(...logs);
+  return most === -Infinity ? most : most + Math.log(logs.reduce((sum, log) => sum + Math.exp(log - most), 0));
 }
 
-function startSlider({ systems, startLoss, bestLoss }) {
+/** The setting of the slider, in percent of the limit, that ends with the least loss. */
+function bestPercent(system, steps) {
+  const percents = Array.from({ length: 100 }, (_, i) => 50 + i / 2);
+  const logs = percents.map((percent) => logExcess(system, percent / 50 / system.curvatures.at(-1), steps));
+  return percents[logs.indexOf(Math.min(...logs))];
+}
+
+/** Up to half the limit no step overshoots. Past the limit each overshoots by more than the last. */
+function regime(percent, best) {
+  if (percent > 100) return "diverging";
+  if (percent < 100 && Math.abs(percent - best) <= 2) return "best";
+  return percent > 50 ? "oscillating" : "slow";
+}
+
+/** Say what happens, given the share of the excess loss that is left at each step. */
+function verdict(kind, percent, shares) {
+  if (kind === "diverging") return "Diverges: each step overshoots the steepest direction by more than the last.";
+  if (percent === 100) return "Oscillating for ever: it bounces across the steepest direction.";
+  const [steps, left] = [grouped(shares.length - 1), shares.at(-1)];
+  const way = { slow: "Slow", best: "Best", oscillating: "Oscillating" }[kind];
+  const mildly = kind === "slow" ? "Slower than the best" : way;
+  if (!(left > 1e-9)) {
+    const needed = shares.findIndex((share) => !(share > 1e-9));
+    return `${mildly}: it reaches the optimum in ${grouped(needed)} step${needed === 1 ? "" : "s"}.`;
+  }
+  if (left <= 0.01) return `${mildly}: ${steps} steps make the excess loss ${grouped(Number((1 / left).toPrecision(2)))} times smaller.`;
+  return `${way}${kind === "slow" ? "" : ", yet slow"}: after ${steps} steps, ${format(100 * left, 3)}% of the excess loss is left.`;
+}
+
+/** Wire the controls up. Returns the function that switches to a target. */
+function startSlider(sliders) {
+  let [current, best] = [null, 50];
+
   function update() {
+    const { systems, startLoss, bestLoss } = current;
     const system = systems[byId("columns").value];
-    const [share, steps] = [byId("rate").valueAsNumber / 100, Number(byId("steps").value)];
+    const [percent, steps] = [byId("rate").valueAsNumber, Number(byId("steps").value)];
     const steepest = system.curvatures.at(-1);
-    const rate = (share * 2) / steepest;
+    const rate = percent / 50 / steepest;
     const losses = descend(system, startLoss, rate, steps);
     const excesses = losses.map((loss) => loss - bestLoss);
     const readings = { "rate-value": rate, limit: 2 / steepest, "final-loss": losses.at(-1), "best-loss": bestLoss };
@@ -94,14 +120,25 @@ function startSlider({ systems, startLoss, bestLoss }) {
       byId(id).value = format(number);
       byId(id).dataset.value = number;
     }
-    byId("slider").classList.toggle("diverges", share > 1);
-    const left = excesses[0] > 1e-12 * startLoss ? excesses.at(-1) / excesses[0] : 0;
-    byId("verdict").textContent = verdict(share, left, steps.toLocaleString("en"));
+    best = bestPercent(system, steps);
+    byId("best").style.setProperty("--percent", best);
+    const kind = (byId("slider").className = regime(percent, best));
+    const shares = excesses.map((excess) => (excesses[0] > 1e-12 * startLoss ? excess / excesses[0] : 0));
+    byId("verdict").textContent = verdict(kind, percent, shares);
     drawCurve(byId("curve"), excesses);
     const flatter = flatterCurvature(system);
     drawBowl("steep", rate * steepest, steps);
     drawBowl("flat", flatter && rate * flatter, steps);
   }
+
   for (const id of ["rate", "columns", "steps"]) byId(id).addEventListener("input", update);
-  update();
+  byId("best").addEventListener("click", () => {
+    byId("rate").value = best;
+    update();
+  });
+  return (target) => {
+    current = sliders[target];
+    byId("slider").hidden = !current;
+    if (current) update();
+  };
 }

@@ -6,15 +6,12 @@ one number each, is the same descent as on the data.
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 import numpy as np
 
-from slopewise.api.fitting import fit_dataset
 from slopewise.core.numeric import Floats
 from slopewise.core.thresholds import THRESHOLDS
-from slopewise.inputs.dataset import Dataset
 from slopewise.options.methods import LOSS_PARAMETERS
 from slopewise.problem.problem import Problem
 from slopewise.solvers.classic.coordinates import coordinates
@@ -28,19 +25,15 @@ LANCZOS_STEPS = 20
 
 def slider_data(scene: Scene) -> dict[str, Any] | None:
     """Describe the squared loss and any ridge term from the runs' start, unless it is flat."""
-    problem, output, best = scene.problem, scene.output, scene.optimum
+    main, output = scene.main, scene.output
+    problem, best = main.problem, main.optimum
     source, is_own = problem.source, problem.is_squared and not problem.has_l1
     if not is_own:
         ridge = {"alpha": problem.alpha * (1 - problem.penalty.l1_ratio), "l1_ratio": 0.0}
-        unset = dict.fromkeys([*LOSS_PARAMETERS, "errors"])
-        options = scene.options.changed(loss="squared", **ridge, **unset)
-        dataset = Dataset(source, (scene.model or scene.dataset).design, stats=problem.stats)
-        problem, best = (
-            pose(dataset, options),
-            fit_dataset(dataset, options, time.perf_counter()).params,
-        )
+        options = main.options.changed(loss="squared", **ridge, **dict.fromkeys(LOSS_PARAMETERS))
+        problem, best = pose(main.rows_of_fit(), options), main.solve(options).params
     assert best is not None
-    start = problem.evaluate(scene.trails_of(scene.runs[0])[0])
+    start = problem.evaluate(main.params_of(scene.runs[0])[0])
     systems = {
         name: _parabolas(problem, name, start.gradient[[output]]) for name in ("none", "scale")
     }
