@@ -32,6 +32,7 @@ class Dataset(NamedTuple):
         is_sparse: Whether they came as a sparse matrix, however small.
         is_weighted: Whether they came with weights.
         grouping: The kind of label whose rows must be held out together, if there is one.
+        absorbed: The columns whose levels the blocks carry as labels, to be fitted as effects.
     """
 
     source: Source
@@ -41,6 +42,7 @@ class Dataset(NamedTuple):
     is_sparse: bool = False
     is_weighted: bool = False
     grouping: str | None = None
+    absorbed: tuple[str, ...] = ()
 
     def on(self, source: Source, stats: Stats | None = None) -> Dataset:
         """Return other rows of the same columns."""

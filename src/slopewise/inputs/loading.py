@@ -40,10 +40,12 @@ def load(
     table: Mapping[str, Any],
     options: Options,
     labels: Mapping[str, Any] = {},
+    may_absorb: bool = False,
 ) -> Dataset:
     """Check the data for a fit, and choose its design.
 
     `table` holds any of `TABLE_OPTIONS`, and `labels` any beside those that the options give.
+    Only a caller that `may_absorb` knows what to do with fixed effects.
     """
     if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
         return X
@@ -64,6 +66,11 @@ def load(
         dataset = load_table(_table_route(kind)(given), options)
     else:
         dataset = _load_arrays(kind, given, first_index)
+    if dataset.absorbed and not may_absorb:
+        dataset.source.close()
+        raise InputError(
+            "Only a single fit, with no report, can absorb categories. Name them in categorical."
+        )
     has_weights = not (sample_weight is None or np.isscalar(sample_weight))
     if not (has_weights or table or given.labels):
         return dataset
