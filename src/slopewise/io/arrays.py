@@ -145,7 +145,7 @@ def as_csr(X: Any) -> Any:
     if X.dtype not in (np.float32, np.float64, np.int64):
         X = X.astype(np.float64)
     X = X.tocsr()
-    if repeats_a_column(np.full(X.shape[1], -1), SparseMatrix.from_csr(X).stored):
+    if repeats_a_column(np.zeros(X.shape[1], np.intp), SparseMatrix.from_csr(X).stored):
         X = X.astype(np.float64, copy=True)
         X.has_canonical_format = X.has_sorted_indices = False
         X.sum_duplicates()

@@ -111,3 +111,12 @@ def mirror(gram: Floats) -> None:
         for i in range(strip, len(gram)):
             for j in range(strip, min(strip + 16, i)):
                 gram[i, j] = gram[j, i]
+
+
+@kernel
+def fold(gram: Floats) -> None:
+    """Add its transpose to a matrix, in place."""
+    for strip in range(0, len(gram), 16):
+        for i in range(strip, len(gram)):
+            for j in range(strip, min(strip + 16, i + 1)):
+                gram[i, j] = gram[j, i] = gram[i, j] + gram[j, i]

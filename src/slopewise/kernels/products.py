@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from slopewise.core.numeric import Floats, Integers, Numbers
-from slopewise.kernels.compiler import kernel
+from slopewise.kernels.compiler import inlined, kernel
 from slopewise.kernels.intrinsics import element
-from slopewise.kernels.rows import SparseRows, StoredRows, add_row, dot, entry, span, weight_of
+from slopewise.kernels.rows import (
+    SparseRows,
+    StoredRows,
+    add_row,
+    dot,
+    entry,
+    fetch,
+    locate,
+    span,
+    weight_of,
+)
+
+# How many rows ahead a scattered read is announced.
+_AHEAD = 4
 
 
 @kernel
@@ -68,7 +83,7 @@ def row_squares(squares: Floats, rows: StoredRows, factors: Floats) -> None:
 def sparse_gram(gram: Floats, rows: StoredRows, count: int, first: int, weights: Floats) -> None:
     """`X' W X` over the entries of each row from the `first` on, each pair of entries once.
 
-    A pair lands on one side of the diagonal only, so the caller adds the transpose.
+    A pair lands on one side of the diagonal only, so the caller folds the matrix.
     """
     for i in range(count):
         weight = weight_of(weights, i)
@@ -80,6 +95,45 @@ def sparse_gram(gram: Floats, rows: StoredRows, count: int, first: int, weights:
                 k, other = entry(rows, i, earlier)
                 gram[j, k] += weighted * other
             gram[j, j] += weighted * value / 2
+
+
+@inlined
+def _add_gram_row(
+    sums: Floats, rows: SparseRows, columns: SparseRows, j: int, weights: Floats
+) -> None:
+    """Row `j` of `X' W X`, given X by columns too. Unlike the whole matrix, it stays in cache."""
+    start, stop = span(columns, j)
+    for position in range(start, stop):
+        if position + 2 * _AHEAD < stop:
+            locate(rows, np.intp(entry(columns, j, position + 2 * _AHEAD)[0]))
+        if position + _AHEAD < stop:
+            fetch(rows, np.intp(entry(columns, j, position + _AHEAD)[0]))
+        i, value = entry(columns, j, position)
+        add_row(sums, rows, np.intp(i), weight_of(weights, i) * value)
+
+
+@kernel
+def scaled_gram_rows(
+    strip: Numbers,
+    sums: Floats,
+    first: int,
+    rows: SparseRows,
+    columns: SparseRows,
+    weights: Floats,
+    unit: Floats,
+    less: Floats,
+    more: Floats,
+) -> None:
+    """Rows of `X' W X * outer(unit, unit) - outer(less, less) + outer(more, more)`.
+
+    They begin at row `first`, and are as long as `strip` is wide. `sums` is room for a whole one.
+    """
+    for line in range(len(strip)):
+        j = first + line
+        sums[:] = 0
+        _add_gram_row(sums, rows, columns, j, weights)
+        for k in range(strip.shape[1]):
+            strip[line, k] = sums[k] * unit[k] * unit[j] - less[k] * less[j] + more[k] * more[j]
 
 
 @kernel
@@ -126,8 +180,15 @@ def column_major_transpose_matvec(
 
 
 @kernel
+def mark_columns(marks: Numbers, rows: SparseRows) -> None:
+    """Mark the columns in which any value is stored."""
+    for position in range(rows.starts[0], rows.starts[-1]):
+        marks[entry(rows, 0, position)[0]] = True
+
+
+@kernel
 def repeats_a_column(last_row_seen: Integers, rows: SparseRows) -> bool:
-    """Tell whether any row stores one column twice. `last_row_seen` starts at -1."""
+    """Tell whether any row stores one column twice. `last_row_seen` counts from 1."""
     for i in range(len(rows.starts) - 1):
         start, stop = span(rows, i)
         descents = 0
@@ -136,7 +197,7 @@ def repeats_a_column(last_row_seen: Integers, rows: SparseRows) -> bool:
         if descents:
             for position in range(start, stop):
                 j = entry(rows, i, position)[0]
-                if last_row_seen[j] == i:
+                if last_row_seen[j] == i + 1:
                     return True
-                last_row_seen[j] = i
+                last_row_seen[j] = i + 1
     return False

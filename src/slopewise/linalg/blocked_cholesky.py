@@ -2,16 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import cycle
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import get_lapack_funcs, solve_triangular
 
 from slopewise.core import progress, threads
 from slopewise.core.numeric import Floats, Integers
 
 _PANEL = 256
+
+
+def panels(size: int) -> list[range]:
+    """Split the rows of a matrix into the strips that `factor_strips` takes."""
+    return [range(start, min(start + _PANEL, size)) for start in range(0, size, _PANEL)]
+
+
+def factor_strips(strips: Sequence[Floats]) -> bool:
+    """Overwrite a matrix with L, where it equals `L L'`. Tell whether it is positive definite.
+
+    Each strip holds some rows, as far as the column of the last of them. Any precision will do.
+    """
+    potrf = get_lapack_funcs("potrf", strips[:1])
+    for done, strip in enumerate(strips):
+        start, stop = strip.shape[1] - len(strip), strip.shape[1]
+        share = stop / strips[-1].shape[1]
+        progress.report("Factoring the Gram matrix", share * share * (3 - 2 * share))
+        # `_eliminate` has kept this block up to date, so that little is left for one thread.
+        lower, failed = potrf(strip[:, start:], lower=True)
+        if failed or not np.isfinite(lower.diagonal()).all():
+            return False
+        strip[:, start:] = lower
+        list(threads.ordered_map(partial(_eliminate, strip, lower), strips[done + 1 :]))
+    return True
+
+
+def _eliminate(pivots: Floats, lower: Floats, strip: Floats) -> None:
+    """Finish the columns of a later strip that lie below the diagonal block of `pivots`."""
+    start, stop = pivots.shape[1] - len(pivots), pivots.shape[1]
+    wanted = strip[:, start:stop] - strip[:, :start] @ pivots[:, :start].T
+    found = solve_triangular(lower, wanted.T, lower=True, overwrite_b=True, check_finite=False)
+    strip[:, start:stop] = found.T
+    strip[:, -len(strip) :] -= found.T @ found
+
+
+def blocked_inverse_root(matrix: Floats) -> Floats | None:
+    """Do the work of `inverse_root` on every thread."""
+    lower, strips = np.zeros(matrix.shape), []
+    for rows in panels(len(matrix)):
+        strips.append(lower[rows.start : rows.stop, : rows.stop])
+        strips[-1][:] = matrix[rows.start : rows.stop, : rows.stop]
+    return whitening_rows(lower.T) if factor_strips(strips) else None
 
 
 def pivoted_cholesky(matrix: Floats, least: float) -> tuple[Floats, Integers]:

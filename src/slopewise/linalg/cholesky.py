@@ -16,20 +16,23 @@ Solve: TypeAlias = Callable[[Floats], Floats]
 
 # Small fits do not wait for SciPy to load.
 _SCIPY_FROM_WIDTH = 100
+# From here there are enough panels to keep several threads busy.
+_THREADED_FROM_WIDTH = 2048
 # From here one LAPACK call takes about a second.
-BLOCKED_FROM_WIDTH = 5000
+_BLOCKED_FROM_WIDTH = 5000
 
 
 def inverse_root(matrix: Floats) -> Floats | None:
     """Return W with `inverse(matrix) = W' W`, or None if the matrix is not positive definite."""
-    if len(matrix) >= BLOCKED_FROM_WIDTH:
-        clear, faint = split_small_pivots(matrix, 0)
-        return None if len(faint) else clear
     if len(matrix) < _SCIPY_FROM_WIDTH:
         return _numpy_inverse_root(matrix)
     from scipy.linalg import lapack
 
+    from slopewise.linalg.blocked_cholesky import blocked_inverse_root
+
     with threads.limit():
+        if len(matrix) >= _THREADED_FROM_WIDTH:
+            return blocked_inverse_root(matrix)
         upper, failed = lapack.dpotrf(matrix.T)
         return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0].T
 
@@ -41,7 +44,7 @@ def split_small_pivots(scaled: Floats, least: float) -> tuple[Floats, Floats]:
     from slopewise.linalg.blocked_cholesky import pivoted_cholesky, reorder_columns, whitening_rows
 
     with threads.limit():
-        if len(scaled) >= BLOCKED_FROM_WIDTH:
+        if len(scaled) >= _BLOCKED_FROM_WIDTH:
             upper, pivots = pivoted_cholesky(scaled, least)
             rank = len(upper)
         else:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats
-from slopewise.linalg.cholesky import BLOCKED_FROM_WIDTH, inverse_root, split_small_pivots
+from slopewise.linalg.cholesky import inverse_root, split_small_pivots
 
 # Given directions V as rows, return `V G V'` and `V G`, computed from the data and not from G.
 Remeasure = Callable[[Floats], tuple[Floats, Floats]]
@@ -52,16 +52,19 @@ def factor_gram(
     scaled *= unit[:, None]
 
     def in_data_units(rows: Floats) -> Floats:
+        rows *= unit
         if len(unit) == len(scale):
-            return rows * unit
+            return rows
         result = np.zeros((len(rows), len(scale)))
-        result[:, live] = rows * unit
+        result[:, live] = rows
         return result
 
-    root = inverse_root(scaled) if len(scaled) < BLOCKED_FROM_WIDTH else None
+    root = inverse_root(scaled)
     if root is not None and np.vdot(root, root) * _TRUSTED < 1:
         return InverseRoot(in_data_units(root), np.empty((0, len(scale))))
+    del root  # Each of these matrices can take half a gigabyte.
     clear, faint = map(in_data_units, split_small_pivots(scaled, 100 * _TRUSTED))
+    del scaled
     return _settle(clear, faint, magnitude, remeasure)
 
 
@@ -81,6 +84,7 @@ def _settle(clear: Floats, faint: Floats, magnitude: Floats, remeasure: Remeasur
         largest = curvature.diagonal().max()
         missing = np.abs(values) + 100 * EPSILON * largest <= floor
         real = values > np.maximum(_TRUSTED * largest, floor)
-        clear = np.vstack([clear, faint[real] / np.sqrt(values[real])[:, None]])
+        if real.any():
+            clear = np.vstack([clear, faint[real] / np.sqrt(values[real])[:, None]])
         null, faint = np.vstack([null, faint[missing]]), faint[~(missing | real)]
     return InverseRoot(clear, np.vstack([null, faint]))

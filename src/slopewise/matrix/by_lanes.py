@@ -19,7 +19,7 @@ _columns: WeakKeyDictionary[SparseMatrix, SparseRows] = WeakKeyDictionary()
 def stored_columns(matrix: SparseMatrix) -> SparseRows:
     """Return a copy of the stored values by columns, as the rows of their transpose."""
     if matrix not in _columns:
-        _columns[matrix] = SparseMatrix.from_csr(matrix.to_csr().tocsc().T).stored
+        _columns[matrix] = matrix.transposed().stored
     return _columns[matrix]
 
 

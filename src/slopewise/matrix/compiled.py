@@ -10,7 +10,7 @@ from scipy import sparse
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels import long_rows, products
-from slopewise.kernels.gram import dense_gram
+from slopewise.kernels.gram import dense_gram, fold
 from slopewise.kernels.panels import panel_gram
 from slopewise.kernels.rows import DenseRows, SparseRows, StoredRows, TableRows
 from slopewise.kernels.selection import take_columns
@@ -126,7 +126,8 @@ class CompiledMatrix(Matrix):
         half = np.zeros((len(shift) + 1, len(shift) + 1))
         rows = self.rows(shift[: self.shape[1]])[0]
         products.sparse_gram(half, rows, self.shape[0], first, vector(weights))
-        return half + half.T
+        fold(half)
+        return half
 
     def _add_targets(
         self, gram: Floats, targets: Floats, shift: Floats, weights: Floats | None
@@ -260,6 +261,16 @@ class SparseMatrix(CompiledMatrix):
         )
         take_columns(taken, self.stored, renumbered)
         return SparseMatrix(SparseRows(*map(read_only, taken)), self.base[columns])
+
+    def transposed(self) -> SparseMatrix:
+        """Return a copy of the stored values by columns, as the rows of their transpose."""
+        return SparseMatrix.from_csr(self.to_csr().tocsc().T)
+
+    def used_columns(self) -> Numbers:
+        """Mark the columns that hold any value."""
+        marks = self.base != 0
+        products.mark_columns(marks, self.stored)
+        return marks
 
     def to_array(self) -> Floats:
         return self.to_csr().toarray() + self.base

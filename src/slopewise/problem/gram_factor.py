@@ -17,6 +17,7 @@ from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, ratio, row_dots
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.linalg.cholesky import inverse_root
+from slopewise.linalg.products import product
 from slopewise.linalg.rank_revealing import factor_gram
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.problem.problem import Problem
@@ -25,7 +26,7 @@ from slopewise.sources.moments import Moments
 from slopewise.sources.source import MappedSource
 
 _SAMPLE_ROWS_PER_COLUMN = 32
-_FLOAT32_ROUNDING = 16 * float(np.finfo(np.float32).eps)
+FLOAT32_ROUNDING = 16 * float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class GramFactor:
         slopes, result = gradient[:, :-1], gradient.copy()
         step: Any = 0 if self.diagonal is None else slopes * self.diagonal
         if self.whitening is not None:
-            step = step + (slopes @ self.whitening.T) @ self.whitening
+            step = step + product(product(slopes, self.whitening.T), self.whitening)
         result[:, :-1] = self.least_norm(step)
         return result
 
@@ -60,7 +61,7 @@ class GramFactor:
         slopes = gradient[:, :-1]
         total: Any = 0 if self.diagonal is None else (slopes * slopes) @ self.diagonal
         if self.whitening is not None:
-            white = slopes @ self.whitening.T
+            white = product(slopes, self.whitening.T)
             total = total + row_dots(white, white)
         return total
 
@@ -208,14 +209,14 @@ def sampled_gram(problem: Problem) -> tuple[GramFactor, Floats] | None:
     scaled = products[:width, :width] * (unit / moments.weight)
     scaled *= unit[:, None]
     # Lowering the diagonal by the worst rounding keeps the matrix below the true one.
-    rounding = _FLOAT32_ROUNDING * np.sqrt(width) * np.maximum(scaled.diagonal(), 1)
+    rounding = FLOAT32_ROUNDING * np.sqrt(width) * np.maximum(scaled.diagonal(), 1)
     ridge = problem.penalty.l2[:-1] * unit**2
     scaled[np.diag_indices(width)] += np.where(scale > 0, ridge - rounding, 1)
     root = inverse_root(scaled)
     if root is None:
         return None
     root *= unit
-    share = min(moments.weight / problem.weight, 1 - _FLOAT32_ROUNDING)
+    share = min(moments.weight / problem.weight, 1 - FLOAT32_ROUNDING)
     factor = GramFactor(scale, share, root)
     correlation = np.pad(products[width:, :width] / moments.weight, ((0, 0), (0, 1)))
     return factor, factor.solve(correlation)
