@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import eq
 from typing import Any
@@ -18,6 +18,8 @@ import numpy as np
 from cattrs import cols, gen
 
 from slopewise.core.numeric import Floats, Integers, Numbers
+from slopewise.core.packing import Packed, packed
+from slopewise.core.positions import Positions
 
 # Nobody reads a longer array, and its digits would take twenty times as long as its bytes.
 MAX_SPELLED_OUT = 2**12
@@ -98,7 +100,7 @@ def spell_out(array: Numbers) -> Any:
 
 
 def _packed(array: Numbers) -> dict[str, Any]:
-    """Return an array's bytes. Of a symmetric or triangular matrix, half of them will do."""
+    """Return an array's bytes. Those of many zeros, or of a mirrored half, are left out."""
     stored: dict[str, Any] = {"shape": list(array.shape)}
     if array.ndim == 2 and len(array) == array.shape[1]:
         bits, lower = array.view(np.int64), np.tri(len(array), dtype=bool)
@@ -108,11 +110,36 @@ def _packed(array: Numbers) -> dict[str, Any]:
             stored["half"], array = "lower", array[lower]
         elif not bits.T[~lower].any():
             stored["half"], array = "upper", array.T[lower]
-    return stored | {"base64": base64.b64encode(array.tobytes()).decode()}
+    if "half" not in stored and isinstance(sparse := packed(array), Packed):
+        stored["nonzero"], array = _as_text(sparse.bits), sparse.values
+    return stored | {"base64": _as_text(array)}
+
+
+def _as_text(array: Numbers) -> str:
+    return base64.b64encode(array.tobytes()).decode()
+
+
+def _from_text(text: str, dtype: Any) -> Numbers:
+    return np.frombuffer(base64.b64decode(text, validate=True), dtype)
+
+
+def _encode_positions(positions: Sequence[int]) -> Any:
+    if isinstance(positions, Positions):
+        return {"marks": _as_text(positions.bits)}
+    return list(map(int, positions))
+
+
+def _decode_positions(stored: Any) -> Sequence[int]:
+    if type(stored) is dict:
+        return Positions(np.unpackbits(_from_text(stored["marks"], np.uint8)))
+    return converter.structure(stored, tuple[int, ...])
 
 
 def _unpacked(stored: Mapping[str, Any], dtype: np.dtype[Any]) -> Numbers:
-    values = np.frombuffer(base64.b64decode(stored["base64"], validate=True), dtype)
+    values = _from_text(stored["base64"], dtype)
+    if "nonzero" in stored:
+        bits = _from_text(stored["nonzero"], np.uint8)
+        return Packed(tuple(stored["shape"]), bits, values.astype(dtype.type)).unpacked()
     if (half := stored.get("half")) is None:
         return values.reshape(stored["shape"]).astype(dtype.type)
     size = math.isqrt(2 * len(values))
@@ -131,7 +158,8 @@ def _decode_array(dtype: np.dtype[Any], stored: Any) -> Numbers:
         return _unpacked(stored, dtype)
     cells = np.array(_expect(stored, list), object)
     types = (int, float) if dtype.kind == "f" else (int,)
-    for cell in cells.ravel().tolist():
+    flat = cells.ravel().tolist()
+    for cell in () if set(map(type, flat)).issubset(types) else flat:
         if type(cell) is list:
             raise ValueError("the rows differ in length")
         if type(cell) not in types and cell not in _NOT_FINITE:
@@ -143,6 +171,12 @@ def _expect(stored: Any, kind: type) -> Any:
     if type(stored) is not kind:
         raise TypeError(f"{stored!r:.60} should be of type {kind.__name__}")
     return stored
+
+
+def _decode_names(stored: Any) -> list[str]:
+    """Check a million names sooner than a hook for each would."""
+    is_text = set(map(type, _expect(stored, list))) <= {str}
+    return list(stored if is_text else converter.structure(stored, tuple[str, ...]))
 
 
 def _encode_number(value: Any) -> Any:
@@ -167,6 +201,8 @@ def _decode_whole(stored: Any, _: Any) -> int:
 def _register() -> None:
     for kind, dtype in _ARRAY_TYPES.items():
         register_custom(kind, partial(_encode_array, dtype), partial(_decode_array, dtype))
+    register_custom(Sequence[int], _encode_positions, _decode_positions)
+    register_custom(list[str], lambda names: list(map(str, names)), _decode_names)
     converter.register_unstructure_hook(float, _encode_number)
     converter.register_unstructure_hook(float | Floats, _encode_number)
     converter.register_structure_hook(float, _decode_number)

@@ -11,6 +11,8 @@ Numbers: TypeAlias = NDArray[Any]
 Rows: TypeAlias = slice | Integers
 
 EPSILON = float(np.finfo(np.float64).eps)
+# The types of a single value that need no check before it is taken as a float.
+NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 # Its multiples, less their whole parts, spread evenly from 0 to 1 over any run of rows.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 

@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Holding BLAS takes 10 microseconds, which shows only beside work on this few values.
-_UNTHREADED_CELLS = 2**11
+UNTHREADED_CELLS = 2**11
 
 _allowed: ContextVar[int | None] = ContextVar("allowed_threads", default=None)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
@@ -148,7 +148,7 @@ class limit:
 
 def limit_for(data: object, n_threads: int | None = None) -> AbstractContextManager[None]:
     """Return `limit`, unless `data` is so small that BLAS would never start a thread for it."""
-    if n_threads is None and type(data) is np.ndarray and data.size <= _UNTHREADED_CELLS:
+    if n_threads is None and type(data) is np.ndarray and data.size <= UNTHREADED_CELLS:
         return nullcontext()
     return limit(n_threads)
 

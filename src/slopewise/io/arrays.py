@@ -160,27 +160,29 @@ def _sparse_matrix(X: Any, weights: Floats | None) -> Matrix:
     from slopewise.matrix.compiled import SparseMatrix
 
     X = as_csr(X)
-    matrix = SparseMatrix.from_csr(X)
-    base = _offsets(X, weights)
-    if not base.any():
-        return matrix
+    columns, offsets = _offsets(X, weights)
+    if not len(columns):
+        return SparseMatrix.from_csr(X)
+    base = np.zeros(X.shape[1])
+    base[columns] = offsets
     from scipy import sparse
 
     every_row = sparse.csr_array(np.ones((X.shape[0], 1)))
     return SparseMatrix.from_csr(sparse.csr_array(X) - every_row @ sparse.csr_array([base]), base)
 
 
-def _offsets(X: Any, weights: Floats | None) -> Floats:
-    """Return a typical value of each column that stays far from zero, and zero for the rest."""
+def _offsets(X: Any, weights: Floats | None) -> tuple[Numbers, Floats]:
+    """Return the columns that stay far from zero, and a typical value of each."""
     sample = X[spread_rows(X.shape[0], weights, 101)]
     columns, counts = np.unique(sample.indices, return_counts=True)
     full = columns[counts >= 100]
+    if not len(full):
+        return full, np.empty(0)
     values = sample[:, full].toarray().astype(np.float64)
     middle = median_row(values)
     steady = median_row(np.abs(values - middle)) <= _OFFSET_SPREAD * np.abs(middle)
-    base = np.zeros(X.shape[1])
-    base[full] = np.where(steady & np.isfinite(middle), middle, 0)
-    return base
+    steady &= np.isfinite(middle) & (middle != 0)
+    return full[steady], middle[steady]
 
 
 def _check_structure(X: Any) -> None:

@@ -272,6 +272,15 @@ class SparseMatrix(CompiledMatrix):
         products.mark_columns(marks, self.stored)
         return marks
 
+    def renumbered(self, used: Integers) -> SparseMatrix:
+        """Return `take_columns(used)` without copying the values, if no other column has any."""
+        values, columns, starts = self.stored
+        places = np.empty(self.shape[1], columns.dtype)
+        places[used] = np.arange(len(used))
+        span = slice(starts[0], starts[-1])
+        stored = values[span], places.take(columns[span]), starts - starts[0]
+        return SparseMatrix(SparseRows(*map(read_only, stored)), self.base[used])
+
     def to_array(self) -> Floats:
         return self.to_csr().toarray() + self.base
 

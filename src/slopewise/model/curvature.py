@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.core.numeric import Floats, ratio
+from slopewise.core.packing import packed, unpacked
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate
 from slopewise.sources.block import spread_rows
@@ -42,6 +43,9 @@ class Curvature(NamedTuple):
     spread: Floats
     gradient: Floats | None = None
     whitening: Floats | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, tuple(map(packed, self))
 
     @classmethod
     def of_fit(cls, problem: Problem, last: Iterate) -> Curvature:
@@ -80,6 +84,10 @@ class Curvature(NamedTuple):
         values, vectors = np.linalg.eigh(inverse - np.diag(ratio(ridge, sizes**2)))
         root = vectors.T * np.sqrt(np.maximum(values, 0))[:, None] * sizes
         return root.T @ root * np.outer(*[self.variance[: len(ridge)] > 0] * 2)
+
+
+def _unpickled(*parts: Any) -> Curvature:
+    return Curvature(*map(unpacked, parts))
 
 
 def _spread(problem: Problem, point: Evaluation) -> Floats:

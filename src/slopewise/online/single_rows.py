@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import re
-import struct
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from slopewise.core.numeric import NUMBER_TYPES
+from slopewise.design.dict_rows import DictReader, level_key
 from slopewise.design.growing import GrowingTable
 from slopewise.design.survey import PLACEHOLDER
 from slopewise.design.terms import is_plain
-from slopewise.io.columns import CATEGORY, DATE, EMPTY
+from slopewise.io.columns import DATE, EMPTY
 from slopewise.online.learner import Port
 
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # Weights beyond this factor from 1 need the checks of the general way.
 _ORDINARY = 1e12
 _FLOAT = np.dtype(np.float64)
-_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
 class SingleRows:
@@ -43,15 +40,15 @@ class _Rows(SingleRows):
 
     def learn(self, x: Any, y: Any, weight: Any) -> bool:
         port = self._port
-        if type(y) not in _NUMBERS:
+        if type(y) not in NUMBER_TYPES:
             is_single = (
                 y.shape == (1,) if type(y) is np.ndarray else type(y) is list and len(y) == 1
             )
-            if not is_single or type(y := y[0]) not in _NUMBERS:
+            if not is_single or type(y := y[0]) not in NUMBER_TYPES:
                 return False
         if weight is None:
             weight = 1.0
-        elif type(weight) not in _NUMBERS or not 1 / _ORDINARY < weight < _ORDINARY:
+        elif type(weight) not in NUMBER_TYPES or not 1 / _ORDINARY < weight < _ORDINARY:
             return False
         try:
             port.target[0], port.weight[0] = y, weight
@@ -85,7 +82,7 @@ class ArrayRows(_Rows):
         elif not (
             type(x) in (list, tuple)
             and len(x) == len(self._features)
-            and _NUMBERS.issuperset(map(type, x))
+            and NUMBER_TYPES.issuperset(map(type, x))
         ):
             return False
         self._features[...] = x
@@ -100,24 +97,9 @@ class DictRows(_Rows):
         self._table, recipe, kinds = table, table.survey.recipe, table.survey.kinds
         self._recipe = recipe
         self._empty = [name for name in recipe.inputs if kinds[name] == EMPTY]
-        self._levels: dict[str, dict[Any, int]] = {}
-        self._placeholders: list[int] = []
-        numbers = {}
-        for position, ((factor,), (level,)) in enumerate(table.layout.keys):
-            if kinds[factor.name] == CATEGORY:
-                positions = self._levels.setdefault(factor.name, {})
-                positions[level] = position
-                if level is not None and _WHOLE_NUMBER.fullmatch(level):
-                    positions.setdefault(int(level), position)
-            elif kinds[factor.name] == EMPTY:
-                self._placeholders.append(position)
-            else:
-                numbers[factor.name] = position
-        self._numbers = list(numbers)
-        # Packing checks and writes the numbers in one go, leaving the places of empty columns.
-        places = set(numbers.values())
-        slots = ("d" if k in places else "8x" for k in range(max(places, default=-1) + 1))
-        self._pack = partial(struct.Struct("".join(slots)).pack_into, port.features.data, 0)
+        keys = table.layout.keys
+        self._placeholders = [k for k, ((one,), _) in enumerate(keys) if kinds[one.name] == EMPTY]
+        self._read, self._buffer = DictReader(keys, kinds).read, port.features.data
         self._marked: list[int] = []
         self._rows, self._weight = 0, 0.0
         self._tally = [0] * table.layout.width, [0.0] * table.layout.width
@@ -136,14 +118,11 @@ class DictRows(_Rows):
     def _fill(self, x: Any) -> bool:
         if type(x) is not dict:
             return False
-        try:
-            self._pack(*map(x.__getitem__, self._numbers))
-            if not (self._levels or self._empty):
-                return True
-            marked = [levels[_level(x[name])] for name, levels in self._levels.items()]
-            if self._empty and any(_level(x[name]) is not None for name in self._empty):
-                return False
-        except (KeyError, struct.error):
+        if (marked := self._read(x, self._buffer)) is None:
+            return False
+        if not (marked or self._empty):
+            return True
+        if self._empty and any(level_key(x.get(name, ...)) is not None for name in self._empty):
             return False
         features = self._port.features
         for position in self._placeholders:
@@ -179,10 +158,3 @@ class DictRows(_Rows):
         if not self._rows:
             return self._table
         return self._table.tallied(self._rows, self._weight, zip(*self._tally, strict=True))
-
-
-def _level(cell: Any) -> Any:
-    """Return what a cell is looked up by. Only text, a whole number or a gap is ever found."""
-    if type(cell) in (str, int) or cell is None:
-        return cell
-    return None if type(cell) is float and cell != cell else ...
