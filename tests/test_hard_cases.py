@@ -85,7 +85,8 @@ def test_too_wide_to_factor(name, early_switches):
 
 
 @pytest.mark.parametrize("closeness", [1e-2, 1e-4, 1e-6])
-def test_an_estimate_is_not_fooled_by_nearly_equal_columns(closeness):
+def test_an_estimate_is_not_fooled_by_nearly_equal_columns(closeness, early_switches):
+    early_switches(max_factor_width=8)
     rng = np.random.default_rng(0)
     pairs = sparse.random_array((3000, 40), density=0.05, format="csr", rng=rng)
     differences = pairs.copy()
