@@ -127,7 +127,8 @@ def test_a_matrix_factored_by_panels_gives_the_same_fit(width, monkeypatch):
     if width == 600:
         X[:, 1], X[:, 3] = X[:, 0], X[:, 2] + 1e-6 * X[:, 3]
     expected = sw.fit(X, y)
-    monkeypatch.setattr("slopewise.linalg.cholesky.BLOCKED_FROM_WIDTH", 1)
+    monkeypatch.setattr("slopewise.linalg.cholesky._BLOCKED_FROM_WIDTH", 1)
+    monkeypatch.setattr("slopewise.linalg.cholesky._THREADED_FROM_WIDTH", 1)
     model = sw.fit(X, y)
     assert (model.status, model.collinear) == ("converged", expected.collinear)
     np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-6)
@@ -168,7 +169,7 @@ def test_long_rows_in_any_layout(layout, early_switches):
 def test_sparse_ridge_with_far_more_columns_than_rows():
     X, y = counts(3000, 20_000, 20)
     model = sw.fit(X, y, alpha=1e-3)
-    assert model.stage.factor == "diagonal"
+    assert model.stage.solver == "cg"
     assert model.certified
     exact = sw.fit(X, y, alpha=1e-3, method="exact")
     assert model.history.loss[-1] == pytest.approx(exact.history.loss[-1], rel=1e-9)

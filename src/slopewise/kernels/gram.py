@@ -6,10 +6,12 @@ into the layout that the products want is two to five times faster.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
+from slopewise.core import threads
 from slopewise.core.numeric import Floats, Numbers
-from slopewise.core.threads import stop_if_cancelled
 from slopewise.kernels.compiler import inlined, kernel
 from slopewise.kernels.intrinsics import (
     PANEL_ROWS,
@@ -19,6 +21,8 @@ from slopewise.kernels.intrinsics import (
     element,
 )
 
+# Each strip copies the rows again, which only this many columns repay.
+THREADED_WIDTH, _COLUMNS_PER_STRIP = 512, 48
 _TILE_ROWS = 64
 _PRODUCTS_PER_CALL = 2**33  # About a tenth of a second, so that Ctrl-C is heard.
 _CONVERTED_CELLS = 2**16  # Other types, and unaligned floats, are converted a piece at a time.
@@ -29,30 +33,63 @@ def dense_gram(
 ) -> Floats:
     """Return `A' W A` for `A = [values, targets] - shift` with a last column of ones.
 
-    Products within a tile of rows are summed in `precision`, and the tiles in float64.
+    Products within a tile of rows are summed in `precision`, and the tiles in float64. A wide
+    result is shared among any free threads by strips, which changes none of its bits.
     """
     size = len(shift) + 1
     step = max(VECTOR_BYTES // np.dtype(precision).itemsize, PANEL_ROWS)
     padded = -(-size // step) * step
+    strip_of = partial(_strip, values, targets, shift, weights, precision, step)
+    count = 1 if size < THREADED_WIDTH else min(threads.available(), size // _COLUMNS_PER_STRIP)
+    if count == 1:
+        gram = strip_of(range(padded))
+    else:
+        # The strips have equal shares of the triangle.
+        edges = [
+            round(padded // step * (1 - (1 - k / count) ** 0.5)) * step for k in range(count + 1)
+        ]
+        spans, gram = [*filter(None, map(range, edges, edges[1:]))], np.empty((padded, padded))
+        for span, strip in zip(spans, threads.ordered_map(strip_of, spans), strict=True):
+            gram[span.start : span.stop, span.start :] = strip
+    mirror(gram)
+    return gram[:size, :size]
+
+
+def _strip(
+    values: Numbers,
+    targets: Floats,
+    shift: Floats,
+    weights: Floats,
+    precision: type,
+    step: int,
+    span: range,
+) -> Floats:
+    """Return some rows of the upper triangle, from the column of the first, padded to `step`."""
+    tile_rows = _TILE_ROWS * (1 if len(shift) < 199 else 2)
+    if (skipped := span.start - values.shape[1]) > 0:
+        targets = targets[:, skipped:].copy()
+        targets.flags.writeable = False
+    values, shift = values[:, span.start :], shift[span.start :]
+    padded = -(-(len(shift) + 1) // step) * step
     # An odd number of vectors a row keeps the rows of a tile out of each other's cache sets.
-    tile = _aligned_zeros(_TILE_ROWS * (1 if size < 200 else 2), padded | step, precision)
-    gram = _aligned_zeros(padded, padded, np.float64)
-    rows_per_call = max(_PRODUCTS_PER_CALL // padded**2, len(tile))
+    tile = _aligned_zeros(tile_rows, padded | step, precision)
+    strip = _aligned_zeros(len(span), padded, np.float64)
+    tiles_per_call = _PRODUCTS_PER_CALL // strip.size // tile_rows
     is_native = values.dtype in (np.float32, np.float64) and values.flags.aligned
     if not is_native:
-        rows_per_call = min(rows_per_call, max(_CONVERTED_CELLS // padded, len(tile)))
-        room = np.empty_like(values[:rows_per_call], np.float64)
+        tiles_per_call = min(tiles_per_call, _CONVERTED_CELLS // tile.size)
+    rows_per_call = max(tiles_per_call, 1) * tile_rows
+    room = None if is_native else np.empty_like(values[:rows_per_call], np.float64)
     for start in range(0, len(values), rows_per_call):
-        stop_if_cancelled()
+        threads.stop_if_cancelled()
         rows = slice(start, start + rows_per_call)
         part = values[rows]
-        if not is_native:
+        if room is not None:
             room[: len(part)] = part
             part = room[: len(part)]
         part.flags.writeable = False
-        _add_upper_triangle(gram, tile, part, targets[rows], shift, weights[rows])
-    mirror(gram)
-    return gram[:size, :size]
+        _add_upper_triangle(strip, tile, part, targets[rows], shift, weights[rows])
+    return strip
 
 
 def _aligned_zeros(rows: int, columns: int, dtype: type) -> Numbers:
@@ -65,11 +102,11 @@ def _aligned_zeros(rows: int, columns: int, dtype: type) -> Numbers:
 def _add_upper_triangle(
     gram: Floats, tile: Numbers, values: Numbers, targets: Floats, shift: Floats, weights: Floats
 ) -> None:
-    size, lanes = len(gram), VECTOR_BYTES // tile.itemsize
+    size, lanes = gram.shape[1], VECTOR_BYTES // tile.itemsize
     for start in range(0, len(values), len(tile)):
         count = min(len(tile), len(values) - start)
         _fill_tile(tile, start, count, values, targets, shift, weights)
-        for i in range(0, len(shift) + 1, PANEL_ROWS):
+        for i in range(0, min(len(shift) + 1, len(gram)), PANEL_ROWS):
             j = i - i % lanes
             while j + 2 * lanes <= size:
                 add_wide_panel(gram, tile, count, i, j)

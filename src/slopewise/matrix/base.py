@@ -37,6 +37,10 @@ class Matrix(ABC):
         """The number of stored values, which is what a product costs."""
         return self.shape[0] * self.shape[1]
 
+    def suits_one_gram(self, targets: int) -> bool:
+        """Tell whether `gram` of all the rows beats merging those of a few blocks on threads."""
+        return False
+
     @abstractmethod
     def take(self, rows: slice | Integers) -> Matrix:
         """Return some of the rows: a view for a slice, else a copy."""

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels import long_rows, products
-from slopewise.kernels.gram import dense_gram, fold
+from slopewise.kernels.gram import THREADED_WIDTH, dense_gram, fold
 from slopewise.kernels.panels import panel_gram
 from slopewise.kernels.rows import DenseRows, SparseRows, StoredRows, TableRows
 from slopewise.kernels.selection import take_columns
@@ -63,6 +63,10 @@ class CompiledMatrix(Matrix):
     def has_contiguous_rows(self) -> bool:
         """Whether rows can be read in any order at full speed."""
         return True
+
+    def suits_one_gram(self, targets: int) -> bool:
+        rows, width = self.shape
+        return self.cells * (self.cells / rows + 2 * targets) < 16 * width**2
 
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
         rows, rest = self.rows(shift)
@@ -156,6 +160,9 @@ class DenseMatrix(CompiledMatrix):
     @property
     def has_contiguous_rows(self) -> bool:
         return self._row_major
+
+    def suits_one_gram(self, targets: int) -> bool:
+        return self.shape[1] + targets >= THREADED_WIDTH
 
     def take(self, rows: slice | Integers) -> DenseMatrix:
         return DenseMatrix(self.values[rows])

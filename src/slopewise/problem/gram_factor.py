@@ -201,7 +201,8 @@ def sampled_gram(problem: Problem) -> tuple[GramFactor, Floats] | None:
         return None
     stride = max(source.rows // (_SAMPLE_ROWS_PER_COLUMN * width), 1)
     sample = MappedSource(source, partial(Block.take, rows=slice(None, None, stride)))
-    moments = sample.sum(partial(Block.moments, precision=np.float32), min_rows=source.rows // 2)
+    min_rows = source.rows_for_moments(source.rows // 2 or 1)
+    moments = sample.sum(partial(Block.moments, precision=np.float32), min_rows)
     if not moments.weight:
         return None
     products = moments.products if problem.fit_intercept else moments.products_about(moments.mean)

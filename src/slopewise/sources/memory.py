@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source
+
+_ALL_ROWS = sys.maxsize
+# So few blocks would leave threads idle.
+_FEW_BLOCKS = 8
 
 
 class MemorySource(Source):
@@ -29,10 +34,16 @@ class MemorySource(Source):
         if 16 * self.width > size:  # Long results cost more still, so there are few, in pairs.
             count = min(count, 2 * -(-work // (128 * self.width)))
         count = min(count, max(self.rows // min_rows, 2), self.rows)
-        if count == 1:
+        if count == 1 or min_rows == _ALL_ROWS:
             return [self._whole.take(slice(None))]
         edges = [self.rows * part // count for part in range(count + 1)]
         return map(self._whole.take, map(slice, edges, edges[1:]))
+
+    def rows_for_moments(self, wish: int) -> int:
+        are_few = self.rows // wish < _FEW_BLOCKS
+        return (
+            _ALL_ROWS if are_few and self._whole.features.suits_one_gram(self.n_targets) else wish
+        )
 
     def in_memory(self) -> Block | None:
         return self._whole

@@ -74,6 +74,10 @@ class Source(ABC):
             results = threads.ordered_map(lambda block: (block.rows, function(block)), blocks)
             return reduce(add, self._with_progress(results))
 
+    def rows_for_moments(self, wish: int) -> int:
+        """Return the `min_rows` with which to gather moments, given the caller's own."""
+        return wish
+
     def _with_progress(self, results: Iterable[tuple[int, Sum]]) -> Iterator[Sum]:
         done = 0
         for rows, result in results:

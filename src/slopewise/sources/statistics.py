@@ -19,7 +19,7 @@ SMALLEST_SPREAD, LARGEST_VALUE = 1e-140, 1e140
 
 def gather_moments(source: Source) -> Moments:
     """Return the means and the centred Gram matrix, in one pass."""
-    return checked(source.sum(Block.moments, gram_rows(source)), source)
+    return checked(source.sum(Block.moments, source.rows_for_moments(gram_rows(source))), source)
 
 
 def gather_marginals(source: Source) -> Marginals:
