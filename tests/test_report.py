@@ -1,6 +1,7 @@
 """The HTML report: as a file, and in a headless browser where one is installed."""
 
 import base64
+import io
 import json
 import re
 import shutil
@@ -10,11 +11,17 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
+from playwright.sync_api import expect
+from scipy import sparse
 from typer.testing import CliRunner
 
 import slopewise as sw
 from slopewise.cli import app
+from tests import browsers
+
+# The browsers are started once, so one worker runs these.
+pytestmark = pytest.mark.xdist_group("report")
 
 X, y = sw.make_data(100, [5.1], 2.3, 2, x_range=(0, 5), random_state=1)
 HOSTILE = "</script><script>window.ran=1</script>"
@@ -25,6 +32,19 @@ def data_of(path, target=0):
     return json.loads(text)[target]
 
 
+def sections(path):
+    return re.findall(r'<section id="(\w+)"', path.read_text("utf-8"))
+
+
+def table_in(path, section):
+    """Return the cells of a section's first table, by the text of each row's heading."""
+    html = path.read_text("utf-8").split(f'<section id="{section}"')[1].split("</tbody>")[0]
+    rows = re.findall(r'<tr><th scope="row">(.*?)</th>(.*?)</tr>', html)
+    return {
+        name: re.sub("<.*?>", "", cells.replace("</td>", "|")).split("|") for name, cells in rows
+    }
+
+
 def words_in_pictures(path):
     images = re.findall(r"data:image/svg\+xml;base64,([^\"]+)", path.read_text("utf-8"))
     return ["".join(ElementTree.fromstring(base64.b64decode(x)).itertext()) for x in images]
@@ -32,11 +52,31 @@ def words_in_pictures(path):
 
 @pytest.fixture(scope="module")
 def browser():
-    executable = shutil.which("chromium") or shutil.which("chromium-browser")
-    if executable is None:
-        pytest.skip("no browser is installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+    with browsers.chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def tab(request, tmp_path_factory):
+    if request.param == "chromium":
+        yield browsers.Chromium(request.getfixturevalue("browser").new_page(offline=True))
+    else:
+        with browsers.firefox(tmp_path_factory.mktemp("profile")) as tab:
+            yield tab
+
+
+@pytest.fixture(scope="module")
+def lesson(tmp_path_factory):
+    """A long descent from zero, on a target that is far from there, and its report."""
+    model = sw.fit(X, y + 100, learning_rate=0.02, max_steps=700)
+    return model, sw.report(model, X, y + 100, path=tmp_path_factory.mktemp("lesson") / "r.html")
+
+
+@pytest.fixture(scope="module")
+def two_targets(penguins, tmp_path_factory):
+    features = ["species", "flipper_length_mm"]
+    model = sw.fit(penguins, target=["bill_depth_mm", "body_mass_g"], features=features)
+    return model, sw.report(model, penguins, path=tmp_path_factory.mktemp("two") / "r.html")
 
 
 @pytest.fixture
@@ -163,3 +203,163 @@ def test_a_report_replaces_neither_the_input_nor_the_model(clash, penguins, tmp_
     assert CliRunner().invoke(app, arguments).exit_code == 2
     assert (tmp_path / "data.csv").read_bytes() == penguins.read_bytes()
     assert not (tmp_path / "model.json").exists()
+
+
+def test_the_player_prints_every_recorded_step_and_starts_in_view(tab, lesson):
+    model, path = lesson
+    tab.open(path.as_uri())
+    assert sections(path)[0] == "player"
+    assert tab.of("#frame", "it.max") == ["700"]
+    for step in (0, 1, 433, 700):
+        tab.set("#frame", step)
+        slope, intercept = model.history.coef[step, 0], model.history.intercept[step]
+        assert tab.text("#caption").startswith(f"step {step} of 700,")
+        assert tab.texts("#parameters span") == [f"slope {slope:.6g}", f"intercept {intercept:.6g}"]
+    tab.set("#frame", 0)
+    top, height = map(int, tab.of(".window", "it.getAttribute('viewBox')")[0].split()[1::2])
+    line = tab.of(".window path", "it.getAttribute('d')")[0]
+    assert all(top < int(y) < top + height for y in re.findall(r" (-?\d+)", line))
+
+
+def test_the_moving_cloud_is_the_predictions_at_each_step(tmp_path):
+    X, y = sw.make_data(60, [1, -2, 3], 5)
+    model = sw.fit(X, y, method="sgd", learning_rate=0.02, max_steps=400, record="step")
+    (cloud,) = data_of(sw.report(model, X, y, tmp_path / "r.html"))["player"]["panels"][0]
+    heights = (np.array(cloud["weights"]) @ cloud["basis"]).ravel() * cloud["unit"]
+    predictions = (model.history.coef @ X.T + model.history.intercept[:, None]).ravel()
+    assert np.ptp(heights) > 500  # Quarters of a point.
+    assert_allclose(heights, np.polyval(np.polyfit(predictions, heights, 1), predictions), atol=2)
+
+
+@pytest.mark.parametrize("move", ["back", "reload"])
+def test_the_readings_follow_the_controls_on_return(tab, lesson, two_targets, move):
+    model, path = two_targets
+    tab.open(path.as_uri())
+    for control, value in {"#target": 1, "#rate": 110, "#frame": 0, "#columns": "scale"}.items():
+        tab.set(control, value)
+    assert tab.text("#verdict").startswith("Diverges")
+    if move == "back":
+        tab.open(lesson[1].as_uri())
+    getattr(tab, move)()
+    target, frame, percent = map(float, tab.of("#target, #frame, #rate", "it.value"))
+    assert tab.text("#verdict").startswith("Diverges") == (percent > 100)
+    rate, limit, best = map(float, tab.of("#rate-value, #limit, #best-loss", "it.dataset.value"))
+    assert (100 * rate / limit, best) == pytest.approx((percent, model.mse[int(target)]))
+    assert tab.text("#caption").startswith(f"step {frame:g} of")
+
+
+def test_each_target_has_its_own_figures(tab, two_targets):
+    model, path = two_targets
+    tab.open(path.as_uri())
+    for target, name in enumerate(model.target_names):
+        tab.set("#target", target)
+        assert tab.text("#player h2") == f"The descent, for {name}"
+        assert tab.text("#caption").endswith(f"loss {model.mse[target]:.6g}")
+        assert tab.texts("#summary tbody td")[0] == f"{model.intercept[target]:.6g}"
+        assert f"R² {model.r2[target]:.6g}" in tab.text("#findings .lead")
+
+
+def test_the_slider_tells_slow_from_best_from_oscillating(tab, lesson):
+    tab.open(lesson[1].as_uri())
+    assert tab.texts(".marks > *") == ["slow", "oscillating", "diverging", "best"]
+    for percent, word in {0.5: "Slow:", 99.5: "Oscillating", 100.5: "Diverges"}.items():
+        tab.set("#rate", percent)
+        assert tab.text("#verdict").startswith(word)
+    tab.set("#steps", 10_000)
+    tab.click("#best")
+    assert tab.text("#verdict").startswith("Best")
+    best = sw.stability(X, y).best_learning_rate
+    assert float(tab.text("#rate-value")) == pytest.approx(best, rel=0.01)
+
+
+def test_the_table_sorts_and_filters(tab, two_targets):
+    model, path = two_targets
+    tab.open(path.as_uri())
+    shown, frame = "#summary [data-target='0']", model.to_frame().filter(target="bill_depth_mm")
+    for descending in (False, True):
+        tab.click(f"{shown} thead th:nth-child(2) button")
+        expected = frame.sort("coef", descending=descending)["name"]
+        assert tab.texts("#summary tbody th") == expected.to_list()
+    tab.set(f"{shown} input", "GENT")
+    assert tab.texts("#summary tbody th") == ["species[Gentoo]"]
+    assert tab.text(f"{shown} output") == "1 of 4"
+
+
+def test_a_phone_keeps_the_controls_and_the_names_in_view(tab, two_targets):
+    tab.open(two_targets[1].as_uri())
+    tab.resize(390, 700)
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+    for panel in (1, 3):
+        tab.of(f"#player [data-target='0'] figure:nth-child({panel})", "it.scrollIntoView(false)")
+        assert 0 <= tab.of("#play", "it.getBoundingClientRect().top")[0] < 660
+    assert tab.of("#summary .table", "(it.scrollLeft = 999, it.scrollLeft)")[0] > 100
+    assert tab.of("#summary tbody th", "it.getBoundingClientRect().left")[0] > 0
+    tab.resize(1280, 720)
+
+
+def test_the_page_follows_dark_mode(visit, lesson):
+    page = visit(lesson[1])
+    for scheme, is_dark in {"dark": True, "light": False}.items():
+        page.emulate_media(color_scheme=scheme)
+        for selector in ("h1", "#player .panel"):
+            with Image.open(io.BytesIO(page.locator(selector).first.screenshot())) as shot:
+                levels = np.asarray(shot.convert("L"))
+            assert (np.median(levels) < 60) == is_dark
+            assert np.ptp(levels) > 150
+
+
+def test_a_default_fit_leads_with_the_loss_that_dropping_each_column_adds(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b, x = rng.normal(size=(3, 200))
+    kind = np.array(["a lone one", *rng.choice(["p", "q", "r"], 199)])
+    columns = {"kind": kind, "a": a, "b": b, "total": a + b, "x": x, "noise": rng.normal(size=200)}
+    y = 3 * x + a + (kind == "q") + 9 * (kind == "a lone one") + rng.normal(size=200)
+    table = pl.DataFrame(columns | {"y": y})
+    model = sw.fit(table, target="y")
+    path = sw.report(model, table, path=tmp_path / "r.html")
+    assert sections(path)[:4] == ["findings", "effects", "summary", "checks"]
+    ranked = table_in(path, "findings")
+    dropped = {"x": ["x"], "a, b, total (together)": ["a", "b", "total"]}
+    dropped |= {"kind <small>mostly 1 row of a lone one</small>": ["kind"], "noise": ["noise"]}
+    assert list(ranked) == list(dropped)
+    for name, cells in ranked.items():
+        added = sw.fit(table, target="y", drop=dropped[name]).mse - model.mse
+        assert float(cells[2]) == pytest.approx(added, rel=1e-3)
+    assert float(ranked["noise"][1]) == pytest.approx(model["noise"].p, rel=1e-2)
+    listed = table_in(path, "summary")
+    assert [listed[name][0] for name in ("a", "b", "total")] == ["not identified"] * 3
+    other = sw.fit(table, target="y", baseline={"kind": "r"})
+    assert table_in(sw.report(other, path=tmp_path / "saved.html"), "findings") == ranked
+
+
+def test_no_p_value_prints_as_zero(tmp_path):
+    X, y = sw.make_data(2000, [100])
+    path = sw.report(sw.fit(X, y), path=tmp_path / "r.html")
+    assert table_in(path, "findings")["x0"][1] == table_in(path, "summary")["x0"][3] == "&lt;1e-300"
+
+
+def test_of_too_many_coefficients_the_strongest_are_listed(tmp_path):
+    X = sparse.random(300, 5200, density=0.01, format="csr", random_state=0)
+    strongest = 5100 + X[:, 5100:].getnnz(axis=0).argmax()
+    model = sw.fit(X, X @ (np.arange(5200) == strongest), alpha=1e-3)
+    path = sw.report(model, path=tmp_path / "r.html")
+    assert len(listed := table_in(path, "summary")) == 5001
+    assert next(iter(table_in(path, "findings"))) == f"x{strongest}"
+    assert f"x{strongest}" in listed
+    assert "200 more coefficients" in path.read_text("utf-8")
+
+
+def test_a_fit_that_diverges_is_reported_with_its_step_and_its_reason(penguins, tmp_path):
+    path, descent = tmp_path / "r.html", ["--method", "sgd", "--learning-rate", "0.1"]
+    arguments = ["fit", str(penguins), "--target", "body_mass_g", *descent, "--report", str(path)]
+    assert CliRunner().invoke(app, arguments).exit_code == 3
+    assert table_in(path, "runs")["sgd"][:2] == ["diverged", "342"]
+    assert re.search(r'>sgd</th>.*\n<tr class="reason">.*by step 342', path.read_text("utf-8"))
+    (run,) = data_of(path)["player"]["runs"]
+    assert run["readings"][-1] > 1e6 * run["readings"][0]
+
+
+def test_outside_a_notebook_it_is_written_unasked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = sw.descend(lambda w: 2 * w, [1, 2], loss=lambda w: w @ w, learning_rate=0.1)
+    assert sw.report(result).samefile("report.html")
