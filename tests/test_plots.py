@@ -14,6 +14,7 @@ from scipy import sparse
 
 import slopewise as sw
 from slopewise import plot
+from tests.pictures import draw, points
 
 pytestmark = pytest.mark.filterwarnings("error::slopewise.DataWarning")
 
@@ -22,18 +23,6 @@ WIDE_X, WIDE_Y = sw.make_data(200, [1, -2, 0.5], 3, scales=[1, 5, 0.2], correlat
 SLOPE, INTERCEPT = np.polyfit(X[:, 0], y, 1)
 STEPS = {"learning_rate": 0.01, "max_steps": 40}
 PLOTS = [plot.fit, plot.loss, plot.path, plot.coefficients, plot.residuals]
-
-
-def draw(function, *arguments, **options):
-    ax = Figure().add_subplot()
-    assert function(*arguments, ax=ax, **options) is ax
-    ax.figure.draw_without_rendering()
-    return ax
-
-
-def points(ax, label):
-    (line,) = (line for line in ax.lines if line.get_label() == label)
-    return line.get_xydata()
 
 
 def contour_points(ax):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from matplotlib import rcParams
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.font_manager import FontProperties
-from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
+from matplotlib.ticker import AutoLocator, FixedLocator, MaxNLocator, ScalarFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from slopewise.views import style
@@ -49,27 +49,38 @@ def _room(ax: Axes) -> tuple[float, float]:
     return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
 
 
+def _room_to_be(ax: Axes) -> tuple[float, float]:
+    """Estimate the room before a layout has given some of it to the names of the rows."""
+    (width, height), letters = _room(ax), 0
+    if isinstance(ax.yaxis.get_major_locator(), FixedLocator):
+        lines = (line for name in ax.get_yticklabels() for line in name.get_text().split("\n"))
+        letters = max(map(len, lines), default=0)
+    taken = letters * _LETTER * _points(rcParams["ytick.labelsize"])
+    return min(width, max(1.2 * width - taken, 0.4 * width)), height
+
+
 class SpacedLocator(MaxNLocator):
     """Ticks along the x axis, as many as their own labels leave room for."""
 
     def __init__(self, integer: bool = False) -> None:
         super().__init__(steps=[1, 2, 5, 10] if integer else [1, 2, 2.5, 5, 10], integer=integer)
+        self._size = _points(rcParams["xtick.labelsize"])  # The style may be gone by the drawing.
 
     def __call__(self) -> Sequence[float]:
         axis: Any = self.axis
-        size, span = _points(rcParams["xtick.labelsize"]), abs(axis.axes.viewLim.width)
+        size, span = self._size, abs(axis.axes.viewLim.width)
         for bins in range(8, 0, -1):
             self.set_params(nbins=bins)
             ticks = super().__call__()
             letters = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
             if (ticks[1] - ticks[0]) / span * _room(axis.axes)[0] > size * (_DIGIT * letters + 1):
-                break
-        return ticks
+                return ticks
+        return [tick for tick in ticks if axis.axes.viewLim.containsx(tick)][:1]
 
 
 def label(ax: Axes, x: str, y: str, title: str = "") -> None:
     """Name the axes, on as many lines as it takes."""
-    (width, height), size = _room(ax), _points(rcParams["axes.labelsize"])
+    (width, height), size = _room_to_be(ax), _points(rcParams["axes.labelsize"])
     ax.set_xlabel(wrapped(x, width, size), **PLAIN)
     ax.set_ylabel(wrapped(y, height, size), **PLAIN)
     weight = "bold" if style.is_unset("axes.titleweight") else rcParams["axes.titleweight"]
@@ -95,7 +106,7 @@ def legend(ax: Axes, loc: Any = "best", may_cover: bool = True) -> None:
         return
     size = _points("small" if style.is_unset("legend.fontsize") else rcParams["legend.fontsize"])
     look: style.Look = {"fontsize": size, "handlelength": 2.4, "columnspacing": 1, "loc": loc}
-    (width, height), entry_width = _room(ax), size * (4 + _LETTER * max(map(len, labels)))
+    (width, height), entry_width = _room_to_be(ax), size * (4 + _LETTER * max(map(len, labels)))
     share = entry_width * size * (1.5 * len(labels) + 0.5) / (width * height)
     # Only a layout engine makes room outside the axes.
     if (share > _LEGEND_SHARE or not may_cover) and ax.figure.get_layout_engine() is not None:
@@ -110,18 +121,20 @@ def legend(ax: Axes, loc: Any = "best", may_cover: bool = True) -> None:
             "frameon": True,
             "framealpha": 1,
             "facecolor": style.paper(ax),
-            "edgecolor": "none",
+            "edgecolor": style.GREY,
         }
         look["ncols"] = 1 + len(labels) // 13
     box = ax.legend(handles, labels, **look)
     box.set_zorder(10)
+    box.get_frame().set_linewidth(style.line_width(0.4))
     for text in box.get_texts():
         text.update(PLAIN)
 
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Put one name on each whole number of the y axis, the first at the top."""
-    ax.set_yticks(range(len(names)), [shown(name) for name in names], **PLAIN)
+    length, size = 0.6 * _room(ax)[0], _points(rcParams["ytick.labelsize"])
+    ax.set_yticks(range(len(names)), [wrapped(shown(x), length, size) for x in names], **PLAIN)
     spare = 0.5 + max(4 - len(names), 0) / 2
     ax.set_ylim(len(names) - 1 + spare, -spare)
     ax.grid(False, axis="y")

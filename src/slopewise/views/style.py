@@ -46,16 +46,21 @@ def _scale(setting: str) -> float:
 
 def line_width(usual: float) -> float:
     """Scale a line's width as the user's style scales Matplotlib's own."""
-    return usual * _scale("lines.linewidth")
+    return usual * (_growth() if is_unset("lines.linewidth") else _scale("lines.linewidth"))
 
 
 def marker_size(usual: float) -> float:
     """Scale a marker as the user's style scales Matplotlib's own, or its lines if that is more."""
-    return usual * max(_scale("lines.markersize"), _scale("lines.linewidth"))
+    return usual * max(_scale("lines.markersize"), line_width(1))
 
 
 def text_scale() -> float:
     return _scale("font.size")
+
+
+def _growth() -> float:
+    """Figures and their marks grow with the text, though by less, unless the style sizes them."""
+    return max(text_scale(), 1) ** 0.6
 
 
 def paper(ax: Axes) -> str:
@@ -110,8 +115,7 @@ def figure_size(usual: tuple[float, float]) -> tuple[float, float]:
     """Return the user's size of figure, or else the usual one with some room for larger text."""
     if not is_unset("figure.figsize"):
         return tuple(rcParams["figure.figsize"])
-    room = max(text_scale(), 1) ** 0.6
-    return usual[0] * room, usual[1] * room
+    return usual[0] * _growth(), usual[1] * _growth()
 
 
 def new_figure(size: tuple[float, float] = (6.4, 4.4)) -> Any:
