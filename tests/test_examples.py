@@ -20,6 +20,7 @@ def examples(penguins, tmp_path):
     [
         ("five_experiments", 6, "slope 4.98099133, intercept 2.75130442"),
         ("three_specifications", 0, "F 77.9256 on 2 and 327"),
+        ("overfitting", 6, "degree 3   training 0.093   test 0.098"),
         ("real_table", 5, "the largest stable rate is 2.454"),
     ],
 )
@@ -34,9 +35,10 @@ def test_a_notebook_runs_without_warnings(examples, monkeypatch, name, pictures,
     assert not [output for output in outputs if "Warning" in output.get("text", "")]
 
 
-def test_a_notebook_shows_a_bar_and_then_erases_it():
-    code = "import slopewise as sw; sw.fit([1, 2, 3], [2, 4, 7], method='gd', progress=True);"
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+def test_a_notebook_erases_its_bar_and_shows_a_report_with_no_file(tmp_path):
+    fit = "import slopewise as sw; m = sw.fit([1, 2, 3], [2, 4, 7], method='gd', progress=True)"
+    cells = list(map(nbformat.v4.new_code_cell, [fit, "sw.report(m, [1, 2, 3], [2, 4, 7])"]))
+    notebook = nbformat.v4.new_notebook(cells=cells)
     client, shown = NotebookClient(notebook, timeout=300), []
     update = client._update_display_id
 
@@ -45,9 +47,12 @@ def test_a_notebook_shows_a_bar_and_then_erases_it():
         update(display_id, message)
 
     client._update_display_id = watch
-    client.execute()
+    client.execute(cwd=tmp_path)
     assert any("━" in text for text in shown)
     assert [output.get("data") for output in notebook.cells[0].outputs] == [{"text/plain": ""}]
+    (report,) = notebook.cells[1].outputs
+    assert 'srcdoc="&lt;!doctype html&gt;' in report["data"]["text/html"]
+    assert not list(tmp_path.iterdir())
 
 
 def test_system_identification_follows_the_change(examples):

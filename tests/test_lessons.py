@@ -330,3 +330,12 @@ def test_runs_that_coincide_differ_in_colour_and_width(model, count):
     lines = draw(plot.loss, {f"run {k}": model for k in range(count)}).lines
     assert all(a.get_color() != b.get_color() for a, b in combinations(lines, 2))
     assert (np.diff([one.get_linewidth() for one in lines]) < 0).all()
+
+
+def test_targets_that_chose_their_own_alpha_are_drawn_on_their_own_loss():
+    Y = np.c_[y, np.random.default_rng(0).normal(size=100)]
+    model = sw.fit(X, Y, alpha="cv", alpha_per_target=True)
+    for output, alpha in enumerate(model.alpha):
+        alone = sw.fit(X, Y[:, output], alpha=alpha, standardize_penalty=model.standardize_penalty)
+        curve = points(draw(plot.loss, model, X, Y, output=output), "auto")
+        assert curve[-1, 1] == pytest.approx(alone.history.loss[-1])

@@ -78,17 +78,23 @@ def effect_of(
     scene: Scene, index: int, variables: Variables, column: str, level: float = 0.95
 ) -> Effect:
     """Predict along a column. The variance of the prediction for a row r is `r V r'`."""
-    sweep, own = variables.sweep(column), scene.runs[index].model
-    prediction, margin = sweep.rows @ scene.result(index), None
-    judge = own or scene.references[index].model
+    sweep, own, reference = (
+        variables.sweep(column),
+        scene.runs[index].model,
+        scene.references[index],
+    )
+    judge, changes = own or reference.model, sweep.rows - np.append(reference.means, 1)
+    is_settled = judge is None or judge.identified[changes[:, :-1].any(axis=0)].all()
+    is_known, margin = np.full(len(changes), is_settled), None
     if own and own.inference and own.inference.covariance.whitening is not None:
         covariance = own.inference.covariance
-        variance = covariance.of(sweep.rows)[scene.output].diagonal()
-        prediction[~covariance.identifies(sweep.rows)] = np.nan
-        margin = t_margin(level, own.inference.df) * np.sqrt(np.maximum(variance, 0))
-    elif judge and not judge.identified[variables.features[column]].all():
-        prediction[:] = np.nan
-    return Effect(index, sweep, prediction, margin)
+        has_error = covariance.identifies(changes)
+        variance = np.maximum(covariance.of(sweep.rows)[scene.output].diagonal(), 0)
+        margin = np.where(has_error, t_margin(level, own.inference.df) * np.sqrt(variance), np.nan)
+        is_known |= has_error
+    return Effect(
+        index, sweep, np.where(is_known, sweep.rows @ scene.result(index), np.nan), margin
+    )
 
 
 def draw_effect(

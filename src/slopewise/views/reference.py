@@ -77,9 +77,17 @@ class Reference:
     ) -> None:
         self.model, self.data, self._stated = model, data, stated
         self._run = Run("", model.history, model=model) if model else run
-        self._intercept_first = intercept_first
+        self._intercept_first, self._output = intercept_first, 0
         self.has_data = data.X is not None or data.loaded is not None
         self._samples: dict[int, Sample] = {}
+
+    def for_target(self, output: int) -> Reference:
+        """Return what to measure one target by: this, unless each chose its own alpha."""
+        if self.model is None or not np.ndim(self.model.alpha):
+            return self
+        own = Reference(self.model, self._run, self.data, self._stated, self._intercept_first)
+        own._output, own._samples = output, self._samples
+        return own
 
     @cached_property
     def options(self) -> Options:
@@ -90,6 +98,7 @@ class Reference:
             has_intercept = not is_pinned or (run.is_custom and self._has_spare_parameter(run))
             return self._stated if has_intercept else self._stated.changed(fit_intercept=False)
         stated = {name: getattr(model, name) for name in PENALTY_AND_INTERCEPT}
+        stated["alpha"] = float(np.ravel(model.alpha)[self._output])
         return Options(stated | model.loss._asdict() | {"loss": name_of(model.loss)})
 
     @cached_property
@@ -146,7 +155,7 @@ class Reference:
     def _mismatch(self) -> str | None:
         """Says so, if the data does not give the loss that the fit recorded."""
         run = self._run
-        if not self.has_data or run.is_custom:
+        if not self.has_data or run.is_custom or (self.model and np.ndim(self.model.alpha)):
             return None
         row = run.end if self.model else 0  # The last row of a bare history may have overflowed.
         recorded, problem = run.history.loss[row], self._problem_on_data

@@ -37,7 +37,6 @@ class Scene:
     Attributes:
         recorded: The runs as they were given.
         references: What each is measured against.
-        main: The reference that gives a plot its axes and its contours.
         chosen: The name or position of the target. With None the first is drawn, and a loss is the
             mean of them all.
         objective: The user's own loss, for a descent that had no data.
@@ -46,7 +45,6 @@ class Scene:
 
     recorded: list[Run]
     references: list[Reference]
-    main: Reference
     chosen: str | int | None = None
     objective: Callable[[Floats], float] | None = None
     is_bare: bool = False
@@ -77,15 +75,22 @@ class Scene:
             model: Reference(model, runs[0], data, stated, intercept_first) for model in models
         }
         references = [by_model[model] for model in models]
-        return cls(runs, references, references[0], chosen, subject.objective, given is None)
+        scene = cls(runs, references, chosen, subject.objective, given is None)
+        return scene if chosen is None else scene.for_target(scene.output)
 
     def for_target(self, output: int | None) -> Scene:
         """Return the scene of one target, with its own losses, or with None that of them all."""
-        return replace(self, chosen=output)
+        own = {one: one.for_target(output or 0) for one in self.references}
+        return replace(self, chosen=output, references=[own[one] for one in self.references])
 
     def thinned(self, most: int) -> Scene:
         """Return this scene with about this many rows in each history, if it has more."""
         return replace(self, recorded=[_thinned(run, most) for run in self.recorded])
+
+    @property
+    def main(self) -> Reference:
+        """The reference that gives a plot its axes and its contours."""
+        return self.references[0]
 
     @cached_property
     def output(self) -> int:

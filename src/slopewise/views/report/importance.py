@@ -57,7 +57,7 @@ def rank_columns(reference: Reference, variables: Variables, output: int, most: 
     groups: dict[tuple[str, ...], list[int]] = {
         (name,): places for name, places in variables.features.items()
     }
-    if (factor := _exact_factor(reference)) is None:
+    if (factor := _exact_factor(reference, output)) is None:
         coef = model.params[output, :-1]
         losses = {names: _spread(reference, coef, places) for names, places in groups.items()}
     else:
@@ -72,7 +72,7 @@ def rank_columns(reference: Reference, variables: Variables, output: int, most: 
     return Ranking(ranked, factor is not None, len(losses) - len(ranked))
 
 
-def _exact_factor(reference: Reference) -> GramFactor | None:
+def _exact_factor(reference: Reference, output: int) -> GramFactor | None:
     """Factor the objective if it is one quadratic, with no kink or bound at its optimum."""
     if not reference.has_objective or reference.optimum is None:
         return None
@@ -83,7 +83,7 @@ def _exact_factor(reference: Reference) -> GramFactor | None:
     problem = problem.with_moments()
     factor, point = whole_gram(problem), problem.evaluate(reference.optimum)
     is_free = factor.squared_norm(point.gradient) <= _ROUNDING * problem.baseline
-    return factor if is_free.all() else None
+    return factor if is_free[output] else None
 
 
 def _contrasts(factor: GramFactor | None, places: list[int]) -> Floats:
