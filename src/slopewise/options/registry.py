@@ -34,17 +34,18 @@ FIELDS = {name: option for group in FIT_GROUPS.values() for name, option in grou
 TABLE_OPTIONS = COLUMN_OPTIONS | READING_OPTIONS
 OPTIONS = FIELDS | TABLE_OPTIONS
 DEFAULTS = {name: option.default for name, option in FIELDS.items()}
-# For names from other libraries, whose spelling leads nowhere near ours.
-_HINTS = {
-    **dict.fromkeys(["lr", "eta", "eta0", "step_size"], " Did you mean 'learning_rate'?"),
-    **dict.fromkeys(["epochs", "n_iter", "max_iter"], " Did you mean 'max_epochs' or 'max_steps'?"),
-    "momentum": " Use method='momentum', with its strength as beta1, such as beta1=0.9.",
+# Ours, for the names of other libraries whose spelling leads nowhere near them.
+OTHER_NAMES = {
+    **dict.fromkeys(["lr", "eta", "eta0", "step_size"], "learning_rate"),
+    **dict.fromkeys(["epochs", "n_iter", "max_iter"], "max_epochs"),
+    "momentum": "beta1",
 }
 
 
 def check_value(name: str, value: object, among: dict[str, Option] = OPTIONS) -> None:
     """Refuse an unknown option, or a value that it does not accept."""
     if name not in among:
-        hint = _HINTS.get(name) or did_you_mean(name, among)
+        hint = did_you_mean(OTHER_NAMES.get(name, name), among)
+        hint += " It is the strength of method='momentum'." * (name == "momentum")
         raise InputError(f"There is no option {name!r}.{hint}")
     among[name].check(name, value)
