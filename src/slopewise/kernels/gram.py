@@ -14,16 +14,19 @@ from slopewise.core import threads
 from slopewise.core.numeric import Floats, Numbers
 from slopewise.kernels.compiler import inlined, kernel
 from slopewise.kernels.intrinsics import (
+    CACHE_LINE_BYTES,
     PANEL_ROWS,
     VECTOR_BYTES,
     add_narrow_panel,
     add_wide_panel,
     element,
+    prefetch,
 )
 
 # Each strip copies the rows again, which only this many columns repay.
 THREADED_WIDTH, _COLUMNS_PER_STRIP = 512, 48
 _TILE_ROWS = 64
+_FETCHED_WIDTH = 16  # Narrower tiles have too few panels to spread the fetching over.
 _PRODUCTS_PER_CALL = 2**33  # About a tenth of a second, so that Ctrl-C is heard.
 _CONVERTED_CELLS = 2**16  # Other types, and unaligned floats, are converted a piece at a time.
 
@@ -102,17 +105,27 @@ def _aligned_zeros(rows: int, columns: int, dtype: type) -> Numbers:
 def _add_upper_triangle(
     gram: Floats, tile: Numbers, values: Numbers, targets: Floats, shift: Floats, weights: Floats
 ) -> None:
-    size, lanes = gram.shape[1], VECTOR_BYTES // tile.itemsize
+    size, lanes, width = gram.shape[1], VECTOR_BYTES // tile.itemsize, values.shape[1]
+    # A share of the next tile is fetched before each panel, so that reading overlaps multiplying.
+    line, panels = (
+        CACHE_LINE_BYTES // values.itemsize,
+        len(gram) * (size // lanes + 2) // (4 * PANEL_ROWS),
+    )
+    fetches = width >= _FETCHED_WIDTH and values.strides[1] == values.itemsize
+    lines_per_panel = fetches * (len(tile) * (width // line + 1) // max(panels, 1) + 1)
     for start in range(0, len(values), len(tile)):
         count = min(len(tile), len(values) - start)
         _fill_tile(tile, start, count, values, targets, shift, weights)
+        row, column = start + count, 0
         for i in range(0, min(len(shift) + 1, len(gram)), PANEL_ROWS):
-            j = i - i % lanes
-            while j + 2 * lanes <= size:
-                add_wide_panel(gram, tile, count, i, j)
-                j += 2 * lanes
-            if j < size:
-                add_narrow_panel(gram, tile, count, i, j)
+            for j in range(i - i % lanes, size, 2 * lanes):
+                for _ in range(lines_per_panel * (row < start + 2 * count)):
+                    prefetch(values, row, column)
+                    row, column = (row, column + line) if column + line < width else (row + 1, 0)
+                if j + 2 * lanes <= size:
+                    add_wide_panel(gram, tile, count, i, j)
+                else:
+                    add_narrow_panel(gram, tile, count, i, j)
 
 
 @inlined

@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 _INT32 = ir.IntType(32)
 _FEATURES = binding.get_host_cpu_features()
 
+CACHE_LINE_BYTES = 64
 VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
 # A panel's sums must fit in registers beside its operands: AVX-512 has 32, the others 16.
 PANEL_ROWS = 8 if VECTOR_BYTES == 64 else 4

@@ -13,15 +13,14 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import bridge, inlined
-from slopewise.kernels.intrinsics import element, prefetch
+from slopewise.kernels.intrinsics import CACHE_LINE_BYTES, element, prefetch
 
-_CACHE_LINE_BYTES = 64
 _FETCHED_LINES = 16  # The processor's own prefetcher follows a longer row from here.
 
 
 @inlined
 def _fetch_run(array: Numbers, i: int, start: int, stop: int) -> None:
-    step = _CACHE_LINE_BYTES // array.itemsize
+    step = CACHE_LINE_BYTES // array.itemsize
     for j in range(start, min(stop, start + _FETCHED_LINES * step), step):
         prefetch(array, i, j)
     prefetch(array, i, stop - 1)
