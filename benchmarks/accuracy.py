@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import nnls
 from scipy.sparse.linalg import LinearOperator, cg
 
 
@@ -51,8 +52,66 @@ def _dense_optimum(X, mean, y, shares, alpha):
 
 
 def _sparse_optimum(X, mean, y, shares, alpha):
+    if alpha and X.shape[0] < X.shape[1]:
+        return _sparse_optimum_by_rows(X, mean, y, shares, alpha)
     width, diagonal = X.shape[1], shares @ X.power(2) - mean**2 + alpha
     curvature = LinearOperator(
         (width, width), lambda v: (shares * (X @ v - mean @ v)) @ X + alpha * v, dtype=float
     )
-    return cg(curvature, (shares * y[:, 0]) @ X, M=sparse.diags_array(1 / diagonal), rtol=1e-10)[0]
+    return cg(curvature, (shares * y[:, 0]) @ X, M=sparse.diags_array(1 / diagonal), rtol=1e-8)[0]
+
+
+def _sparse_optimum_by_rows(X, mean, y, shares, alpha):
+    def coef(dual):
+        return dual @ X - mean * dual.sum()
+
+    def product(dual):
+        found = coef(dual)
+        return X @ found - mean @ found + alpha * dual / shares
+
+    return coef(cg(LinearOperator((len(y), len(y)), product, dtype=float), y[:, 0], rtol=1e-8)[0])
+
+
+def nonnegative_error(X, y):
+    """As `ridge_error`, for least squares with no coefficient below zero."""
+    standardised, centred = (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean()
+    lower = np.linalg.cholesky(standardised.T @ standardised)
+    best = nnls(lower.T, np.linalg.solve(lower, centred @ standardised))[0]
+    least = np.mean((centred - standardised @ best) ** 2)
+
+    def error(answer):
+        coef, intercept = map(np.squeeze, parameters(answer))
+        excess = np.mean((y - X @ coef - intercept) ** 2) / least - 1
+        return max(excess, 0) if coef.min() >= 0 else np.inf
+
+    return error
+
+
+def largest_alpha(X, y):
+    """Return the least strength at which a lasso is all zeros, for each column of `y`."""
+    return np.abs(X.T @ (y - y.mean(axis=0))).max(axis=0) / len(y)
+
+
+def lasso_error(X, y, alphas, good):
+    """Return the function that gives a lasso's worst relative excess over its strengths.
+
+    The residuals of a `good` answer, scaled to be dual feasible, bound each optimum from below.
+    That holds however poor the answer is, so it may be one of the contenders.
+    """
+    centred, alphas = (y - y.mean())[:, None], np.asarray(alphas)
+
+    def fitted(answer):
+        coef = parameters(answer)[0]
+        coef = coef.toarray() if sparse.issparse(coef) else coef.reshape(X.shape[1], -1)
+        residuals = centred - X @ coef
+        return residuals - residuals.mean(axis=0), 2 * alphas * np.abs(coef).sum(axis=0)
+
+    dual = fitted(good)[0]
+    dual /= np.maximum(largest_alpha(X, dual) / alphas, 1)
+    least = np.mean(dual * (2 * centred - dual), axis=0)
+
+    def error(answer):
+        residuals, penalty = fitted(answer)
+        return max(np.max(1 - least / (np.mean(residuals**2, axis=0) + penalty)), 0)
+
+    return error

@@ -1,26 +1,30 @@
 """S7 to S9: the classic methods at a fixed rate, for a fixed budget."""
 
-from functools import partial
+import time
+from functools import cache, partial
 
 import numpy as np
 
 import slopewise as sw
 from benchmarks.accuracy import parameters, ridge_error, size_of
-from benchmarks.harness import Race, row
+from benchmarks.harness import Race, Timed, row
+from benchmarks.least_squares import large_ridge
 from benchmarks.workloads import counts, dense
 
 # Shuffles differ between contenders, so an answer need only be this close to the optimum.
 _NOISE = 0.05
 
 
+@cache
 def _standardised(rows, width):
+    """Return the data, and an answer's error on it."""
     X, y = dense(rows, width)
     X -= X.mean(axis=0)
     X /= X.std(axis=0)
-    return X, y
+    return X, y, ridge_error(X, y)
 
 
-def _sgd_race(title, X, y, rate, alpha=0.0):
+def _sgd_race(title, X, y, error, rate, alpha=0.0):
     def peer():
         from sklearn.linear_model import SGDRegressor
 
@@ -29,7 +33,6 @@ def _sgd_race(title, X, y, rate, alpha=0.0):
         return SGDRegressor(penalty="l2" if alpha else None, alpha=alpha, **steps).fit(X, y)
 
     ours = partial(sw.fit, X, y, method="sgd", learning_rate=rate, max_epochs=3, alpha=alpha)
-    error = ridge_error(X, y, alpha)
     tolerance = max(_NOISE, 1.1 * error(peer()))
     return Race(title, 4, ours, {"SGDRegressor": peer}, error, tolerance, size_of(X))
 
@@ -38,8 +41,7 @@ def _sgd_race(title, X, y, rate, alpha=0.0):
 def stochastic():
     for rows, width in (2_000_000, 10), (1_000_000, 100):
         yield _sgd_race(f"sgd, 3 epochs, {rows:,} x {width}", *_standardised(rows, width), 1e-4)
-    X, y = counts(500_000, 100_000, 40)
-    yield _sgd_race("sgd, 3 epochs, sparse 500,000 x 100,000", X, y, 1e-3, alpha=1e-5)
+    yield _sgd_race("sgd, 3 epochs, S5's data", *large_ridge(counts, 1e-5), 1e-3, alpha=1e-5)
 
 
 def _numpy_batches(X, y, rate, is_adam):
@@ -61,17 +63,16 @@ def _numpy_batches(X, y, rate, is_adam):
 
 @row("S8")
 def mini_batches():
-    X, y = _standardised(1_000_000, 100)
-    error = ridge_error(X, y)
+    X, y, error = _standardised(1_000_000, 100)
     for method, rate in ("minibatch", 1e-3), ("adam", 3e-3):
         ours = partial(sw.fit, X, y, method=method, batch_size=32, learning_rate=rate, max_epochs=3)
         peers = {"NumPy loop": partial(_numpy_batches, X, y, rate, method == "adam")}
         yield Race(f"{method}, 3 epochs, 1,000,000 x 100", 3, ours, peers, error, _NOISE, X.nbytes)
 
 
-def _numpy_full_batch(X, y, rate):
+def _numpy_full_batch(X, y, rate, steps):
     coef, intercept = np.zeros(X.shape[1]), 0.0
-    for _ in range(1000):
+    for _ in range(steps):
         errors = X @ coef + intercept - y
         coef, intercept = (
             coef - rate * 2 * (errors @ X) / len(y),
@@ -82,14 +83,33 @@ def _numpy_full_batch(X, y, rate):
 
 @row("S9")
 def full_batch():
-    X, y = _standardised(1_000_000, 100)
-    ours = partial(sw.fit, X, y, learning_rate=0.01, max_steps=1000)
-    reached = ours().coef
+    X, y, _ = _standardised(1_000_000, 100)
+    gram, slope = X.T @ X / len(y), y @ X / len(y)
 
     def distance(answer):
-        return np.abs(parameters(answer)[0] - reached).max()
+        """From where that many steps lead, by the closed form of the recurrence."""
+        steps, (coef, _) = answer
+        left = np.linalg.matrix_power(np.eye(len(gram)) - 0.02 * gram, steps)
+        optimum = np.linalg.solve(gram, slope)
+        return np.abs(coef - (optimum - left @ optimum)).max()
 
-    peers = {"NumPy loop": partial(_numpy_full_batch, X, y, 0.01)}
+    def ours():
+        return 1000, parameters(sw.fit(X, y, learning_rate=0.01, max_steps=1000))
+
+    def loop():
+        """Every step costs the loop the same, so a tenth of them gives its time."""
+        began = time.perf_counter()
+        answer = 100, _numpy_full_batch(X, y, 0.01, 100)
+        return Timed(10 * (time.perf_counter() - began), answer)
+
+    peers = {"NumPy loop, 10 x 100 steps": loop}
     yield Race("gd, 1,000 steps, 1,000,000 x 100", 200, ours, peers, distance)
+
+
+@row("S9-rules")
+def other_full_batch_rules():
+    """Times alone, to set beside S9's."""
+    X, y, _ = _standardised(1_000_000, 100)
     for method in "momentum", "nesterov", "adagrad", "rmsprop", "adam":
-        yield Race(f"{method}, the same", 200, partial(ours, method=method), {})
+        ours = partial(sw.fit, X, y, method=method, learning_rate=0.01, max_steps=1000)
+        yield Race(f"{method}, 1,000 steps, 1,000,000 x 100", 200, ours, {})

@@ -49,16 +49,18 @@ def persisted(client, X, y, partitions):
     return dealt(X), dealt(y)
 
 
-@row("S20")
-def dask_array():
+def dask_array(count):
     X, y = dense(2_000_000, 50)
     error = ridge_error(X, y)
     with two_workers() as client:
-        for count in (4, 16):
-            data = persisted(client, X, y, count)
-            title = f"persisted Dask array of 2,000,000 x 50 in {count} partitions, two workers"
-            peers = {"dask-ml (Newton)": partial(dask_ml, *data)}
-            yield Race(title, 10, partial(sw.fit, *data), peers, error)
+        data = persisted(client, X, y, count)
+        title = f"persisted Dask array of 2,000,000 x 50 in {count} partitions, two workers"
+        peers = {"dask-ml (Newton)": partial(dask_ml, *data)}
+        yield Race(title, 10, partial(sw.fit, *data), peers, error)
+
+
+row("S20")(partial(dask_array, 4))
+row("S20-partitions")(partial(dask_array, 16))
 
 
 def dask_ml(X, y):

@@ -1,121 +1,125 @@
-"""The lasso and cross-validation: S13, S14, a sparse lasso on S6's data, and other shapes."""
+"""The lasso, at one strength and along a path: S13, S24, S25 and `sparse-lasso`.
 
+An answer is the coefficients, with a column for each strength. The intercept is taken at its best.
+"""
+
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 
 import numpy as np
-from sklearn.linear_model import Lasso, LassoCV, RidgeCV
+from scipy import sparse
+from sklearn.linear_model import Lasso, lasso_path
 
 import slopewise as sw
-from benchmarks.accuracy import size_of
-from benchmarks.harness import Race, row
-from benchmarks.workloads import few_signals, tfidf
+from benchmarks.accuracy import largest_alpha, lasso_error, size_of
+from benchmarks.harness import Peer, Race, row
+from benchmarks.least_squares import large_ridge
+from benchmarks.r_peers import glmnet
+from benchmarks.workloads import few_signals, tfidf, wide
 
 
-def largest_alpha(X, y):
-    return np.abs(X.T @ (y - y.mean())).max() / len(y)
+def _by_columns(X):
+    return sparse.csc_matrix(X) if sparse.issparse(X) else np.asfortranarray(X)
 
 
-def coef_of(answer):
-    return answer.coef if isinstance(answer, sw.Model) else answer.coef_
-
-
-def duality_gap(X, y, alpha, answer):
-    """Return a lasso's relative duality gap, with the intercept at its best."""
-    coef = coef_of(answer)
-    residuals = y - X @ coef
-    residuals -= residuals.mean()
-    primal = np.mean(residuals**2) + 2 * alpha * np.abs(coef).sum()
-    dual = residuals / max(largest_alpha(X, residuals) / alpha, 1)
-    return max(1 - np.mean(dual * (2 * (y - y.mean()) - dual)) / primal, 0)
-
-
-def excess_over(best, X, y, alpha, answer):
-    """Return the relative excess of a lasso's objective over that of a certified fit."""
-    ours, theirs = (
-        np.var(y - X @ w) + 2 * alpha * np.abs(w).sum() for w in (best, coef_of(answer))
-    )
-    return max(1 - ours / theirs, 0)
-
-
-def peer_lasso(package, X, y, alpha, tol):
+@contextmanager
+def _working_sets(package, X, y, alpha):
     """skglm stops on the gradient, in the units of alpha, and celer on a relative duality gap."""
-    tol = tol * alpha if package == "skglm" else tol
-    return import_module(package).Lasso(alpha=alpha, tol=tol, max_iter=1000).fit(X, y)
+    lasso = partial(import_module(package).Lasso, alpha=alpha, max_iter=1000)
+    X, unit = _by_columns(X), alpha if package == "skglm" else 1
+    lasso(max_iter=2).fit(_by_columns(X[:50, :50]), 1e3 * y[:50])  # skglm compiles on first use.
+    yield lambda tol: lasso(tol=tol * unit).fit(X, y)
 
 
-def dense_lasso(rows, width, fraction):
-    X, y = few_signals(rows, width)
+@contextmanager
+def _scikit_learn(X, y, alpha):
+    X, is_tall = _by_columns(X), X.shape[0] > X.shape[1] and not sparse.issparse(X)
+    yield lambda tol: Lasso(alpha, precompute=is_tall, tol=tol).fit(X, y)
+
+
+@contextmanager
+def _scikit_learn_path(X, y, alphas):
+    X, y = _by_columns(X - X.mean(axis=0)), y - y.mean()
+    yield lambda tol: (lasso_path(X, y, alphas=alphas, tol=tol, max_iter=10_000)[1], None)
+
+
+@contextmanager
+def _adelie(X, y, alphas):
+    import adelie
+
+    X = _by_columns(X)
+    matrix = adelie.matrix.sparse(X) if sparse.issparse(X) else X
+    whole = {"lmda_path": alphas, "early_exit": False, "progress_bar": False}
+
+    def work(tol):
+        state = adelie.grpnet(matrix, adelie.glm.gaussian(y), tol=tol, **whole)
+        return state.betas.T, state.intercepts
+
+    yield work
+
+
+def _single_race(title, goal, X, y, fraction):
     alpha = largest_alpha(X, y) / fraction
     ours = partial(sw.fit, X, y, alpha=alpha, l1_ratio=1)
-    return Race(
-        f"lasso, {rows:,} x {width:,}, alpha 1/{fraction} of the largest",
-        2,
-        ours,
-        {
-            "Lasso": lambda: Lasso(alpha, precompute=rows > width).fit(X, y),
-            "skglm": partial(peer_lasso, "skglm", X, y, alpha, 1e-3),
-            "celer": partial(peer_lasso, "celer", X, y, alpha, 1e-5),
-        },
-        partial(excess_over, ours().coef, X, y, alpha),
-        input_bytes=X.nbytes,
-    )
+    peers = {
+        "glmnet": glmnet(X, y, [alpha], 1, 1e-3 if sparse.issparse(X) else 1e-6),
+        "Lasso": Peer(partial(_scikit_learn, X, y, alpha), 1e-2),
+        "skglm": Peer(partial(_working_sets, "skglm", X, y, alpha), 1e-1),
+        "celer": Peer(partial(_working_sets, "celer", X, y, alpha), 1e-3),
+    }
+    title = f"lasso, {title}, alpha 1/{fraction} of the largest"
+    return Race(title, goal, ours, peers, lasso_error(X, y, [alpha], ours()), 1e-6, size_of(X))
+
+
+def _dense_race(rows, width, fraction, goal=2):
+    return _single_race(f"{rows:,} x {width:,}", goal, *few_signals(rows, width), fraction)
+
+
+def _sparse_race(fraction):
+    return _single_race("S6's data", 3, *large_ridge(tfidf, 2e-6)[:2], fraction)
 
 
 @row("S13")
 def lasso():
-    yield dense_lasso(200_000, 300, 100)
-
-
-@row("lasso-shapes")
-def lasso_on_other_shapes():
-    yield dense_lasso(30_000, 2000, 100)
-    yield dense_lasso(1000, 10_000, 10)
-    yield dense_lasso(500, 5000, 100)
-
-
-@row("S14")
-def cross_validation():
-    X, y = few_signals(220_000, 300)
-    (X, new_X), (y, new_y) = np.split(X, [200_000]), np.split(y, [200_000])
-    best = np.mean((new_y - sw.fit(X, y).predict(new_X)) ** 2)
-
-    def excess_on_new_rows(answer):
-        """The contenders choose from different grids and folds, so only predictions compare."""
-        return max(np.mean((new_y - answer.predict(new_X)) ** 2) / best - 1, 0)
-
-    decades = np.geomspace(1e-4, 1e8, 13)
-    for title, goal, l1_ratio, peer in [
-        ("lasso", 20, 1, LassoCV()),
-        ("ridge beside 13 strengths", 30, 0, RidgeCV(decades)),
-        ("ridge beside the peer's default three", 30, 0, RidgeCV()),
-    ]:
-        yield Race(
-            f"alpha='cv' on 200,000 x 300, {title}",
-            goal,
-            partial(sw.fit, X, y, alpha="cv", l1_ratio=l1_ratio),
-            {type(peer).__name__: partial(peer.fit, X, y)},
-            excess_on_new_rows,
-            tolerance=1e-3,
-            input_bytes=X.nbytes,
-        )
+    yield _dense_race(200_000, 300, 100, goal=5)
 
 
 @row("sparse-lasso")
 def sparse_lasso():
-    X, y = tfidf(500_000, 100_000, 40)
-    by_columns = X.tocsc()  # The peers' own layout, which they are spared converting to.
-    for fraction in (10, 100):
-        alpha = largest_alpha(X, y) / fraction
-        yield Race(
-            f"lasso on S6's data, alpha 1/{fraction} of the largest, to a duality gap of 1e-10",
-            2,
-            partial(sw.fit, X, y, alpha=alpha, l1_ratio=1),
-            {
-                "skglm": partial(peer_lasso, "skglm", by_columns, y, alpha, 1e-9),
-                "celer": partial(peer_lasso, "celer", by_columns, y, alpha, 1e-10),
-            },
-            partial(duality_gap, X, y, alpha),
-            tolerance=1e-10,
-            input_bytes=size_of(X),
-        )
+    yield _sparse_race(10)
+
+
+@row("lasso-shapes")
+def lasso_on_other_shapes():
+    yield _dense_race(30_000, 2000, 100)
+    yield _dense_race(1000, 10_000, 10)
+    yield _dense_race(500, 5000, 100)
+    yield _sparse_race(100)
+
+
+def _path_race(title, X, y, length, depth, loosest):
+    alphas = largest_alpha(X, y) * np.geomspace(1, depth, length)
+
+    def ours():
+        result = sw.path(X, y, alphas, l1_ratio=1)
+        return result.coef.T, result.intercept
+
+    peers = {
+        "glmnet": glmnet(X, y, alphas, 1, loosest),
+        "adelie": Peer(partial(_adelie, X, y, alphas), loosest),
+    }
+    if not sparse.issparse(X):
+        peers["lasso_path"] = Peer(partial(_scikit_learn_path, X, y, alphas), 1e-3)
+    title = f"lasso path, {title}, {length} strengths down to {depth:.0%}"
+    return Race(title, 2, ours, peers, lasso_error(X, y, alphas, ours()))
+
+
+@row("S24")
+def wide_path():
+    yield _path_race("400 x 10,000", *wide(400, 10_000), 100, 0.02, 1e-10)
+
+
+@row("S25")
+def sparse_path():
+    yield _path_race("TF-IDF of 20,000 x 30,000", *tfidf(20_000, 30_000, 40), 50, 0.01, 1e-7)

@@ -77,14 +77,15 @@ def glum(X, y):
     return GeneralizedLinearRegressor(alpha=1e-9, l1_ratio=0, drop_first=True).fit(X, y)
 
 
-@row("S10")
-def flights():
-    if not FLIGHTS.exists():
-        print(f"S10 is left out: there is no {FLIGHTS}")
-        return
+def flights_table():
     table = pd.read_parquet(FLIGHTS).drop(columns=["arr_time", "time_hour"]).dropna()
     table = table.astype(dict.fromkeys(["carrier", "tailnum", "origin", "dest"], "category"))
-    y = table.pop("arr_delay")
+    return table.drop(columns="arr_delay"), table["arr_delay"]
+
+
+@row("S10")
+def flights():
+    table, y = flights_table()
     yield flights_race("flights without tailnum", 2, table.drop(columns="tailnum"), y, "dest")
     yield flights_race("flights with tailnum", 5, table, y, "tailnum")
 
@@ -102,8 +103,7 @@ def write_large_csv(path):
     return X.round(4), y.round(4)
 
 
-@row("S11")
-def large_csv():
+def large_csv(with_memory=False):
     with tempfile.TemporaryDirectory() as folder:
         path, saved, output = (Path(folder, name) for name in ("a.csv", "model.json", "out.csv"))
         X, y = write_large_csv(path)
@@ -116,7 +116,9 @@ def large_csv():
         ours = [*SLOPEWISE, "fit", path, "--target", "y", "--json", "-o", saved]
         script = [sys.executable, "-c", FIT_SCRIPT, path]
         title = f"CSV of 2,000,000 x 21 ({path.stat().st_size / 1e6:.0f} MB)"
-        yield process_race(f"{title} to a model", 2, ours, "Polars + Ridge", script, error)
+        yield process_race(
+            f"{title} to a model", 5, ours, "Polars + Ridge", script, error, with_memory
+        )
 
         model = output_of(*ours).decode()
         ours = [*SLOPEWISE, "predict", saved, path, "-o", output]
@@ -128,26 +130,41 @@ def large_csv():
             "Polars + NumPy",
             script,
             lambda _: excess(pl.read_csv(output)["prediction"].to_numpy()),
+            with_memory,
         )
 
 
-def process_race(title, goal, ours, peer, theirs, error=None):
+def process_race(title, goal, ours, peer, theirs, error=None, with_memory=False):
+    def peaks():
+        return f"peak memory: {peak_memory(*ours)}; {peer} {peak_memory(*theirs)}"
+
     return Race(
         title,
         goal,
         lambda: output_of(*ours),
         {peer: lambda: output_of(*theirs)},
         error,
-        remark=lambda: f"peak memory: {peak_memory(*ours)}; {peer} {peak_memory(*theirs)}",
+        remark=peaks if with_memory else None,
     )
 
 
-@row("S12")
-def small_csv():
+def small_csv(with_memory=False):
     imports = [sys.executable, "-c", "import pandas, sklearn.linear_model"]
     fit = [*SLOPEWISE, "fit", ROOT / "examples" / "penguins.csv", "--target", "body_mass_g"]
-    yield process_race("slopewise fit on penguins", 1.5, fit, "importing the peers", imports)
+    yield process_race(
+        "slopewise fit on penguins", 1.5, fit, "importing the peers", imports, None, with_memory
+    )
     yield Race("slopewise --help", 1, lambda: output_of(*SLOPEWISE, "--help"), {})
+
+
+row("S11")(large_csv)
+row("S12")(small_csv)
+
+
+@row("process-memory")
+def memory_of_whole_processes():
+    yield from large_csv(with_memory=True)
+    yield from small_csv(with_memory=True)
 
 
 @row("cap")

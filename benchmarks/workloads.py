@@ -54,6 +54,23 @@ def few_signals(n, d, seed=0):
     return X, X @ coef + 3 * rng.standard_normal(n)
 
 
+def wide(n, d, signals=30, seed=0):
+    """More columns than rows, as in genomics. Only a few matter."""
+    rng = np.random.default_rng(seed)
+    X = _correlated(rng, n, d)
+    signal = X[:, rng.choice(d, signals, replace=False)] @ rng.standard_normal(signals)
+    return X, signal + 0.6 * signal.std() * rng.standard_normal(n)
+
+
+def many_targets(n, d, targets, seed=0):
+    """Targets whose noise differs a hundredfold, so that each wants a penalty of its own."""
+    rng = np.random.default_rng(seed)
+    X = _correlated(rng, n, d)
+    signal = X @ rng.standard_normal((d, targets))
+    noise = signal.std(axis=0) * 10 ** rng.uniform(-1, 1, targets)
+    return X, signal + noise * rng.standard_normal((n, targets))
+
+
 def heavy_tails(n, d, seed=0):
     """Noise with infinite variance."""
     rng = np.random.default_rng(seed)
