@@ -3,9 +3,11 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import slopewise as sw
 from benchmarks.harness import Race, row
+from benchmarks.r_peers import fixest
 from benchmarks.workloads import heavy_tails
 
 
@@ -18,6 +20,13 @@ def _statsmodels(design, y, **options):
     import statsmodels.api as sm
 
     return sm.OLS(y, design).fit(**options).bse
+
+
+def _fereg(table, features, vcov):
+    import fereg
+
+    formula = f"y ~ {' + '.join(features)}"
+    return fereg.feols(formula, table, vcov, copy_data=False, store_data=False).se().to_numpy()
 
 
 def _by_qr(design, y, groups=None):
@@ -39,22 +48,32 @@ def _worst_error(expected, answer):
 def robust_errors():
     X, y = heavy_tails(200_000, 50)
     design = np.column_stack([np.ones(len(y)), X])
+    groups = np.random.default_rng(0).integers(1000, size=len(y))
+    features = [f"x{column}" for column in range(X.shape[1])]
+    table = pd.DataFrame(X, columns=features).assign(y=y, group=groups)
     yield Race(
         "200,000 x 50, with HC3 errors",
         10,
         partial(_ours, X, y, errors="robust"),
-        {"statsmodels": partial(_statsmodels, design, y, cov_type="HC3")},
+        {
+            "fereg": partial(_fereg, table, features, "HC3"),
+            "fixest": fixest(table, features, vcov='"hc3"', numbers="se(fit)"),
+            "statsmodels": partial(_statsmodels, design, y, cov_type="HC3"),
+        },
         partial(_worst_error, _by_qr(design, y)),
         1e-7,
         X.nbytes,
     )
-    groups = np.random.default_rng(0).integers(1000, size=len(y))
     clustered = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
     yield Race(
         "the same, with errors by 1,000 clusters",
         10,
         partial(_ours, X, y, cluster=groups),
-        {"statsmodels": partial(_statsmodels, design, y, **clustered)},
+        {
+            "fereg": partial(_fereg, table, features, {"CRV1": "group"}),
+            "fixest": fixest(table, features, vcov="~group", numbers="se(fit)"),
+            "statsmodels": partial(_statsmodels, design, y, **clustered),
+        },
         partial(_worst_error, _by_qr(design, y, groups)),
         1e-7,
         X.nbytes,

@@ -63,11 +63,13 @@ def _single_race(title, goal, X, y, fraction):
     alpha = largest_alpha(X, y) / fraction
     ours = partial(sw.fit, X, y, alpha=alpha, l1_ratio=1)
     peers = {
-        "glmnet": glmnet(X, y, [alpha], 1, 1e-3 if sparse.issparse(X) else 1e-6),
-        "Lasso": Peer(partial(_scikit_learn, X, y, alpha), 1e-2),
+        "glmnet": glmnet(X, y, [alpha], 1, 1e-3 if sparse.issparse(X) else 1e-7),
+        "Lasso": Peer(partial(_scikit_learn, X, y, alpha), 1e-3),
         "skglm": Peer(partial(_working_sets, "skglm", X, y, alpha), 1e-1),
         "celer": Peer(partial(_working_sets, "celer", X, y, alpha), 1e-3),
     }
+    if not sparse.issparse(X):  # The likely winner goes first.
+        peers = {"Lasso": peers["Lasso"], **peers}
     title = f"lasso, {title}, alpha 1/{fraction} of the largest"
     return Race(title, goal, ours, peers, lasso_error(X, y, [alpha], ours()), 1e-6, size_of(X))
 

@@ -111,14 +111,17 @@ def rq_pfn(design, y, quantile):
     return _on_matrix("quantreg", design, y, call, "coef(fit)", read, 1e-2)
 
 
-def fixest(table, features, effects, cluster):
-    """Fixed effects on a table with a `y`. An answer is the coefficients, then their errors."""
-    keys = ", ".join(f"{name} = as.integer({name})" for name in dict.fromkeys([*effects, cluster]))
+def fixest(table, features, effects=(), vcov='"iid"', numbers="c(coef(fit), se(fit))"):
+    """Least squares on a table's `y`. An answer is by default the coefficients, then their errors.
+
+    `vcov` and `numbers` are R code. The `effects` are columns of whole numbers.
+    """
+    formula = " | ".join(" + ".join(names) for names in (features, effects) if names)
     setup = f"""
-        table <- data.frame(y, {", ".join(features)}, {keys})
+        table <- data.frame({", ".join(table)})
+        for (name in c({", ".join(map(repr, effects))})) table[[name]] <- as.integer(table[[name]])
         work <- function(tol) feols(
-            y ~ {" + ".join(features)} | {" + ".join(effects)}, table, cluster = ~{cluster},
-            fixef.tol = tol, nthreads = 0, notes = FALSE)
-        numbers <- function(fit) c(coef(fit), se(fit))
+            y ~ {formula}, table, vcov = {vcov}, fixef.tol = tol, nthreads = 0, notes = FALSE)
+        numbers <- function(fit) {numbers}
     """
     return Peer(partial(_session, "fixest", partial(dict, table), setup, np.asarray), 1e-2)

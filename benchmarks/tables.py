@@ -14,6 +14,7 @@ from sklearn.linear_model import Ridge
 
 import slopewise as sw
 from benchmarks.harness import Race, row
+from benchmarks.r_peers import fixest
 from benchmarks.workloads import dense
 
 ROOT = Path(__file__).parent.parent
@@ -92,8 +93,20 @@ def flights():
 
 def flights_race(title, goal, X, y, largest):
     excess = excess_over(least_mse(X.drop(columns=largest), y, X[largest]), y)
-    peers = {"glum": lambda: glum(X, y)}
-    return Race(title, goal, lambda: sw.fit(X, y), peers, lambda model: excess(model.predict(X)))
+    effects = list(X.select_dtypes("category"))
+    coded = X.assign(y=y, **{name: X[name].cat.codes for name in effects})
+    features = list(X.columns.drop(effects))
+    # fixest drops the rows that are alone in their level, whose residuals are zero.
+    residuals = "replace(numeric(nrow(table)), obs(fit), resid(fit))"
+    peers = {
+        "glum": lambda: glum(X, y),
+        "fixest": fixest(coded, features, effects, numbers=f"y - {residuals}"),
+    }
+
+    def error(answer):
+        return excess(answer if isinstance(answer, np.ndarray) else answer.predict(X))
+
+    return Race(title, goal, lambda: sw.fit(X, y), peers, error)
 
 
 def write_large_csv(path):
