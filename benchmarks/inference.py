@@ -26,7 +26,9 @@ def _fereg(table, features, vcov):
     import fereg
 
     formula = f"y ~ {' + '.join(features)}"
-    return fereg.feols(formula, table, vcov, copy_data=False, store_data=False).se().to_numpy()
+    factors = fereg.ssc(k_adj=vcov != "HC3")  # By default it would scale HC3 by n / (n - k) too.
+    fitted = fereg.feols(formula, table, vcov, ssc=factors, copy_data=False, store_data=False)
+    return fitted.se().to_numpy()
 
 
 def _by_qr(design, y, groups=None):
