@@ -11,7 +11,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import eq
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import cattrs
 import numpy as np
@@ -58,8 +59,8 @@ def _complaint(error: BaseException, kind: Any) -> str:
 
 def omit_defaults(record: type) -> None:
     """Leave out the fields of a dataclass that have their defaults, to keep files short."""
-    hook: Any = gen.make_dict_unstructure_fn(record, converter, _cattrs_omit_if_default=True)
-    converter.register_unstructure_hook(record, hook)
+    make = partial(gen.make_dict_unstructure_fn, converter=converter, _cattrs_omit_if_default=True)
+    converter.register_unstructure_hook_factory(partial(eq, record), lambda kind: make(kind))
 
 
 def register_custom(kind: Any, encode: Callable[[Any], Any], decode: Callable[[Any], Any]) -> None:
@@ -198,7 +199,26 @@ def _decode_whole(stored: Any, _: Any) -> int:
     return stored
 
 
+def _optional_of(kind: Any) -> Any:
+    """Return X if `kind` is `X | None`."""
+    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
+    return members[0] if members[1:] == (NoneType,) else None
+
+
+def _encoder_if_given(kind: Any) -> Callable[[Any], Any]:
+    given = _optional_of(kind)
+    return lambda value: None if value is None else converter.unstructure(value, given)
+
+
+def _decoder_if_given(kind: Any) -> Callable[[Any, Any], Any]:
+    given = _optional_of(kind)
+    return lambda stored, _: None if stored is None else converter.structure(stored, given)
+
+
 def _register() -> None:
+    # cattrs compiles a function for each record, even for the many that a model leaves at None.
+    converter.register_unstructure_hook_factory(_optional_of, _encoder_if_given)
+    converter.register_structure_hook_factory(_optional_of, _decoder_if_given)
     for kind, dtype in _ARRAY_TYPES.items():
         register_custom(kind, partial(_encode_array, dtype), partial(_decode_array, dtype))
     register_custom(Sequence[int], _encode_positions, _decode_positions)

@@ -1,5 +1,6 @@
 """Array types and small operations that every layer uses."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,9 +18,8 @@ NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def row_dots(left: Floats, right: Floats) -> Floats:
-    """Return the dot product of each row of `left` with the same row of `right`."""
-    return np.vecdot(left, right)
+# The dot product of each row of one matrix with the same row of another.
+row_dots: Callable[[Floats, Floats], Floats] = np.vecdot
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:

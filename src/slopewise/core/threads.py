@@ -65,10 +65,10 @@ class _BlasHold:
 
     def acquire(self, libraries: list[Any]) -> None:
         self._holders += 1
-        for library in libraries:
-            if library.filepath not in self.former:
-                self.former[library.filepath] = library, library.get_num_threads()
-                with _blas().control:
+        if free := [library for library in libraries if library.filepath not in self.former]:
+            with _blas().control:
+                for library in free:
+                    self.former[library.filepath] = library, library.get_num_threads()
                     library.set_num_threads(1)
 
     def release(self) -> None:
@@ -77,9 +77,9 @@ class _BlasHold:
             self.restore()
 
     def restore(self) -> None:
-        for library, threads in self.former.values():
-            if library.get_num_threads() == 1:  # Any other value is someone's later choice.
-                with _blas().control:
+        with _blas().control:
+            for library, threads in self.former.values():
+                if library.get_num_threads() == 1:  # Any other value is someone's later choice.
                     library.set_num_threads(threads)
         self.former.clear()
 
@@ -107,7 +107,8 @@ _process = _Process()
 def _renew_after_fork() -> None:
     """A child inherits the pool and the hold on BLAS, but none of the threads behind them."""
     global _process
-    _process.blas.restore()
+    if _process.blas.former:
+        _process.blas.restore()
     _process.lock.release()
     _process = _Process()
 
@@ -159,7 +160,7 @@ class cached_property(functools.cached_property[Result]):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        return vars(instance).setdefault(self.attrname, self.func(instance))
+        return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 def available() -> int:

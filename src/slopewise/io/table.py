@@ -33,6 +33,7 @@ from slopewise.options import READING_OPTIONS
 
 # Files with up to this many cells are held in memory, and larger ones are streamed.
 MEMORY_CELLS = 2**22
+_FEW_COLUMNS = 24
 # What pandas and Arrow call an index that was saved without a name.
 _UNNAMED = re.compile(r"\s*|Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
@@ -207,11 +208,16 @@ class Frame(Table):
 
 class _PandasFrame(Frame):
     def __init__(self, frame: Any, fitted: Mapping[str, Any] | None, date_order: Any) -> None:
-        super().__init__(frame.columns.tolist(), fitted, date_order)
+        super().__init__(labels := frame.columns.tolist(), fitted, date_order)
         self._frame = frame.set_axis(self.names, axis=1) if frame.columns.has_duplicates else frame
-        self._labels = dict(zip(self.names, self._frame.columns, strict=True))
+        labels = labels if self._frame is frame else self.names
+        self._labels = dict(zip(self.names, labels, strict=True))
+        self._series: dict[str, Any] = {}
         if fitted is None:
-            dtypes = zip(self.names, frame.dtypes.tolist(), strict=True)
+            if len(labels) <= _FEW_COLUMNS:  # This is sooner done than asking for the types.
+                self._series = dict(zip(self.names, (x for _, x in frame.items()), strict=True))
+            kinds = [series.dtype for series in self._series.values()] or frame.dtypes.tolist()
+            dtypes = zip(self.names, kinds, strict=True)
             objects = (name for name, dtype in dtypes if dtype.type in (np.object_, list))
             lengths = {name: list_length(self._frame[self._labels[name]]) for name in objects}
         else:  # Asking pandas for the types would slow the prediction of a row by a quarter.
@@ -221,7 +227,8 @@ class _PandasFrame(Frame):
 
     def _read(self, columns: Mapping[str, str], kinds: Mapping[str, str]) -> Iterator[Part]:
         def series(name: str) -> Any:
-            return self._frame[self._labels[columns[name]]]
+            found = self._series.get(columns[name])
+            return self._frame[self._labels[columns[name]]] if found is None else found
 
         def read(name: str) -> Column:
             column = pandas_column(cells := series(name), name, kinds.get(name) == CATEGORY)

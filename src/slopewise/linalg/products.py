@@ -15,9 +15,14 @@ _MIN_TASK_COLUMNS = 128
 def product(left: Floats, right: Floats) -> Floats:
     """Return `left @ right` for two matrices, with the same bits on any number of threads."""
     width = right.shape[1]
+    if width < 2 * _MIN_TASK_COLUMNS or left.size * width < 2 * _TASK_WORK:
+        return left.dot(right)
+    return _on_threads(left, right)
+
+
+def _on_threads(left: Floats, right: Floats) -> Floats:
+    width = right.shape[1]
     tasks = min(left.size * width // _TASK_WORK, width // _MIN_TASK_COLUMNS)
-    if tasks < 2:
-        return left @ right
     result, step = np.empty((len(left), width)), -(-width // tasks)
 
     def fill(start: int) -> None:

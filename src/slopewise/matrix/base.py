@@ -146,7 +146,9 @@ def dense_row_gram(values: Numbers, factors: Floats, shift: Floats) -> Floats:
 
 def median_row(rows: Floats) -> Floats:
     """Return each column's middle value. `np.median` takes ten times as long on a few rows."""
-    return np.sort(rows, axis=0)[len(rows) // 2]
+    ordered = rows.copy()
+    ordered.sort(axis=0)
+    return ordered[len(rows) // 2]
 
 
 class ArrayMatrix(Matrix):
@@ -161,6 +163,9 @@ class ArrayMatrix(Matrix):
 
     def to_array(self) -> Floats:
         return self.values
+
+    def typical(self, rows: Integers) -> Floats:
+        return median_row(self.values.take(rows, axis=0))
 
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
         return coef @ (self.values - shift).T
@@ -177,7 +182,7 @@ class ArrayMatrix(Matrix):
         columns[:-1] -= shift[:, None]
         if weights is not None:
             columns *= np.sqrt(weights)
-        return columns @ columns.T
+        return columns.dot(columns.T)
 
     def column_sums(self, target: Floats, shift: Floats, weights: Floats | None) -> Floats:
         shifted = self.values - shift

@@ -12,7 +12,7 @@ from slopewise.core.numeric import NUMBER_TYPES, Floats
 from slopewise.core.threads import UNTHREADED_CELLS
 from slopewise.design.base import ArrayDesign, Design
 from slopewise.io.arrays import check_sparse
-from slopewise.io.input_kinds import is_sparse
+from slopewise.io.input_kinds import is_sparse, library_of
 from slopewise.matrix.base import SMALL_CELLS
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class FewRows:
-    """Predicts from a dict, a list of numbers, or a small array or sparse matrix."""
+    """Predicts from one row as a dict, frame or list, or from a small array or sparse matrix."""
 
     def __init__(self, design: Design, params: Floats) -> None:
         self._design, self._params = design, params
@@ -33,17 +33,16 @@ class FewRows:
     def predict(self, data: Any) -> Floats | None:
         """Return what `Model.predict` does, or None."""
         with np.errstate(all="ignore"):
-            if type(data) is dict:
-                products = self._of_dict(data)
-            else:
-                products = self._of_matrix(data) if self._takes_arrays else None
+            products = self._of_matrix(data) if self._takes_arrays else self._of_record(data)
             if products is None:
                 return None
             predictions = products + self._intercept
         return predictions if math.isfinite(np.vdot(predictions, predictions)) else None
 
-    def _of_dict(self, row: dict[Any, Any]) -> Floats | None:
+    def _of_record(self, data: Any) -> Floats | None:
         if (reader := self._reader) is None:
+            return None
+        if (row := data if type(data) is dict else _only_row(data)) is None:
             return None
         numbers = np.empty((1, reader.count))
         if (marked := reader.read(row, numbers)) is None:
@@ -76,3 +75,19 @@ class FewRows:
     @cached_property
     def _reader(self) -> DictReader | None:
         return self._design.dict_reader()
+
+
+def _only_row(frame: Any) -> dict[Any, Any] | None:
+    """Return the cells of a pandas or Polars frame of one row."""
+    if type(frame).__name__ != "DataFrame" or (library := library_of(frame)) not in (
+        "pandas",
+        "polars",
+    ):
+        return None
+    if len(frame) != 1:
+        return None
+    if library == "polars":
+        return frame.row(0, named=True)
+    names = np.asarray(frame.columns).tolist()
+    row = dict(zip(names, frame.to_numpy(object)[0], strict=True))
+    return row if len(row) == len(names) else None

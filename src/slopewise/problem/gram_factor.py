@@ -7,14 +7,16 @@ absorbed (see `absorbed_factor`).
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, ratio, row_dots
+from slopewise.core.threads import cached_property
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.linalg.cholesky import inverse_root
 from slopewise.linalg.products import product
@@ -50,19 +52,19 @@ class GramFactor:
     def solve(self, gradient: Floats) -> Floats:
         """Return `inverse(M) @ gradient` of least standardised norm. The intercept's M is 1."""
         slopes, result = gradient[:, :-1], gradient.copy()
-        step: Any = 0 if self.diagonal is None else slopes * self.diagonal
+        step: Any = None if self.diagonal is None else slopes * self.diagonal
         if self.whitening is not None:
-            step = step + product(product(slopes, self.whitening.T), self.whitening)
+            step = _plus(step, product(product(slopes, self.whitening.T), self.whitening))
         result[:, :-1] = self.least_norm(step)
         return result
 
     def squared_norm(self, gradient: Floats) -> Floats:
         """Return `gradient' inverse(M) gradient` over the coefficients, free of cancellation."""
         slopes = gradient[:, :-1]
-        total: Any = 0 if self.diagonal is None else (slopes * slopes) @ self.diagonal
+        total: Any = None if self.diagonal is None else (slopes * slopes) @ self.diagonal
         if self.whitening is not None:
             white = product(slopes, self.whitening.T)
-            total = total + row_dots(white, white)
+            total = _plus(total, row_dots(white, white))
         return total
 
     def least_norm(self, coef: Floats) -> Floats:
@@ -88,15 +90,19 @@ class GramFactor:
     @cached_property
     def inverse_diagonal(self) -> Floats:
         """The diagonal of `inverse(M)`."""
-        total: Any = 0 if self.diagonal is None else self.diagonal
+        total: Any = self.diagonal
         if self.whitening is not None:
-            total = total + np.einsum("ij,ij->j", self.whitening, self.whitening)
+            total = _plus(total, np.einsum("ij,ij->j", self.whitening, self.whitening))
         return total
 
     @cached_property
     def amplification(self) -> float:
         """How much `inverse(M)` can lengthen the rounding errors of a standardised gradient."""
-        return float(np.sqrt(1 + self.inverse_diagonal @ self.scale**2))
+        return math.sqrt(1 + self.inverse_diagonal.dot(self.scale * self.scale))
+
+
+def _plus(part: Floats | None, other: Floats) -> Floats:
+    return other if part is None else part + other
 
 
 def curvature_scale(problem: Problem) -> Floats:

@@ -45,7 +45,7 @@ def _refined(problem: Problem, exact: GramFactor, point: Evaluation) -> Evaluati
     if block is not None:
         if not _has_error_above(wanted, problem, exact, point):
             return point
-        measure = partial(measure_precisely, problem, block.take(slice(None)))
+        measure = partial(measure_precisely, problem, block.in_float64())
     elif EPSILON * exact.amplification**2 > 1e-10:
         wanted = 1e-7
     else:
@@ -56,20 +56,28 @@ def _refined(problem: Problem, exact: GramFactor, point: Evaluation) -> Evaluati
         change = np.abs(params - point.params)
         if (change <= wanted * np.abs(params)).all():
             break
+        if block is not None and _is_last_change(change, problem, exact, point):
+            step = problem.centred(params - point.params)
+            return problem.extrapolate(point, params, step, problem.hessian_product(step))
         point = measure(params)
         if ((change @ problem.magnitude) <= EPSILON * problem.roundoff(params)).all():
             break
     return point
 
 
+def _is_last_change(change: Floats, problem: Problem, exact: GramFactor, point: Evaluation) -> bool:
+    """Tell whether a correction is too small, and the factor too good, to need measuring again."""
+    is_slight = ((change @ problem.magnitude) ** 2 < EPSILON * point.data_loss).all()
+    return problem.has_moments and bool(is_slight) and EPSILON * exact.amplification**2 < 1e-10
+
+
 def _has_error_above(wanted: float, problem: Problem, exact: GramFactor, point: Evaluation) -> bool:
     """Estimate whether rounding has left any parameter with a relative error above `wanted`."""
     sensitivity = np.empty(len(problem.scale))
-    sensitivity[:-1] = np.sqrt(exact.inverse_diagonal)
-    sensitivity[-1] = sensitivity[:-1] @ np.abs(problem.centre) + problem.fit_intercept
+    slopes = np.sqrt(exact.inverse_diagonal, out=sensitivity[:-1])
+    sensitivity[-1] = slopes.dot(np.abs(problem.centre)) + problem.fit_intercept
     noise = EPSILON * exact.amplification * point.error_scale
-    if np.count_nonzero(
-        point.error_scale**2 <= 2 * point.data_loss
-    ):  # It was measured on the data.
+    was_measured = point.error_scale**2 <= 2 * point.data_loss
+    if np.count_nonzero(was_measured):
         noise += problem.roundoff(point.params)
     return bool(np.count_nonzero(noise[:, None] * sensitivity > wanted * np.abs(point.params)))

@@ -28,14 +28,16 @@ class MemorySource(Source):
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         # A row costs something however few its cells, and a result is as long as a full row.
         work = self.cells + 8 * self.rows
+        if (work <= self.block_cells and self.rows) or min_rows == _ALL_ROWS:
+            return [self._whole.in_float64()]
         # Each block costs some Python, so they grow while they stay a small share of the data.
         size = min(max(self.block_cells, work // 48), 4 * self.block_cells)
         count = -(-work // size)
         if 16 * self.width > size:  # Long results cost more still, so there are few, in pairs.
             count = min(count, 2 * -(-work // (128 * self.width)))
         count = min(count, max(self.rows // min_rows, 2), self.rows)
-        if count == 1 or min_rows == _ALL_ROWS:
-            return [self._whole.take(slice(None))]
+        if count == 1:
+            return [self._whole.in_float64()]
         edges = [self.rows * part // count for part in range(count + 1)]
         return map(self._whole.take, map(slice, edges, edges[1:]))
 

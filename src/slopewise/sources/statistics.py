@@ -40,12 +40,12 @@ def rows_for_copied_gram(source: Source, width: int) -> int:
 def checked(moments: AnyStats, source: Source) -> AnyStats:
     """Return moments or marginals, unless they show values that cannot be fitted."""
     squares = moments.squares
-    if not squares.max() < LARGEST_VALUE**2 * (moments.weight or 1):
+    if np.count_nonzero(squares < LARGEST_VALUE**2 * (moments.weight or 1)) < len(squares):
         refuse_bad_values(source)
     if not moments.weight:
         raise InputError("Every weight is zero, so there is nothing to fit.")
     smallest = SMALLEST_SPREAD**2 * moments.weight
-    if squares.min() < smallest:
+    if np.count_nonzero(squares < smallest):
         spread = np.abs(moments.offset)
         vanished = (squares < smallest) & (spread > 0) & (spread < SMALLEST_SPREAD)
         if vanished.any():
