@@ -15,6 +15,7 @@ smoothed_slope = inlined(smoothing.smoothed_slope)
 smoothed_curvature = inlined(smoothing.smoothed_curvature)
 kink_distance = inlined(smoothing.kink_distance)
 gap_terms = inlined(smoothing.gap_terms)
+smoothed_terms = inlined(smoothing.smoothed_terms)
 
 
 @bridge
@@ -114,3 +115,36 @@ def gap_sums(
         widened += weight * terms[2]
         square += weight * terms[3]
     return total, gap, widened, square
+
+
+@kernel
+def stacked_terms(
+    sums: Floats,
+    products: Floats,
+    loss: Any,
+    hinges: tuple[Hinge, ...],
+    settings: Floats,
+    targets: Floats,
+    weights: Floats,
+) -> None:
+    """For each of many fits, turn its row of `products` into weighted slopes, and add to its sums.
+
+    A fit's `settings` are its offset, its unit for residuals, its bandwidth and two sizes. Its
+    `sums` are those of `smoothed_terms`, then the weight of the residuals below each size.
+    """
+    for k in range(len(products)):
+        offset, factor, bandwidth = settings[k, 0], 1 / settings[k, 1], settings[k, 2]
+        low, high = settings[k, 3], settings[k, 4]
+        slopes = total = gap = near = below_low = below_high = 0.0
+        for i in range(len(targets)):
+            r, weight = ((targets[i] - offset) - products[k, i]) * factor, weights[i]
+            terms = smoothed_terms((value, slope, conjugate), loss, hinges, bandwidth, r)
+            products[k, i] = weight * terms[0]
+            slopes += weight * terms[0]
+            total += weight * terms[1]
+            gap += weight * terms[2]
+            near += weight * terms[3]
+            below_low += weight * (abs(r) < low)
+            below_high += weight * (abs(r) < high)
+        for place, term in enumerate((slopes, total, gap, near, below_low, below_high)):
+            sums[k, place] += term

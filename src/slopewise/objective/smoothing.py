@@ -54,3 +54,19 @@ def gap_terms(
     gap = value(loss, r) - u * r + conjugate(loss, u)
     steepest = np.maximum(slope(loss, r + roundoff) - u, u - slope(loss, r - roundoff))
     return value(loss, r), gap, gap + roundoff * steepest, u * u
+
+
+def smoothed_terms(
+    methods: tuple[Callable[..., Any], ...],
+    loss: Any,
+    hinges: tuple[Hinge, ...],
+    bandwidth: Any,
+    r: Any,
+) -> tuple[Any, Any, Any, Any]:
+    """Return the smoothed slope, the loss, the gap of that slope, and whether `r` is near a kink.
+
+    `methods` are as for `gap_terms`.
+    """
+    value, _, conjugate = methods
+    u, own = smoothed_slope(hinges, bandwidth, r), value(loss, r)
+    return u, own, own - u * r + conjugate(loss, u), kink_distance(hinges, r) <= bandwidth

@@ -15,7 +15,7 @@ from slopewise.sources.block import Block
 _ANY_HINGES = (Hinge(0.0, -1.0, 1.0),)
 
 
-def _uses_kernels(block: Block) -> bool:
+def uses_kernels(block: Block) -> bool:
     return block.features.is_compilable and type(block.features) is not ArrayMatrix
 
 
@@ -29,7 +29,7 @@ def _fused(
     block: Block, params: Floats, shift: Floats, sums: Floats, hinges: Any, bandwidth: float
 ) -> Floats | None:
     """Return the residuals and add to `sums` in one read, if the rows are dense and contiguous."""
-    if not _uses_kernels(block):
+    if not uses_kernels(block):
         return None
     from slopewise.kernels import robust_terms
     from slopewise.matrix.compiled import DenseMatrix, vector
@@ -60,7 +60,7 @@ def slope_sums(
     if r is not None:
         return r, sums
     r = residuals(block, params, shift)
-    if _uses_kernels(block):
+    if uses_kernels(block):
         from slopewise.kernels import robust_terms
         from slopewise.matrix.compiled import vector
 
@@ -76,7 +76,7 @@ def curvature_terms(
 ) -> tuple[float, int, Floats]:
     """Return the total loss, the rows within a bandwidth of a kink, and the weighted curvatures."""
     hinges = loss.hinges()
-    if _uses_kernels(block):
+    if uses_kernels(block):
         from slopewise.kernels import robust_terms
         from slopewise.matrix.compiled import vector
 
@@ -93,7 +93,7 @@ def curvature_terms(
 
 def gap_sums(block: Block, loss: Any, r: Floats, u: Floats, roundoff: float) -> Floats:
     """Sum the loss, the gap of the slopes `u`, that gap widened by `roundoff`, and `u**2`."""
-    if _uses_kernels(block):
+    if uses_kernels(block):
         from slopewise.kernels import robust_terms
         from slopewise.matrix.compiled import vector
 

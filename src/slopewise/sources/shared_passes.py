@@ -1,7 +1,7 @@
 """Let several solvers share each pass over a source, though each is written as if it were alone.
 
 Each solver runs in a greenlet, which pauses whenever it wants a pass. One real pass then answers
-all that are waiting.
+all that are waiting. A solver may run others together in turn, as a fold does its strengths.
 """
 
 from __future__ import annotations
@@ -29,7 +29,9 @@ class _Request(NamedTuple):
 
 
 class _Solver(greenlet):
-    """A function that hands its passes to its parent."""
+    """A function that hands its passes over one source to its parent."""
+
+    source: Source
 
 
 class SharedSource(MappedSource):
@@ -40,9 +42,12 @@ class SharedSource(MappedSource):
 
     def sum(self, function: Callable[[Block], Sum], min_rows: int = 1) -> Sum:
         caller = getcurrent()
-        if isinstance(caller, _Solver) and caller.parent is not None:
+        if isinstance(caller, _Solver) and caller.source is self and caller.parent is not None:
             return caller.parent.switch(_Request(function, min_rows))
         return self._base.sum(function, min_rows)
+
+    def place(self, row: int) -> str:
+        return self._base.place(row)
 
     def together(self, works: Sequence[Callable[[], Result]]) -> list[Result]:
         """Return what each function does. Rows in memory cost nothing to read again."""
@@ -54,6 +59,8 @@ class SharedSource(MappedSource):
 
     def _interleave(self, works: Sequence[Callable[[], Result]]) -> list[Result]:
         solvers = [_Solver(partial(copy_context().run, work)) for work in works]
+        for solver in solvers:
+            solver.source = self
         try:
             latest = {solver: solver.switch() for solver in solvers}  # A request, or the result.
             while waiting := [solver for solver in solvers if not solver.dead]:
