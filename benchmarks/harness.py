@@ -150,8 +150,10 @@ def measure(
         times = _in_turn({None: race.ours, **contenders}, rounds, budget)
     results = {None: ours, **peers}
     for name, seconds in times.items():
-        median = statistics.median(seconds)
-        results[name] = results[name]._replace(seconds=median, timings=len(seconds))
+        # Too few for a median to drop one that was held up, as by the system's giving it memory.
+        is_few = len(seconds) < 3
+        typical = min(results[name].seconds, *seconds) if is_few else statistics.median(seconds)
+        results[name] = results[name]._replace(seconds=typical, timings=len(seconds))
     return results.pop(None), results
 
 
