@@ -38,7 +38,7 @@ function describeRun(run, row, isGone, measure, isAlone) {
   return element("p", ...heading, ...figures.flatMap((figure) => [" ", reading(...figure)]));
 }
 
-/** Lay out one target's descent. Returns its number of frames, and the function that shows one. */
+/** Lay out one target's descent. Returns its last and its opening frame, and the function that shows one. */
 function stage({ clock, measure, runs, panels }, target) {
   const views = document.querySelectorAll(`#player [data-target="${target}"] .window`);
   const parts = panels.flatMap((parts, i) => parts.map((part) => [part.run, addPart(views[i], part)]));
@@ -54,7 +54,9 @@ function stage({ clock, measure, runs, panels }, target) {
     byId("caption").value = `${clock} ${grouped(time)} of ${grouped(times.at(-1))}${reading}`;
     byId("parameters").replaceChildren(...runs.map((run, k) => describeRun(run, rows[k], isGone[k], measure, isAlone)));
   }
-  return { last: times.length - 1, show };
+  // A descent that blew up ends out of sight, so it opens at its start.
+  const last = times.length - 1;
+  return { last, opening: runs.every((run) => run.diverged) ? 0 : last, show };
 }
 
 /** Wire the controls up. Returns the function that switches to a target. */
@@ -93,7 +95,7 @@ function startPlayer(players) {
   byId("forward").addEventListener("click", () => moveBy(1));
   position.addEventListener("input", () => moveBy(0));
   return (target) => {
-    const frame = current ? position.valueAsNumber : stages[target].last;
+    const frame = current ? position.valueAsNumber : stages[target].opening;
     current = stages[target];
     position.max = current.last;
     show(frame);
