@@ -103,7 +103,9 @@ def test_a_loss_that_rises_points_to_the_check():
         sw.descend(uphill, [0, 0], ONES_FIRST, y, mse, learning_rate=0.1)
 
 
-@pytest.mark.parametrize(("name", "hint"), [("lr", "'learning_rate'"), ("momentum", "beta1.*method=.momentum")])
+@pytest.mark.parametrize(
+    ("name", "hint"), [("lr", "'learning_rate'"), ("momentum", "beta1.*method=.momentum")]
+)
 def test_a_name_from_another_library_gets_a_hint(name, hint):
     with pytest.raises(sw.InputError, match=hint):
         sw.fit(X, y, **{name: 0.1})
