@@ -168,7 +168,7 @@ class ArrayMatrix(Matrix):
         return median_row(self.values.take(rows, axis=0))
 
     def matvec(self, coef: Floats, shift: Floats) -> Floats:
-        return coef @ (self.values - shift).T
+        return coef @ (self.values - shift if np.count_nonzero(shift) else self.values).T
 
     def transpose_matvec(self, factors: Floats, shift: Floats) -> Floats:
         return factors @ (self.values - shift)

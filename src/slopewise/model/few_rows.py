@@ -13,7 +13,7 @@ from slopewise.core.threads import UNTHREADED_CELLS
 from slopewise.design.base import ArrayDesign, Design
 from slopewise.io.arrays import check_sparse
 from slopewise.io.input_kinds import is_sparse, library_of
-from slopewise.matrix.base import SMALL_CELLS
+from slopewise.matrix.base import BLOCK_CELLS
 
 if TYPE_CHECKING:
     from slopewise.design.dict_rows import DictReader
@@ -37,7 +37,7 @@ class FewRows:
             if products is None:
                 return None
             predictions = products + self._intercept
-        return predictions if math.isfinite(np.vdot(predictions, predictions)) else None
+            return predictions if math.isfinite(np.add.reduce(predictions, None)) else None
 
     def _of_record(self, data: Any) -> Floats | None:
         if (reader := self._reader) is None:
@@ -65,10 +65,11 @@ class FewRows:
             return data.dot(self._coef) if is_few and np.can_cast(data.dtype, np.float64) else None
         if not (is_sparse(data) and data.format == "csr" and data.shape[1:] == (width,)):
             return None
-        if len(data.data) > SMALL_CELLS or data.dtype.itemsize > 8:
+        if len(data.data) > max(BLOCK_CELLS, width) or data.dtype.itemsize > 8:
             return None
         check_sparse(data)
-        if len(self._params) == 1:
+        # SciPy copies the coefficients of several targets, which only many values repay.
+        if len(self._params) == 1 or len(data.data) > width:
             return data @ self._coef
         return np.column_stack([data @ row[:-1] for row in self._params])
 

@@ -27,7 +27,7 @@ class MemorySource(Source):
 
     def blocks(self, min_rows: int = 1) -> Iterable[Block]:
         # A row costs something however few its cells, and a result is as long as a full row.
-        work = self.cells + 8 * self.rows
+        work = self.cells + (7 + max(self.n_targets, 1)) * self.rows
         if (work <= self.block_cells and self.rows) or min_rows == _ALL_ROWS:
             return [self._whole.in_float64()]
         # Each block costs some Python, so they grow while they stay a small share of the data.
