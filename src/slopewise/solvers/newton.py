@@ -20,6 +20,8 @@ _MAX_REFINEMENTS = 5
 # The relative error of a coefficient that calls for compensated sums, which cost about twenty
 # ordinary passes: up to each number of cells, that is worth paying for these digits.
 _WORTH_REFINING = ((2**10, 5e-14), (SMALL_CELLS, 1e-9))
+# The sums are taken again for each target, so beyond this many the cells count again too.
+_TARGETS_AT_ONE_PRICE = 3
 
 
 def newton(problem: Problem, exact: GramFactor, point: Evaluation) -> Iterates:
@@ -39,8 +41,10 @@ def newton(problem: Problem, exact: GramFactor, point: Evaluation) -> Iterates:
 def _refined(problem: Problem, exact: GramFactor, point: Evaluation) -> Evaluation:
     """Win back digits of the coefficients that rounding took, though the loss does not show it."""
     source = problem.source
-    wanted = next((error for cells, error in _WORTH_REFINING if source.cells <= cells), 0.0)
-    block = source.in_memory() if wanted and source.rows * source.width <= SMALL_CELLS else None
+    repeats = -(-source.n_targets // _TARGETS_AT_ONE_PRICE)
+    work, dense_work = repeats * source.cells, repeats * source.rows * source.width
+    wanted = next((error for cells, error in _WORTH_REFINING if work <= cells), 0.0)
+    block = source.in_memory() if wanted and dense_work <= SMALL_CELLS else None
     measure: Callable[[Floats], Evaluation] = problem.measure
     if block is not None:
         if not _has_error_above(wanted, problem, exact, point):
