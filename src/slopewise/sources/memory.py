@@ -33,8 +33,9 @@ class MemorySource(Source):
         # Each block costs some Python, so they grow while they stay a small share of the data.
         size = min(max(self.block_cells, work // 48), 4 * self.block_cells)
         count = -(-work // size)
-        if 16 * self.width > size:  # Long results cost more still, so there are few, in pairs.
-            count = min(count, 2 * -(-work // (128 * self.width)))
+        length = self.width * max(self.n_targets, 1)
+        if 16 * length > size:  # Long results cost more still, so there are few, in pairs.
+            count = min(count, 2 * -(-work // (128 * length)))
         count = min(count, max(self.rows // min_rows, 2), self.rows)
         if count == 1:
             return [self._whole.in_float64()]
