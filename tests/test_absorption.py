@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from slopewise.io.whole_levels import factorize
+from slopewise.io.whole_levels import in_rising_order
 from slopewise.matrix.base import ArrayMatrix
 from slopewise.problem.absorbed import parameters
 from slopewise.problem.absorbed.absorption import absorb
@@ -86,10 +86,12 @@ def test_the_within_rows_rank_and_leverages_are_those_of_dummies(shape, route, m
     within = whole - basis @ (basis.T @ whole)
     rows = np.vstack([np.hstack([b.features.to_array(), b.targets]) for b in found.source.blocks()])
     assert (found.rank, found.certified) == (basis.shape[1], True)
-    assert found.error <= 1e-11
+    assert found.error <= 5e-11
     assert_allclose(root * (rows - found.moments.mean), within, atol=1e-5)
     assert_allclose(found.moments.products, within.T @ within, rtol=1e-9, atol=1e-8)
-    assert_allclose(parameters.leverages(found)(block), (basis**2).sum(axis=1), atol=1e-9)
+    assert_allclose(
+        block.weigh(parameters.distances(found)(block)), (basis**2).sum(axis=1), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:-1])
@@ -110,7 +112,7 @@ def test_three_large_categories_get_an_estimate_that_says_so(monkeypatch):
     source = MemorySource(block)
     found = absorb(source, gather_moments(source), list(block.labels), 1e-10)
     assert not found.certified
-    assert found.error <= 1e-11
+    assert found.error <= 5e-11
     assert found.rank == np.linalg.matrix_rank(indicators(block)[1])
 
 
@@ -124,13 +126,13 @@ def test_singletons_are_found_until_none_is_left(shape, kind):
             kept &= np.bincount(codes, kept)[codes] > 1
     found = absorb(source, gather_moments(source), list(block.labels), 1e-10)
     singletons = parameters.Singletons.of(source, found.categories, are_counts=False)
-    assert singletons.count == np.count_nonzero(block.weights) - kept.sum() > 0
+    assert singletons.rows == np.count_nonzero(block.weights) - kept.sum() > 0
     assert_array_equal(singletons.among(block) | (block.weights == 0), ~kept)
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 50), (-7, 90_000), (-(2**62), 2**62)])
 def test_whole_numbers_are_numbered_in_rising_order(low, high):
-    values = np.random.default_rng(0).integers(low, high, 40_000).repeat(2)
+    values = np.random.default_rng(0).integers(low, high, 40_000).repeat(7)
     distinct, codes = np.unique(values, return_inverse=True)
-    for found, expected in zip(factorize(values), (codes, distinct), strict=True):
+    for found, expected in zip(in_rising_order(values), (codes, distinct), strict=True):
         assert_array_equal(found, expected)

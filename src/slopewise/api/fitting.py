@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from slopewise.api.session import Session
 from slopewise.core.errors import ConvergenceWarning, warn
 from slopewise.inference.estimation import refuse_impossible_errors
+from slopewise.inference.scores import Absorbed
 from slopewise.inputs.dataset import Dataset
 from slopewise.model.assembly import assemble
 from slopewise.model.model import Model
@@ -20,10 +22,15 @@ from slopewise.solvers.automatic import plan_for
 from slopewise.solvers.clipping import Limits, clipping_limits, unchecked
 from slopewise.solvers.constant_columns import solver_for
 from slopewise.solvers.loop import Observer, run
-from slopewise.solvers.plan import Task
+from slopewise.solvers.plan import Task, categories_to_absorb
 from slopewise.solvers.posing import pose
+from slopewise.solvers.shape import Shape
 from slopewise.solvers.start import starting_point
+from slopewise.sources.root_source import RootSource
 from slopewise.validation import holdout
+
+# These options speak of every coefficient, so with any of them the levels stay features.
+_BY_FEATURE = {"coef_init", "intercept_init", "callback", "bounds", "positive"}
 
 
 @lists_options(FitOptions)
@@ -51,7 +58,8 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[FitO
         (array([2.]), 1.0, 'converged')
     """
     with Session(options, X) as session:
-        model = fit_dataset(session.load(X, y, sample_weight), session.options, session.began)
+        dataset = session.load(X, y, sample_weight)
+        model = fit_dataset(dataset, session.options, session.began)
     warn_if_short(model, session.options)
     return model
 
@@ -59,18 +67,41 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[FitO
 def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
     """Fit data that is already loaded. The history's clock starts at `began`."""
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
+        if (categories := _large_categories(dataset, options)) or dataset.absorbed:
+            from slopewise.api.absorbing import fit_absorbing
+
+            return fit_absorbing(
+                dataset, categories, options, partial(_fit, options=options, began=began)
+            )
         training, held_out = holdout.split(dataset, options)
         for limits in clipping_limits(training.source, options):
-            model = _fit(limits.clip(training), held_out and limits.clip(held_out), options, began)
+            model = _fit(limits.clip(training), options, began, held_out and limits.clip(held_out))
             if limits.are_idle(training.source, model.loss, model.params[None]):
                 model = _unclipped(model, limits, training, held_out)
                 break
         else:
-            model = _fit(training, held_out, options, began)
+            model = _fit(training, options, began, held_out)
     return model if held_out is None else replace(model, passes=dataset.source.passes)
 
 
-def _fit(training: Dataset, held_out: Dataset | None, options: Options, began: float) -> Model:
+def _large_categories(dataset: Dataset, options: Options) -> list[range]:
+    """Return the categories among the features that the plan absorbs."""
+    source = dataset.source
+    if not (source.indicators and options.fit_intercept) or options.splits_rows:
+        return []
+    if options.given.keys() & _BY_FEATURE or isinstance(source, RootSource):
+        return []
+    shape = Shape.of(source, dataset.stats)
+    return categories_to_absorb(shape, Task.of(options), source.indicators, bool(dataset.absorbed))
+
+
+def _fit(
+    training: Dataset,
+    options: Options,
+    began: float,
+    held_out: Dataset | None = None,
+    absorbed: Absorbed = Absorbed(),  # noqa: B008
+) -> Model:
     refuse_impossible_errors(training, options)
     settled, curve, alphas = options, None, None
     if options.alpha == "cv":
@@ -91,7 +122,7 @@ def _fit(training: Dataset, held_out: Dataset | None, options: Options, began: f
         problem, solver = solve_per_target(problem, alphas, settled, search.spectrum)
     observer = Observer(problem, began, held_out and holdout.mean_loss(held_out, problem.loss))
     solution = run(solver, observer, options)
-    model = assemble(training, problem, plan, solution, options, settled)
+    model = assemble(training, problem, plan, solution, options, settled, absorbed)
     if held_out is not None:
         scores = Quality.measure(held_out, model.params, model.loss)
         model = replace(model, quality=replace(model.quality, held_out=scores))

@@ -20,11 +20,13 @@ class Encoded(NamedTuple):
         features: The matrix.
         incomplete: Marks any rows that lack a number, and hold a filler.
         kept: The columns named in `keep`, as series of the table's own library (Polars for files).
+        offsets: What any absorbed effects add to the predictions, with a row for each target.
     """
 
     features: Matrix
     incomplete: Numbers | None = None
     kept: Mapping[str, Any] = {}
+    offsets: Floats | None = None
 
 
 class Design(ABC):
@@ -32,9 +34,11 @@ class Design(ABC):
 
     Attributes:
         width: The number of features.
+        effects: A `FixedEffect` for each absorbed category. They are not features.
     """
 
     width: int
+    effects: tuple[Any, ...] = ()
 
     @property
     @abstractmethod
@@ -65,6 +69,10 @@ class Design(ABC):
     def main_effects_first(self) -> Integers:
         """The positions of the features, with interactions after the terms of fewer factors."""
         return np.arange(self.width)
+
+    def without_effects(self) -> Design:
+        """Return the design that reads targets as they are, not less the absorbed effects."""
+        return self
 
     def on_original_scale(self, predictions: Floats) -> Floats:
         """Undo any function that a formula puts round the targets, which have a row each."""

@@ -162,6 +162,8 @@ class GrowingTable:
         """Open the first rows, choosing their columns as a fit does."""
         opened = open_table(data, options)
         recipe = make_recipe(opened, y, sample_weight, None, options)
+        if recipe.absorbed:
+            raise InputError("A stream cannot absorb categories. Name them in categorical.")
         if splines := recipe.unplaced_splines:
             raise InputError(
                 f"A stream cannot look ahead to place {splines[0].name.rpartition('[')[0]!r}. Give "

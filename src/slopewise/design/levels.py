@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -42,7 +42,7 @@ def ordered_levels(survey: Survey, factor: Factor) -> list[str | None]:
 
 
 def is_same_level(level: str | None, other: str | None) -> bool:
-    return _meaning(level) == _meaning(other)
+    return meaning(level) == meaning(other)
 
 
 class LevelMatcher:
@@ -79,7 +79,7 @@ class LevelMatcher:
             strangers = [code for code in occurring if levels[code] not in seen]
             if not (factor.expression or (keeps_text and labels.is_text)):
                 for code in strangers:
-                    levels[code] = self._by_meaning[name].get(_meaning(levels[code]), levels[code])
+                    levels[code] = self._by_meaning[name].get(meaning(levels[code]), levels[code])
             part.columns[name] = Labels(labels.codes, levels)
             new[name] = [levels[code] for code in strangers if levels[code] not in seen]
         return new
@@ -89,7 +89,7 @@ class LevelMatcher:
         new = self.respell(part, rows)
         for name, levels in new.items():
             if name in self._in_features:
-                _note(unseen, name, levels)
+                note_unseen(unseen, name, levels)
         for term in self._interactions:
             if all(factor.name in new for factor in term if factor.name in self.seen):
                 self._mark_empty_cells(part, rows, term, unseen)
@@ -104,7 +104,7 @@ class LevelMatcher:
         marks = among(rows, np.array(is_empty, bool)[codes])
         if marks.any():
             empty = (cells[code] for code in np.unique(codes[marks]).tolist())
-            _note(unseen, term_name(term), [":".join(filter(None, cell)) for cell in empty])
+            note_unseen(unseen, term_name(term), [":".join(filter(None, cell)) for cell in empty])
             last = next(factor for factor in reversed(term) if factor.name in self.seen)
             old = factor_levels(part, last)
             codes = np.where(marks, 0, old.codes.astype(np.intp) + 1)
@@ -112,22 +112,24 @@ class LevelMatcher:
 
     @cached_property
     def _by_meaning(self) -> dict[str, dict[object, str | None]]:
-        """For each category, the levels that alone have their meaning."""
-        by_meaning: dict[str, dict[object, str | None]] = {}
-        for name, levels in self.seen.items():
-            values = list(map(_meaning, levels))
-            counts = Counter(values)
-            pairs = zip(values, levels, strict=True)
-            by_meaning[name] = {x: level for x, level in pairs if counts[x] == 1}
-        return by_meaning
+        return {name: by_meaning(levels) for name, levels in self.seen.items()}
 
 
-def _note(unseen: dict[str, set[str | None]], name: str, levels: Sequence[str | None]) -> None:
+def by_meaning(levels: Collection[str | None]) -> dict[object, str | None]:
+    """Return the levels that alone have their meaning."""
+    values = list(map(meaning, levels))
+    counts = Counter(values)
+    return {x: level for x, level in zip(values, levels, strict=True) if counts[x] == 1}
+
+
+def note_unseen(
+    unseen: dict[str, set[str | None]], name: str, levels: Sequence[str | None]
+) -> None:
     if levels and len(unseen.setdefault(name, set())) <= _UNSEEN_SHOWN:
         unseen[name].update(levels[: _UNSEEN_SHOWN + 1])
 
 
-def _meaning(level: str | None) -> object:
+def meaning(level: str | None) -> object:
     """Return what a level's spellings share, whether it came from a frame or a file of text."""
     text = unicodedata.normalize("NFC", level or "").strip().replace("\u00a0", " ")
     if text in MISSING:

@@ -23,6 +23,7 @@ from slopewise.design.terms import Factor, Term, columns_of, is_plain, plain
 from slopewise.io.beside import find_labels, find_targets, find_weights
 from slopewise.io.columns import CATEGORY, DATE, level_name
 from slopewise.io.files.reading import MAX_COLUMNS, name_key
+from slopewise.io.labels import absorbed_kind
 from slopewise.io.table import Table, as_list, listed
 from slopewise.options import OPTIONS
 
@@ -165,7 +166,8 @@ def make_recipe(
     if unused := sorted(recipe.categorical - {*recipe.inputs, *recipe.absorbed}):
         raise InputError(f"categorical names {listed(unused)}, which the features leave out.")
     if recipe.absorbed:
-        raise InputError("Categories cannot be absorbed yet. Name them in categorical.")
+        effects = {absorbed_kind(name): name for name in recipe.absorbed}
+        recipe = replace(recipe, labels={**effects, **recipe.labels})
     if not (recipe.in_terms or options.get("baseline")):
         return recipe
     return replace(

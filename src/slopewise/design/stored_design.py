@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from slopewise.core.codec import Damaged, from_json_values, to_json_values
@@ -25,7 +26,8 @@ def design_to_dict(design: Design) -> dict[str, Any]:
 
     table = cast("TableDesign", design)
     settings = _TableSettings(table.has_baselines, table.has_intercept, dict(table.formats))
-    return {"kind": "table", **to_json_values(settings), **survey_to_dict(table.survey)}
+    effects = {"effects": list(map(to_json_values, table.effects))} if table.effects else {}
+    return {"kind": "table", **to_json_values(settings), **survey_to_dict(table.survey), **effects}
 
 
 def design_from_dict(stored: Any) -> Design:
@@ -44,10 +46,17 @@ def design_from_dict(stored: Any) -> Design:
         ):
             raise ValueError("it needs some columns and targets, and one name for each target")
         return settings
+    from slopewise.design.fixed_effects import FixedEffect
     from slopewise.design.stored_survey import survey_from_dict
     from slopewise.design.table_design import TableDesign
 
-    design = TableDesign(survey_from_dict(stored), *settings)
+    try:
+        effects = from_json_values(stored.get("effects", []), tuple[FixedEffect, ...], "effects")
+    except Damaged as error:
+        raise ValueError(str(error)) from error
+    design = replace(TableDesign(survey_from_dict(stored), *settings), effects=effects)
+    if not all(effect.is_sound(len(design.target_names)) for effect in effects):
+        raise ValueError("the effects do not have one value for each level and target")
     if not design.width:
         raise ValueError("it has no features")
     return design

@@ -13,6 +13,7 @@ from slopewise.core.errors import InputError, did_you_mean
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.design.base import Design, Encoded
 from slopewise.design.expressions import Expression, renamed
+from slopewise.design.fixed_effects import FixedEffect, total_effects
 from slopewise.design.layout import Effect, Layout
 from slopewise.design.levels import LevelMatcher, ordered_levels, warn_of_unseen
 from slopewise.design.original_scale import inverse_of
@@ -46,12 +47,14 @@ class TableDesign(Design):
             no penalty tells the levels from the intercept.
         has_intercept: Without one, the first category keeps all its levels in its place.
         formats: The conventions of the files that were fitted.
+        effects: Those of the absorbed categories. Targets that are read to score are less these.
     """
 
     survey: Survey
     has_baselines: bool = True
     has_intercept: bool = True
     formats: Mapping[str, Any] = field(default_factory=dict)
+    effects: tuple[FixedEffect, ...] = ()
 
     @cached_property
     def width(self) -> int:  # type: ignore[override]
@@ -68,6 +71,12 @@ class TableDesign(Design):
     @property
     def binary(self) -> Numbers:
         return self.layout.binary
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        absorbed = (effect.column for effect in self.effects)
+        return list(dict.fromkeys([*self.survey.recipe.inputs, *absorbed]))
 
     @cached_property
     def categories(self) -> dict[str, Factor]:
@@ -95,6 +104,9 @@ class TableDesign(Design):
     @property
     def main_effects_first(self) -> Integers:
         return np.argsort([len(term) for term, _ in self.layout.keys], kind="stable")
+
+    def without_effects(self) -> TableDesign:
+        return replace(self, effects=()) if self.effects else self
 
     @np.errstate(over="ignore")
     def on_original_scale(self, predictions: Floats) -> Floats:
@@ -164,13 +176,15 @@ class TableDesign(Design):
         table, recipe = self.open_rows(data, reading), self.survey.recipe
         columns = self._find_inputs(table)
         kept = table.find_all(keep, "keep")
-        kinds = {name: self.survey.kinds[name] for name in columns}
+        kinds = {name: self.survey.kinds.get(name, CATEGORY) for name in columns}
         unseen: dict[str, set[str | None]] = {}
         for part, carried in table.parts_to_predict(columns, kinds, kept):
             incomplete = incomplete_rows(part, needed_inputs(recipe, self.survey.kinds))
-            self._matcher.match(part, slice(None) if incomplete is None else ~incomplete, unseen)
+            rows = slice(None) if incomplete is None else ~incomplete
+            offsets = total_effects(self.effects, part, rows, unseen)
+            self._matcher.match(part, rows, unseen)
             features = self.layout_for_new_rows.encode_all(part, incomplete)
-            yield Encoded(features, incomplete, carried)
+            yield Encoded(features, incomplete, carried, offsets)
         warn_of_unseen(unseen)
 
     def read_to_score(
@@ -194,7 +208,7 @@ class TableDesign(Design):
         recipe = replace(recipe, labels=find_labels(opened, labels))
         columns = self._find_inputs(opened)
         recipe = recipe.without(set(recipe.inputs) - set(columns))
-        kinds = {name: self.survey.kinds[name] for name in columns}
+        kinds = {name: self.survey.kinds.get(name, CATEGORY) for name in columns}
         kinds = recipe.fixed_kinds | {name: kind for name, kind in kinds.items() if kind != EMPTY}
         others = [*recipe.responses, *recipe.labels.values()]
         columns |= {name: name for name in others if name not in opened.beside}
@@ -208,6 +222,7 @@ class TableDesign(Design):
         def parts() -> Iterator[Part]:
             for part in selected_parts(opened, columns, kinds, recipe.where):
                 rows = usable_rows(part, recipe, self.survey.kinds)
+                part.offsets = total_effects(self.effects, part, rows, unseen)
                 if not learns:
                     self._matcher.match(part, rows, unseen)
                 else:
@@ -220,7 +235,7 @@ class TableDesign(Design):
         """Open new rows as a table, by the conventions of the fit."""
         if isinstance(data, Table):
             return data
-        inputs = self.survey.recipe.inputs
+        inputs = self.inputs
         if is_series(data) and inputs[0] in getattr(data, "index", ()):
             data = data.to_frame().T  # One row of a pandas frame.
         elif is_series(data) and series_name(data) is None and len(inputs) == 1:
@@ -228,11 +243,12 @@ class TableDesign(Design):
         if is_table(data):
             return open_table(data, options, self.formats)
         refuse_table_options(options)
-        return open_array(data, inputs, has_categories=CATEGORY in self.survey.kinds.values())
+        has_categories = bool(self.effects) or CATEGORY in self.survey.kinds.values()
+        return open_array(data, inputs, has_categories=has_categories)
 
     def _find_inputs(self, table: Table) -> dict[str, str]:
         absent = {name for name in self.idle_columns if not table.matches(name)}
-        inputs = (name for name in self.survey.recipe.inputs if name not in absent)
+        inputs = (name for name in self.inputs if name not in absent)
         columns = {name: table.find(name, "which the model needs") for name in inputs}
         for name, own in columns.items():
             if own != name and own in columns:  # Names that differ only in case, and one is absent.

@@ -12,13 +12,15 @@ from slopewise.core.numeric import Floats, Integers, Numbers, Rows
 from slopewise.design.expressions import evaluate, undefined_error
 from slopewise.design.recipe import Recipe
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, as_labels
+from slopewise.io.factorizing import factorize
+from slopewise.io.whole_levels import WholeLevels, WholeNumbering
 from slopewise.matrix.base import Matrix
 from slopewise.matrix.table_matrices import stack_rows
 from slopewise.sources.block import Block
 from slopewise.sources.statistics import LARGEST_VALUE
 
 # For each kind of label, the number of each label.
-Numbering: TypeAlias = dict[str, dict[str | None, int]]
+Numbering: TypeAlias = dict[str, dict[str | None, int] | WholeNumbering]
 
 
 def needed_inputs(recipe: Recipe, kinds: Mapping[str, str]) -> list[str]:
@@ -101,7 +103,10 @@ def row_weights(part: Part, recipe: Recipe, rows: Rows) -> Floats | None:
 
 
 def row_targets(part: Part, recipe: Recipe, rows: Rows) -> Floats:
+    """Return the targets, less any absorbed effects: what is left for the features to explain."""
     columns = [_target(part, recipe, name, rows) for name in recipe.targets]
+    if part.offsets is not None:
+        columns = list(map(np.subtract, columns, part.offsets))
     if len(columns) == 1:
         return np.asarray(columns[0][rows], np.float64)[:, None]
     return stack_rows(columns, rows, part.rows, np.float64)
@@ -117,17 +122,49 @@ def _target(part: Part, recipe: Recipe, name: str, rows: Rows) -> Numbers:
 
 
 def row_labels(part: Part, recipe: Recipe, rows: Rows, numbering: Numbering) -> dict[str, Integers]:
-    """Number the rows' labels from zero, adding new ones to the `numbering` of earlier parts."""
-    return {
-        kind: _numbered(as_labels(part[column]), rows, numbering.setdefault(kind, {}))
-        for kind, column in recipe.labels.items()
-    }
+    """Number the rows' labels from zero, adding new ones to the `numbering` of earlier parts.
+
+    A numbering of whole numbers stays one for as long as the labels are such.
+    """
+    numbered = {}
+    for kind, column in recipe.labels.items():
+        labels, known = as_labels(part[column]), numbering.setdefault(kind, {})
+        if isinstance(known, WholeNumbering) and isinstance(labels.levels, WholeLevels):
+            codes, present = factorize(labels.codes[rows])
+            numbering[kind], positions = known.extended(labels.levels.numbers[present])
+            numbered[kind] = positions[codes]
+        else:
+            numbering[kind] = known = dict(known) if isinstance(known, WholeNumbering) else known
+            numbered[kind] = _numbered(labels, rows, known)
+    return numbered
+
+
+def whole_table_labels(
+    part: Part, recipe: Recipe, rows: Rows
+) -> tuple[dict[str, Integers], dict[str, Mapping[str | None, int]]]:
+    """Number the labels of a table that is one part. Whole numbers are not spelled for that."""
+    found: dict[str, tuple[Integers, Mapping[str | None, int]]] = {}
+    for column in dict.fromkeys(recipe.labels.values()):
+        labels, numbering = as_labels(part[column]), dict[str | None, int]()
+        if isinstance(labels.levels, WholeLevels):
+            # The numbers decide which fold a group is dealt to, but absorbing has no folds.
+            by_appearance = labels.levels.is_like_text and not recipe.absorbed
+            codes, numbers = labels.codes[rows], labels.levels.numbers
+            if by_appearance or not isinstance(rows, slice):
+                codes, present = factorize(codes, by_appearance)
+                numbers = numbers[present]
+            found[column] = codes.astype(np.intp, copy=False), WholeNumbering(numbers)
+        else:
+            found[column] = _numbered(labels, rows, numbering), numbering
+    by_kind = {kind: found[column] for kind, column in recipe.labels.items()}
+    return {k: one[0] for k, one in by_kind.items()}, {k: one[1] for k, one in by_kind.items()}
 
 
 def _numbered(labels: Labels, rows: Rows, numbering: dict[str | None, int]) -> Integers:
     codes = labels.codes[rows]
     numbers = np.zeros(len(labels.levels), np.intp)
-    for code in np.flatnonzero(np.bincount(codes)).tolist():
+    by_appearance = isinstance(labels.levels, WholeLevels) and labels.levels.is_like_text
+    for code in factorize(codes, by_appearance)[1].tolist():
         numbers[code] = numbering.setdefault(labels.levels[code], len(numbering))
     return numbers[codes]
 

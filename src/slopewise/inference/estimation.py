@@ -168,6 +168,7 @@ def _infer(
         null if is_kept else None,
         vif=variance_inflation(problem, exact),
         absorbed=absorbed.rank,
+        singletons=absorbed.singletons,
     )
     if options.errors in ("auto", "classical"):
         return classical

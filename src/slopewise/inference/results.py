@@ -67,7 +67,10 @@ class Inference(NamedTuple):
         is_least_squares: Whether the loss is squared, without which there is no R² or likelihood.
         log_weight: The mean logarithm of the weights over their mean, if it is known.
         vif: Each feature's variance inflation factor.
-        absorbed: How much of the rank is of parameters outside the features.
+        absorbed: How much of the rank is of parameters outside the features. `total` is then what
+            they leave.
+        whole: With such parameters, the variance of the target itself.
+        singletons: The rows that they fit exactly, which `rows` and `rank` leave out.
     """
 
     kind: str
@@ -89,6 +92,8 @@ class Inference(NamedTuple):
     log_weight: float | None = None
     vif: Floats | None = None
     absorbed: int = 0
+    whole: Floats | None = None
+    singletons: int = 0
 
     @property
     def covariance(self) -> Covariance:
@@ -113,7 +118,7 @@ class Inference(NamedTuple):
     @property
     def residual_sd(self) -> Any:
         """The estimated noise in a row of average weight."""
-        return per_target(np.sqrt(self.mse * (self.rows / self.residual_df)))
+        return per_target(np.sqrt(self.mse * (self._all_rows / self.residual_df)))
 
     @property
     def r2(self) -> Any:
@@ -123,7 +128,7 @@ class Inference(NamedTuple):
     @property
     def adjusted_r2(self) -> Any:
         """R², less what that many features would explain by chance."""
-        inflation = (self.rows - self.has_constant) / self.residual_df
+        inflation = (self._all_rows - self.has_constant) / self.residual_df
         return per_target(1 - self._unexplained * inflation)
 
     @property
@@ -132,21 +137,28 @@ class Inference(NamedTuple):
         is_known = self.is_least_squares and self.log_weight is not None
         with np.errstate(divide="ignore"):
             each = (self.log_weight or 0) - np.log(2 * np.pi * self.mse) - 1
-        return per_target(each * (self.rows / 2 if is_known else np.nan))
+        return per_target(each * (self._all_rows / 2 if is_known else np.nan))
 
     @property
     def aic(self) -> Any:
-        return 2 * self.rank - 2 * self.log_likelihood
+        return 2 * (self.rank + self.singletons) - 2 * self.log_likelihood
 
     @property
     def bic(self) -> Any:
-        return float(np.log(self.rows)) * self.rank - 2 * self.log_likelihood
+        return (
+            float(np.log(self._all_rows)) * (self.rank + self.singletons) - 2 * self.log_likelihood
+        )
+
+    @property
+    def _all_rows(self) -> int:
+        return self.rows + self.singletons
 
     @property
     def _unexplained(self) -> Floats:
         if not self.is_least_squares:
             return np.full(len(self.mse), np.nan)
-        return np.divide(self.mse, self.total, out=1.0 * (self.mse > 0), where=self.total > 0)
+        total = self.total if self.whole is None else self.whole
+        return np.divide(self.mse, total, out=1.0 * (self.mse > 0), where=total > 0)
 
     @property
     def f_test(self) -> FTest:
@@ -172,6 +184,8 @@ class Inference(NamedTuple):
         """Return what gives half the width of each row's prediction interval, for each target."""
         if not (isinstance(weight, Real) and weight > 0):
             raise InputError(f"weight must be a positive number, not {weight!r:.60}.")
+        if self.whole is not None:
+            raise InputError("There are no intervals, as the absorbed effects have no errors.")
         if weight < np.inf and not self.is_least_squares:
             raise InputError(
                 "A prediction interval needs loss='squared'. weight=math.inf gives a confidence "

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.numeric import Floats, Integers
+from slopewise.inference.cluster_table import cluster_table, suits_a_table
 from slopewise.inference.group_sums import (
     GroupSums,
     labels_of,
@@ -80,6 +81,27 @@ def clustered(
     clusters G, and categories nested in a cluster do not count in k.
     """
     whitening, absorbed = scoring.whitening, scoring.absorbed
+    if len(ways) == 1 and null is None and suits_a_table(source, scoring, ways[0]):
+        meat, count, totals, ranges = cluster_table(source, scoring, ways[0])
+        by_level, counts = 0, [count]
+    else:
+        meat, by_level, counts, totals, ranges = _sorted_clusters(source, scoring, ways)
+    nested = ranges.nested(source.indicators, source.width)
+    df = scoring.df + nested_rank(nested, whitening, null)
+    df += absorbed.rank - absorbed.clustered_rank
+    least = min(counts)
+    factor = least / max(least - 1, 1) * (scoring.rows - 1) / df
+    diagonal = () if whitening.diagonal is None else whitening.diagonal
+    # A nested level's residuals add up to zero in its cluster, and so do its products.
+    is_complete = len(ways) == 1 and nested.features[np.flatnonzero(diagonal)].all()
+    sandwich = scoring.sandwich(factor * meat, factor * by_level, bool(is_complete))
+    note = f"With only {least} clusters, the standard errors are likely too small."
+    return SandwichSums(sandwich, totals, (*counts[: len(ways)],), (note,) * (least < FEW_CLUSTERS))
+
+
+def _sorted_clusters(source: Source, scoring: Scoring, ways: Sequence[str]) -> tuple[Any, ...]:
+    """Sum the scores' squares over every set of ways, and count each set's clusters."""
+    whitening = scoring.whitening
     work = partial(_cluster_sums, scoring, ways, source.indicators)
     by_cell, by_pair, totals, ranges = source.sum(work)
     cells, sums = by_cell.merged()
@@ -94,17 +116,7 @@ def clustered(
             meat = meat - (-1) ** size * squares(scores)
             if whitening.diagonal is not None:
                 by_level -= (-1) ** size * _clustered_levels(scores, by_pair, chosen, source.width)
-    nested = ranges.nested(source.indicators, source.width)
-    df = scoring.df + nested_rank(nested, whitening, null)
-    df += absorbed.rank - absorbed.clustered_rank
-    least = min(counts)
-    factor = least / max(least - 1, 1) * (scoring.rows - 1) / df
-    diagonal = () if whitening.diagonal is None else whitening.diagonal
-    # A nested level's residuals add up to zero in its cluster, and so do its products.
-    is_complete = len(ways) == 1 and nested.features[np.flatnonzero(diagonal)].all()
-    sandwich = scoring.sandwich(factor * meat, factor * by_level, bool(is_complete))
-    note = f"With only {least} clusters, the standard errors are likely too small."
-    return SandwichSums(sandwich, totals, (*counts[: len(ways)],), (note,) * (least < FEW_CLUSTERS))
+    return meat, by_level, counts, totals, ranges
 
 
 def _cluster_sums(

@@ -16,6 +16,7 @@ from slopewise.design.usable_rows import (
 from slopewise.inputs.encoded_rows import EncodedRows
 from slopewise.inputs.spool import Spool
 from slopewise.io.columns import Part
+from slopewise.io.whole_levels import WholeNumbering
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source
 
@@ -44,7 +45,9 @@ class FileSource(Source):
     ) -> None:
         self._parts, self._recipe, self._layout, self._expected = parts, recipe, layout, rows
         self.numbering: Numbering = {}
-        self._may_be_last_pass = has_moments
+        if recipe.absorbed:  # Their levels may be millions.
+            self.numbering = dict.fromkeys(recipe.labels, WholeNumbering(np.zeros(0, np.int64)))
+        self._may_be_last_pass = has_moments and not recipe.absorbed
         self._spool: Spool | None = None
         self.rows = self._spooled().rows if rows is None else rows
         self.width, self.n_targets = layout.width, len(recipe.targets)

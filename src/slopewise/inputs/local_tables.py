@@ -19,12 +19,11 @@ from slopewise.design.selection import selected_parts
 from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
 from slopewise.design.usable_rows import (
-    Numbering,
     check_dropped,
     incomplete_rows,
     make_block,
-    row_labels,
     usable_rows,
+    whole_table_labels,
 )
 from slopewise.inputs.encoded_rows import count_usable
 from slopewise.inputs.file_source import FileSource
@@ -132,8 +131,8 @@ def memory_source(part: Part, recipe: Recipe, layout: Layout) -> Source:
     """Return the usable rows of a table that is one part."""
     rows = usable_rows(part, recipe, layout.kinds)
     block = make_block(layout.encode(part, rows), part, recipe, rows)
-    numbering: Numbering = {}
-    source = MemorySource(block._replace(labels=row_labels(part, recipe, rows, numbering)))
+    labels, numbering = whole_table_labels(part, recipe, rows)
+    source = MemorySource(block._replace(labels=labels))
     source.numbering = numbering
     layout.describe(source, recipe.targets)
     return source
@@ -145,17 +144,13 @@ def _if_all_numbers(part: Part, recipe: Recipe) -> tuple[Source, Stats] | None:
     The sums that a fit starts with show any gap, which spares a pass in search of them.
     """
     inputs = recipe.inputs
-    if (
-        recipe.in_terms
-        or recipe.transforms
-        or recipe.labels
-        or part.rows * len(inputs) <= SMALL_CELLS
-    ):
+    if recipe.in_terms or recipe.transforms or part.rows * len(inputs) <= SMALL_CELLS:
         return None
     kinds = {name: part[name].kind for name in inputs}
-    if CATEGORY in kinds.values() or incomplete_rows(part, recipe.responses) is not None:
+    needed = [*recipe.responses, *recipe.labels.values()]
+    if CATEGORY in kinds.values() or incomplete_rows(part, needed) is not None:
         return None
-    hopeful = replace(part, known_gaps=dict.fromkeys(inputs))
+    hopeful = replace(part, known_gaps=dict.fromkeys([*inputs, *needed]))
     layout = Layout((Effect(term, {(None,): 1.0}) for term in recipe.terms), kinds, {})
     source = memory_source(hopeful, recipe, layout)
     is_narrow = source.width <= THRESHOLDS.narrow_width

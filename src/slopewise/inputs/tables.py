@@ -87,7 +87,9 @@ def load_table(route: TableRoute, options: Options) -> Dataset:
     design, omissions = _settle(findings, options)
     recipe = findings.survey.recipe.without(omissions.columns.keys() - design.levels.keys())
     source, stats = route.source(recipe, design)
-    return Dataset(source, design, omissions, stats and checked(stats, source))
+    return Dataset(
+        source, design, omissions, stats and checked(stats, source), absorbed=recipe.absorbed
+    )
 
 
 def with_kinds_settled(read: Callable[[], Result]) -> Result:
@@ -165,7 +167,7 @@ def _settle(findings: Findings, options: Options) -> tuple[TableDesign, Omission
     weights = None if recipe.weights in beside else recipe.weights
     own = replace(survey, recipe=replace(recipe, weights=weights, labels={}, tracked=frozenset()))
     for kind, name in recipe.labels.items():
-        if name not in (*beside, *recipe.inputs, *recipe.responses):
+        if name not in (*beside, *recipe.inputs, *recipe.responses, *recipe.absorbed):
             left_out = {
                 name: f"it holds the {kind.rstrip('0123456789_ ').removesuffix('s')}s",
                 **left_out,

@@ -79,7 +79,9 @@ def numbered_labels(kind: str, given: Any, rows: int) -> tuple[Integers, list[st
     if (gaps := codes == len(levels) - 1).any():
         raise InputError(f"{kind} has no label at {place_in_memory(int(gaps.argmax()))}.")
     occurs = np.bincount(codes) > 0
-    return (np.cumsum(occurs) - 1)[codes], [levels[code] for code in np.flatnonzero(occurs)]
+    return (np.cumsum(occurs) - 1)[codes], [
+        levels[code] for code in np.flatnonzero(occurs).tolist()
+    ]
 
 
 def _target_columns(y: Any) -> list[tuple[str, Column]]:

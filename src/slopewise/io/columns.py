@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.io.factorizing import factorize
+from slopewise.io.whole_levels import WholeLevels, in_rising_order
 from slopewise.sources.statistics import LARGEST_VALUE
 
 NUMBER, BOOLEAN, DATE, CATEGORY = "number", "boolean", "date", "category"
@@ -38,7 +39,7 @@ class Labels(NamedTuple):
     """
 
     codes: Integers
-    levels: list[str | None]
+    levels: Sequence[str | None]
     has_declared_order: bool = False
     kind: str = CATEGORY
     is_text: bool = True
@@ -70,10 +71,34 @@ def as_days(times: Numbers, zone: object = None) -> Values:
     )
 
 
+def whole_labels(
+    values: Numbers, gaps: Numbers | None = None, is_like_text: bool = False
+) -> Labels:
+    """Treat whole numbers as levels, apart from the rows in `gaps`. No level is spelled yet."""
+    if gaps is None or not gaps.any():
+        codes, numbers = in_rising_order(values)
+        return Labels(codes, WholeLevels(numbers, False, is_like_text), is_text=False)
+    present, numbers = in_rising_order(values[~gaps])
+    codes = np.full(len(values), len(numbers))
+    codes[~gaps] = present
+    return Labels(codes, WholeLevels(numbers, True, is_like_text), is_text=False)
+
+
+def _whole_numbers(values: Numbers) -> tuple[Integers, Numbers | None] | None:
+    """Return values as integers, with the marks of any NaN, if that loses nothing."""
+    if values.dtype.kind != "f":
+        return (values, None) if values.dtype.kind in "iu" else None
+    with np.errstate(invalid="ignore"):
+        whole, gaps = values.astype(np.int64), np.isnan(values)
+    return (whole, gaps) if (gaps | ((whole == values) & (np.abs(values) < 2**53))).all() else None
+
+
 def as_labels(column: Column) -> Labels:
     """Treat each distinct value as a level."""
     if isinstance(column, Labels):
         return column
+    if column.kind == NUMBER and len(column.array) and (whole := _whole_numbers(column.array)):
+        return whole_labels(*whole)
     codes, distinct = factorize(column.array)
     distinct = distinct[distinct == distinct]  # NaN sorts last, so its code is that of None.
     if column.kind == DATE:
@@ -110,6 +135,7 @@ class Part:
         kinds: The kind that some columns must have. `NUMBER` also admits truth values.
         columns: The columns converted so far, and any that were given beside the table.
         known_gaps: The results of `gaps` so far.
+        offsets: What a fitted model's absorbed effects add to each row, for each target.
     """
 
     rows: int
@@ -120,6 +146,7 @@ class Part:
     kinds: Mapping[str, str] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)
     known_gaps: dict[str, Numbers | None] = field(default_factory=dict)
+    offsets: Floats | None = None
 
     def __getitem__(self, name: str) -> Column:
         if name not in self.columns:
@@ -153,6 +180,8 @@ class Part:
     def _find_gaps(self, name: str) -> Numbers | None:
         column = self[name]
         if isinstance(column, Labels):
+            if isinstance(column.levels, WholeLevels) and not column.levels.has_gaps:
+                return None
             gaps = column.codes == len(column.levels) - 1
             return gaps if gaps.any() else None
         values = column.array

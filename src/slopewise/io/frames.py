@@ -26,8 +26,8 @@ from slopewise.io.columns import (
     as_labels,
     level_name,
     place_in_memory,
+    whole_labels,
 )
-from slopewise.io.factorizing import factorize
 from slopewise.io.forking import require_polars_threads
 from slopewise.io.lists import is_list_of_numbers
 
@@ -45,8 +45,10 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     if dtype == pl.Enum:
         require_polars_threads()
         return _enum_labels(series, has_declared_order=True)
-    if as_category and dtype in (pl.Int32, pl.Int64, pl.UInt32) and not series.has_nulls():
-        return _whole_labels(series.to_numpy())
+    if as_category and dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128):
+        if not series.has_nulls():
+            return whole_labels(series.to_numpy(), is_like_text=True)
+        return whole_labels(series.fill_null(0).to_numpy(), series.is_null().to_numpy(), True)
     if as_category and dtype.is_integer():
         return as_labels(polars_column(series.cast(pl.String), name, True))._replace(is_text=False)
     if dtype in (pl.String, pl.Categorical):
@@ -54,6 +56,8 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
         if len(text) <= _FEW_ROWS:
             return _listed_labels(text.to_list())
         require_polars_threads()
+        if as_category and (whole := _spelled_whole_numbers(text)) is not None:
+            return as_labels(polars_column(whole, name, True))._replace(is_text=True)
         return _enum_labels(text.cast(pl.Enum(text.unique(maintain_order=True).drop_nulls())))
     if dtype == pl.Time:
         return Values(series.to_physical().to_numpy() / _NANOSECONDS_A_DAY, DATE)
@@ -66,9 +70,15 @@ def polars_column(series: Any, name: str, as_category: bool) -> Column:
     return Values(series.to_numpy(), BOOLEAN if dtype == pl.Boolean else NUMBER)
 
 
-def _whole_labels(values: Any) -> Labels:
-    codes, distinct = factorize(values, by_appearance=True)
-    return Labels(codes, [*map(str, distinct.tolist()), None], is_text=False)
+def _spelled_whole_numbers(text: Any) -> Any:
+    """Return text as integers if that loses nothing, as it would of 007. Otherwise None."""
+    import polars as pl
+
+    for some in (text.head(16), text):
+        numbers = some.cast(pl.Int64, strict=False)
+        if not numbers.cast(pl.String).equals(some):
+            return None
+    return numbers
 
 
 def _listed_labels(cells: list[str | None]) -> Labels:
@@ -89,8 +99,10 @@ def pandas_column(series: Any, name: str, as_category: bool) -> Column:
 
     dtype = series.dtype
     if as_category and dtype.kind in "iu":
-        codes, distinct = series.array.factorize()
-        return Labels.of(codes, distinct.tolist())
+        if isinstance(dtype, np.dtype):
+            return whole_labels(series.to_numpy(), is_like_text=True)
+        values = series.to_numpy(dtype.numpy_dtype, na_value=0)
+        return whole_labels(values, series.isna().to_numpy(), True)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return Values(series.to_numpy(), BOOLEAN if dtype.kind == "b" else NUMBER)
     if isinstance(dtype, pd.CategoricalDtype):

@@ -31,6 +31,11 @@ def given_labels(options: Options) -> dict[str, Any]:
     return {kind: labels for kind, labels in given.items() if labels is not None}
 
 
+def absorbed_kind(column: str) -> str:
+    """Return the kind of label under which blocks carry the levels of an absorbed column."""
+    return f"absorb {column}"
+
+
 def cluster_ways(cluster: Any) -> dict[str, Any]:
     """Return the column's name or the labels of each way of clustering, by its kind of label."""
     ways = [] if cluster is None else [cluster]

@@ -9,14 +9,21 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.numeric import Integers
+from slopewise.io.factorizing import factorize
 from slopewise.matrix.base import SMALL_CELLS
 
 
 class WholeLevels(Sequence[str | None]):
-    """The levels of a category: the names of `numbers`, and then None for a missing one."""
+    """The levels of a category: the names of `numbers`, and then None for a missing one.
 
-    def __init__(self, numbers: Integers, has_gaps: bool = False) -> None:
-        self.numbers, self.has_gaps = numbers, has_gaps
+    Attributes:
+        numbers: In rising order.
+        has_gaps: Whether any row lacks its level.
+        is_like_text: Whether labels are numbered as they appear, as they would be in a file.
+    """
+
+    def __init__(self, numbers: Integers, has_gaps: bool, is_like_text: bool) -> None:
+        self.numbers, self.has_gaps, self.is_like_text = numbers, has_gaps, is_like_text
 
     @cached_property
     def _names(self) -> list[str | None]:
@@ -42,6 +49,23 @@ class WholeNumbering(Mapping[str | None, int]):
     def _positions(self) -> dict[str | None, int]:
         return {str(number): k for k, number in enumerate(self.numbers.tolist())}
 
+    @cached_property
+    def order(self) -> Integers:
+        """The positions of the numbers, from the least to the greatest."""
+        return np.argsort(self.numbers, kind="stable")  # That is quick on a few sorted runs.
+
+    def extended(self, distinct: Integers) -> tuple[WholeNumbering, Integers]:
+        """Return a numbering that has these numbers too, and their positions in it."""
+        count, positions = len(self.numbers), np.zeros(len(distinct), np.intp)
+        is_new = np.ones(len(distinct), bool)
+        if count:
+            positions = self.order[self.numbers.searchsorted(distinct, sorter=self.order) % count]
+            is_new = self.numbers[positions] != distinct
+        if not is_new.any():
+            return self, positions
+        positions[is_new] = np.arange(count, count + np.count_nonzero(is_new))
+        return WholeNumbering(np.append(self.numbers, distinct[is_new])), positions
+
     def __len__(self) -> int:
         return len(self.numbers)
 
@@ -52,19 +76,18 @@ class WholeNumbering(Mapping[str | None, int]):
         return iter(self._positions)
 
 
-def factorize(values: Integers) -> tuple[Integers, Integers]:
+def in_rising_order(values: Integers) -> tuple[Integers, Integers]:
     """Return each value's position among the distinct ones, and those in rising order.
 
     Where the values are their own positions already, they are returned with no copy.
     """
-    if len(values) <= SMALL_CELLS // 8 or values.dtype == np.uint64:
-        distinct, codes = np.unique(values, return_inverse=True)
-        return codes, distinct
-    from slopewise.kernels.levels import mark_levels
+    if len(values) <= SMALL_CELLS or values.dtype == np.uint64:
+        return factorize(values)
+    from slopewise.kernels.levels import extremes, mark_levels
     from slopewise.matrix.compiled import read_only
 
     values = read_only(np.ascontiguousarray(values, np.intp))
-    lowest, highest = int(values.min()), int(values.max())
+    lowest, highest = map(int, extremes(values))
     if highest - lowest > 4 * len(values):
         return _by_hash(values)
     seen = np.zeros(highest - lowest + 1, bool)

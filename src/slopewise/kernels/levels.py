@@ -13,7 +13,7 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import inlined, kernel
-from slopewise.kernels.lanes import add_scaled, load, store
+from slopewise.kernels.lanes import LANES, add_scaled, load, store
 from slopewise.kernels.panels import add_to, panel_row, zeros
 from slopewise.kernels.rows import StoredRows, add_row, dot, weight_of
 
@@ -58,12 +58,17 @@ def count_levels(counts: Integers, codes: Integers) -> None:
 
 
 @kernel
-def sort_by_level(out: Numbers, values: Numbers, codes: Integers, places: Integers) -> None:
-    """A counting sort. `places` starts as the first place of each level, and is used up."""
-    for i in range(len(codes)):
+def sort_by_level(out: Numbers, values: Numbers, codes: Integers, starts: Integers) -> None:
+    """A counting sort, unless the rows are in order. It uses up each level's `starts`."""
+    falls = 0
+    for i in range(len(codes) - 1):
+        falls += codes[i + 1] < codes[i]
+    for i in range(0 if falls else len(codes)):
+        out[i] = values[i]
+    for i in range(len(codes) if falls else 0):
         level = np.uintp(codes[i])
-        out[np.uintp(places[level])] = values[i]
-        places[level] += 1
+        out[np.uintp(starts[level])] = values[i]
+        starts[level] += 1
 
 
 @inlined
@@ -78,7 +83,7 @@ def _effects(tables: Columns, j: int, codes: Codes, i: Any) -> Any:
 def _total(tables: Columns, j: int, codes: Codes, weights: Floats, start: int, stop: int) -> Any:
     total = zeros()
     for cell in range(start, stop):
-        i = np.uintp(cell)
+        i: Any = np.uintp(cell)
         total = add_scaled(total, weight_of(weights, i), _effects(tables, j, codes, i))
     return total
 
@@ -97,7 +102,7 @@ def schur_product(
     for g in range(len(starts) - 1):
         total = _total(tables, j, codes, weights, starts[g], starts[g + 1])
         for cell in range(starts[g], starts[g + 1]):
-            i = np.uintp(cell)
+            i: Any = np.uintp(cell)
             within = add_scaled(_effects(tables, j, codes, i), -inverse_weights[g], total)
             for k in range(len(codes)):
                 add_to(out[k], codes[k][i], j, weight_of(weights, i), within)
@@ -111,7 +116,7 @@ def spread_groups(
     for g in range(len(starts) - 1):
         values = load(groups, g, j)
         for cell in range(starts[g], starts[g + 1]):
-            i = np.uintp(cell)
+            i: Any = np.uintp(cell)
             for k in range(len(codes)):
                 add_to(out[k], codes[k][i], j, weight_of(weights, i), values)
 
@@ -168,23 +173,27 @@ def _root(parents: Integers, level: Any) -> Any:
 
 
 @kernel
-def spanning_forest(chosen: Integers, parents: Integers, starts: Integers, codes: Integers) -> int:
+def spanning_forest(
+    chosen: Integers, parents: Integers, starts: Integers, codes: Integers, allowed: Numbers
+) -> int:
     """Link the levels of each cell and the one before it in its group, by union and find.
 
-    Writes the cells that join two trees, until `chosen` is full, and returns their number.
+    Writes the cells that join two trees, until `chosen` is full, and returns their number. Unless
+    `allowed` is empty, only the cells that it marks are tried.
     """
     count = 0
     for g in range(len(starts) - 1):
+        if count == len(chosen):
+            break
         for cell in range(starts[g] + 1, starts[g + 1]):
             left, right = codes[np.uintp(cell - 1)], codes[np.uintp(cell)]
-            if parents[np.uintp(left)] != parents[np.uintp(right)]:
+            is_linked = parents[np.uintp(left)] == parents[np.uintp(right)]
+            if not is_linked and (not len(allowed) or allowed[cell]):
                 one, other = _root(parents, left), _root(parents, right)
                 if one != other:
                     parents[max(one, other)], chosen[count] = min(one, other), cell
                     count += 1
                 parents[left] = parents[right] = min(one, other)
-        if count == len(chosen):
-            break
     return count
 
 
@@ -250,6 +259,15 @@ def find_owners(owners: Integers, codes: Integers, labels: Integers) -> bool:
 
 
 @kernel
+def extremes(values: Integers) -> tuple[int, int]:
+    """Return the least and the greatest value, in one read."""
+    lowest = highest = values[0]
+    for i in range(len(values)):
+        lowest, highest = min(lowest, values[i]), max(highest, values[i])
+    return lowest, highest
+
+
+@kernel
 def mark_levels(seen: Numbers, values: Integers, lowest: int) -> None:
     """Set `seen[values - lowest]`."""
     for i in range(len(values)):
@@ -295,3 +313,11 @@ def add_cluster_scores(
             add_row(sums[cluster], rows, i, factor)
             sums[cluster, -1] += factor
             seen[cluster] = True
+
+
+@kernel
+def scale_rows(out: Floats, table: Floats, factors: Floats) -> None:
+    """Multiply each row of a table by its factor, which NumPy does slowly for short rows."""
+    for j in range(0, table.shape[1], LANES):
+        for i in range(len(table)):
+            store(out, i, j, add_scaled(zeros(), factors[i], load(table, i, j)))

@@ -79,7 +79,7 @@ def _add_products(
     for start in range(0, rows, _RUN):
         total = t0 = t1 = t2 = t3 = zeros()
         for place in range(start, min(start + _RUN, rows)):
-            i = np.uintp(place)
+            i: Any = np.uintp(place)
             row = add_scaled(zeros(), weight_of(weights, i), panel_row(right, i, centre))
             t0, t1 = add_scaled(t0, left[0][i] - s0, row), add_scaled(t1, left[1][i] - s1, row)
             t2, t3 = add_scaled(t2, left[2][i] - s2, row), add_scaled(t3, left[3][i] - s3, row)

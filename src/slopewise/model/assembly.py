@@ -10,6 +10,7 @@ from slopewise.core.errors import DivergenceError
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inference import estimation
 from slopewise.inference.identification import exact_factor, unidentified
+from slopewise.inference.scores import Absorbed
 from slopewise.inputs.dataset import Dataset
 from slopewise.model.curvature import MAX_KEPT_WIDTH, Curvature
 from slopewise.model.model import Model
@@ -32,6 +33,7 @@ def assemble(
     solution: Solution,
     options: Options,
     settled: Options,
+    absorbed: Absorbed = Absorbed(),  # noqa: B008
 ) -> Model:
     """Return the model of a finished descent. `settled` has any alpha that the data chose."""
     last, source = solution.last, problem.source
@@ -44,7 +46,9 @@ def assemble(
         problem = problem.with_moments(gathered)
     squares = last.point if problem.is_squared else problem.with_loss(SQUARED).evaluate(params)
     exact = exact_factor(problem, factor)
-    inference, why_no_errors = estimation.estimate(problem, last, exact, solution.status, options)
+    inference, why_no_errors = estimation.estimate(
+        problem, last, exact, solution.status, options, absorbed
+    )
     known = exact or (factor if factor and factor.null is not None else None)
     unsettled = () if problem.alpha else unidentified(problem, known).nonzero()[0].tolist()
     if inference is not None:
@@ -83,5 +87,6 @@ def assemble(
         curvature=None if is_kept else Curvature.of_fit(problem, last),
         inference=inference,
         why_no_errors=why_no_errors,
+        singletons=absorbed.singletons,
         passes=source.passes,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,7 @@ from slopewise.model.quality import Quality
 from slopewise.model.stream_record import Stream
 from slopewise.model.summary import MAX_COEFFICIENTS, summarise
 from slopewise.objective.losses import Loss
+from slopewise.problem.problem import Problem
 from slopewise.solvers.plan import Plan, Stage
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
@@ -73,6 +74,8 @@ class Model:
         inference: The standard errors, adjusted R² and the F test, if there are any.
         why_no_errors: Otherwise, the reason.
         validation_curve: The held-out loss of each alpha tried, if cross-validation chose it.
+        within: With absorbed effects, each target's `within_r2`.
+        singletons: The number of rows that an absorbed effect of their own fits exactly.
     """
 
     params: Floats
@@ -104,6 +107,8 @@ class Model:
     inference: Inference | None = None
     why_no_errors: str = "none were worked out"
     validation_curve: ValidationCurve | None = None
+    within: Floats | None = None
+    singletons: int = 0
 
     @property
     def coef(self) -> Floats:
@@ -186,6 +191,21 @@ class Model:
     def r2(self) -> Any:
         """The share of the training targets' variance that the model explains."""
         return self.per_target(self.quality.r2)
+
+    @property
+    def within_r2(self) -> Any:
+        """The features' share of the variance that absorbed effects leave, or NaN without any."""
+        within = self.within
+        return self.per_target(np.full(len(self.params), np.nan) if within is None else within)
+
+    def effects(self, name: str) -> Any:
+        """Return an absorbed category as a Polars frame: each level, its `effect` and its `rows`.
+
+        The effects average zero over the training rows, since the intercept holds their mean.
+        """
+        from slopewise.design.fixed_effects import find_effect
+
+        return self._frame(find_effect(self.design.effects, name).tables())
 
     def per_target(self, values: Floats) -> Any:
         """Drop the first axis, the targets', if there is only one target."""
@@ -343,7 +363,13 @@ class Model:
         with threads.limit(self.options.get("n_threads")):
             dataset = load_for(self.design, data, y, sample_weight, **table)
             with closing(dataset.source):
-                return Quality.measure(dataset, self.params)
+                quality = Quality.measure(dataset, self.params)
+            if not self.design.effects:
+                return quality
+            # Those targets were less the effects, but R² is a share of the targets as they are.
+            whole = load_for(self.design.without_effects(), data, y, sample_weight, **table).source
+            with closing(whole):
+                return replace(quality, r2=Quality.of(Problem.of(whole), quality.mse).r2)
 
     def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:
         """Return R² on `data`, averaged over the targets. A table can hold its own target."""
@@ -388,6 +414,8 @@ def _predict(params: Floats, part: Encoded) -> Floats:
         source = MemorySource(Block(part.features, np.empty((rows, 0))))
         if not source.sum(partial(_fill_predictions, predictions, params)) < np.inf:
             refuse_bad_values(source)
+    if part.offsets is not None:
+        predictions += part.offsets
     if part.incomplete is not None:
         predictions[:, part.incomplete] = np.nan
     return predictions

@@ -31,6 +31,8 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "alpha", np.shape(model.alpha) in ((), (targets,))
     yield "quality", model.quality.mse.shape == model.quality.r2.shape == (targets,)
     yield "quality", model.quality.loss is None or model.quality.loss.shape == (targets,)
+    within = model.within
+    yield "quality", within is None or within.shape == (targets,)
     yield "collinear or constant", all(0 <= k < width for k in model.collinear + model.constant)
     yield "unidentified", all(0 <= k <= width for k in model.unidentified or ())
     n_threads = model.options.get("n_threads", 1)
@@ -74,6 +76,7 @@ def _is_sound(inference: Inference, targets: int, width: int) -> bool:
         (inference.stderr, (targets, width + 1)),
         (inference.vif, (width,)),
         *((array, (targets,)) for array in (inference.mse, inference.total, inference.wald)),
+        (inference.whole, (targets,)),
     ]
     if inference.null is not None:
         shapes += [(inference.null, (len(inference.null), width))]

@@ -65,6 +65,7 @@ def summarise(model: Model, max_coefficients: int | None = MAX_COEFFICIENTS) -> 
         ("Loss", describe_loss(model)),
         ("Penalty", _penalty(model)),
         *_cross_validation(model),
+        *_absorbed(model),
         ("Rows", _rows(model)),
         ("Errors", _errors(model)),
     ]
@@ -148,10 +149,18 @@ def _cross_validation(model: Model) -> Iterator[tuple[str, str]]:
         yield "Held out", f"{curve.measure} {score} over {_count(curve.folds, 'fold')}, {tried}"
 
 
+def _absorbed(model: Model) -> Iterator[tuple[str, str]]:
+    if effects := model.design.effects:
+        levels = [_count(len(effect.rows), "level") for effect in effects]
+        yield "Absorbed", _listed([effect.column for effect in effects], levels)
+
+
 def _rows(model: Model) -> str:
     quality, missing = model.quality, model.omissions.missing
     text = f"{model.rows_used:,} used{' with weights' if quality.weighted else ''}"
     text += ", by their counts" * quality.counted
+    if model.singletons:
+        text += f" ({_count(model.singletons, 'singleton')} among them)"
     if quality.held_out is not None:
         text += f", {quality.held_out.rows:,} held out"
     if model.omissions.excluded:
@@ -200,9 +209,10 @@ def _notes(model: Model, names: Sequence[str]) -> Iterator[str]:
             f"tell their coefficients apart, and other values would fit as well.{no_errors}"
         )
     if model.constant:
+        within = " beyond what the absorbed effects explain" * bool(model.design.effects)
         yield (
-            f"Constant columns: {_listed([names[k] for k in model.constant])}. They never vary, "
-            f"so the data says nothing of their coefficients.{no_errors}"
+            f"Constant columns: {_listed([names[k] for k in model.constant])}. They never vary"
+            f"{within}, so the data says nothing of their coefficients.{no_errors}"
         )
     if model.fit_intercept and not model.intercept_identified:
         yield "The intercept is not identified, as the columns can stand in for it."
@@ -257,6 +267,8 @@ def _overall(model: Model, target: int) -> Iterator[str]:
         yield _least_squares_scores(model, inference, target)
     else:
         yield _scores(model, model.quality, target)
+    if (within := model.within) is not None:
+        yield f"Within R² {within[target]:.6g}"
     if inference is None:
         return
     *test, tested, df = inference.f_test

@@ -42,6 +42,10 @@ def resumed_settings(
             "This model has an alpha for each target, and an update takes only one. Fit all the "
             "rows again, or keep a model for each target."
         )
+    if model.within is not None:
+        raise InputError(
+            "A model with absorbed categories cannot be updated. Fit all the rows together."
+        )
     if model.quality.counted:
         raise InputError("A model with counts cannot be updated. Fit all the rows together.")
     stream, stored = model.stream, model.options

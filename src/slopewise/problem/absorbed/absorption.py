@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +24,7 @@ from slopewise.kernels.panels import padded
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.matrix.wrapping import dense_matrix
 from slopewise.problem.absorbed import schur
-from slopewise.problem.absorbed.categories import Categories, less_effects, pieces
+from slopewise.problem.absorbed.categories import Categories, less_effects, pieces, scaled
 from slopewise.problem.absorbed.cells import HeldCells, gather_cells
 from slopewise.problem.absorbed.forest import Forest
 from slopewise.sources.block import Block
@@ -33,17 +35,23 @@ from slopewise.sources.statistics import gather_moments
 # The most effects, over all levels and columns: 4 GB.
 _MAX_EFFECTS = 2**29
 # The error that the solve aims for. Standard errors feel its root, coefficients only itself.
-_WANTED_ERROR = 1e-11
+_WANTED_ERROR = 5e-11
 # What it goes on to if a step is this cheap.
 _FINEST_ERROR, _CHEAP_CELLS = 1e-18, 2**17
 # A combination of columns counts as at least this share of their variances. So one that the levels
-# explain wholly is left with a spread of 1e-12 of theirs at most, by which it can be told.
+# explain wholly is left with a spread of 3e-12 of theirs at most, by which it can be told.
 _FLOOR = 1e-13
 _LEFTOVER = 4 * (_WANTED_ERROR * _FLOOR) ** 0.5
+# As in every gap, the objective counts as at least this share of the best constant's.
+_BASELINE_SHARE = 1e-12
+# Where no proof comes close, the steps' own measure of the error is taken this many times.
+_ASSUMED_LOOSENESS = 1e8
 # Rounding leaves about this share of a column's variance in the sums by level.
 _NOISE = 1e-30
 # Within moments that are this much smaller than the whole ones are measured, not subtracted.
 _CANCELLATION = 1e4
+# Within columns whose correlations have an eigenvalue below this may be collinear.
+_FAINT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,20 +68,22 @@ class Absorption:
         moments: The moments of those.
         rank: The number of effects that the rows tell apart, the intercept included.
         error: The share of any combination of the within columns that levels could still explain.
-        certified: Whether that is proved. Otherwise the rank may be too high as well.
+        certified: Whether that is proved.
         steps: The steps of conjugate gradients.
+        settled: Whether they went as far as was wanted, or as rounding allows.
     """
 
     categories: Categories
     held: HeldCells | None
     effects: tuple[Floats, ...]
     whole: Moments
-    source: Source
+    source: WithinSource
     moments: Moments
     rank: int
     error: float
     certified: bool
     steps: int
+    settled: bool
 
     def effects_of(self, params: Floats) -> dict[str, Floats]:
         """Return, by kind of label, each target's effects at the optimum for these coefficients."""
@@ -81,10 +91,31 @@ class Absorption:
         tables = (combinations @ table[:, : combinations.shape[1]].T for table in self.effects)
         return dict(zip(self.categories.kinds, tables, strict=True))
 
-    def excess(self, params: Floats, loss: Floats) -> Floats:
-        """Bound what the effects add to each target's objective, which is `loss`."""
+    def null_effects(self, coef: Floats) -> dict[str, Floats]:
+        """Return effects that undo coefficients of which the within rows show nothing.
+
+        A random mixture of all the effects that change no prediction is added to them.
+        """
+        tables = [table[:, : len(coef)] @ -coef for table in self.effects]
+        live = sum(map(np.count_nonzero, self.categories.counts))
+        if self.held is not None and self.rank < live - len(tables) + 1:
+            weights = np.concatenate(self.categories.weights[1:])
+            null = schur.null_vectors(self.held, weights)
+            groups = self.held.whole.subtract_means(np.zeros((len(tables[0]), null.shape[1])), null)
+            idle = [groups, *self.held.sample.split(null)]
+            tables = [table + one[:, 0] for table, one in zip(tables, idle, strict=True)]
+        return {kind: one[None] for kind, one in zip(self.categories.kinds, tables, strict=True)}
+
+    def objective_share(self, mse: Floats) -> float:
+        """Return what turns the within rows' gap into the whole's, which an exact fit shows."""
+        within, whole = (one.variance[one.width :] for one in (self.moments, self.whole))
+        return float(np.max(ratio(mse + _BASELINE_SHARE * within, mse + _BASELINE_SHARE * whole)))
+
+    def gap(self, params: Floats, mse: Floats) -> float:
+        """Bound the share of any target's objective that better effects could still save."""
         floor = _FLOOR * (_residual_combinations(params) ** 2 @ self.whole.variance)
-        return self.error * (loss + floor)
+        baseline = _BASELINE_SHARE * self.whole.variance[self.whole.width :]
+        return self.error * float(np.max(1 + ratio(floor, mse + baseline)))
 
 
 def _residual_combinations(params: Floats) -> Floats:
@@ -99,91 +130,114 @@ def absorb(source: Source, moments: Moments, kinds: Sequence[str], tol: float | 
             f"Absorbing {sum(categories.sizes):,} levels from {width:,} columns takes too much "
             "memory. Absorb the categories among the features too."
         )
-    centre = moments.mean
-    sums = categories.sums(source, centre)
-    means = sums[0] * ratio(np.ones(1), categories.weights[0])[:, None]
+    start = threads.in_background if source.is_in_memory else partial  # Passes must take turns.
+    cells = start(partial(gather_cells, source), categories) if len(kinds) > 1 else None
+    sums = categories.sums(source, moments.mean)
+    means = scaled(sums[0], ratio(np.ones(1), categories.weights[0]))
     within = moments.products - (means.T @ sums[0])[:width, :width]
     rank = int(np.count_nonzero(categories.counts[0]))
-    effects, held, error, certified, steps = [means], None, 0.0, True, 0
-    if len(kinds) > 1:
-        held, weights = gather_cells(source, categories), np.concatenate(categories.weights[1:])
-        grown = threads.in_background(partial(Forest.of, weights=weights), held)
+    effects, held, certified, solved = [means], None, True, _Solved(np.zeros(0), within)
+    if cells is not None:
+        held, weights = cells(), np.concatenate(categories.weights[1:])
+        solvers = schur.preconditioners(held, weights)
+        first, grown = start(next, solvers), start(partial(Forest.of, held), weights)
         right = np.vstack(sums[1:]) - held.whole.spread(means)
-        forest, wanted = grown(), _wanted_error(held, tol)
-        floor = _FLOOR * moments.squares
-        solution, within, error, steps = _solve(held, weights, right, forest, within, floor, wanted)
-        effects = [held.whole.subtract_means(means, solution), *held.sample.split(solution)]
-        for table, level_weights in zip(effects, categories.weights, strict=True):
-            table -= level_weights @ table / moments.weight
-        rank, certified = rank + forest.rank, forest.is_proof
-    rows = _within_rows(source, categories.kinds, effects, moments, within)
-    return Absorption(
-        categories, held, tuple(effects), moments, *rows, rank, error, certified, steps
-    )
+        forest, floor = grown(), _FLOOR * moments.squares
+        steps = partial(schur.steps, held, chain([first()], solvers), right)
+        solved = _solve(steps, right, forest, within, floor, _wanted_error(held, tol))
+        others = held.sample.split(solved.effects)
+        for table, level_weights in zip(others, categories.weights[1:], strict=True):
+            table -= level_weights @ table / moments.weight  # Then the first has no mean either.
+        effects = [held.whole.subtract_means(means, solved.effects), *others]
+        rank, certified = rank + forest.rank, forest.is_proof and solved.certified
+    rows, left = _within_rows(source, categories.kinds, effects, moments, solved.gram)
+    ending = solved.error, certified, solved.steps, solved.settled
+    return Absorption(categories, held, tuple(effects), moments, rows, left, rank, *ending)
 
 
 def _wanted_error(held: HeldCells, tol: float | None) -> float:
-    is_cheap = held.whole is held.sample and held.sample.count <= _CHEAP_CELLS
-    return (
-        _FINEST_ERROR if is_cheap else float(np.clip((tol or 0) / 10, _FINEST_ERROR, _WANTED_ERROR))
-    )
+    if held.whole is held.sample and held.sample.count <= _CHEAP_CELLS:
+        return _FINEST_ERROR
+    return float(np.clip((tol or 0) / 2, _FINEST_ERROR, _WANTED_ERROR))
+
+
+class _Solved(NamedTuple):
+    """The effects of all but the largest category, and the Gram matrix of the within columns."""
+
+    effects: Floats
+    gram: Floats
+    error: float = 0.0
+    steps: int = 0
+    settled: bool = True
+    certified: bool = True
 
 
 def _solve(
-    held: HeldCells,
-    weights: Floats,
+    steps: Callable[[Floats], Iterable[schur.Step]],
     right: Floats,
     forest: Forest,
     gram: Floats,
     floor: Floats,
     wanted: float,
-) -> tuple[Floats, Floats, float, int]:
-    """Return the other categories' effects, what they leave of `gram`, the error and the steps."""
+) -> _Solved:
+    """Take steps until the error is as `wanted`. `gram` is what the largest category leaves."""
     width, looseness = len(gram), 1.0
     floor = np.where(floor > 0, floor, 1)
 
-    def judge(step: schur.Step) -> tuple[Floats, Floats, float]:
+    def judge(step: schur.Step) -> _Solved:
         explained = (step.solution.T @ (right + step.residual))[:width, :width]
         left = gram - (explained + explained.T) / 2
         unit = 1 / np.sqrt(np.abs(left.diagonal()) + floor)
         values, vectors = np.linalg.eigh((left + np.diag(floor)) * unit * unit[:, None])
         root = unit[:, None] * vectors / np.sqrt(np.maximum(values, _FLOOR / 2))
-        return step.solution, left, float(np.trace(forest.bound(step.residual[:, :width] @ root)))
+        error = np.trace(forest.bound(step.residual[:, :width] @ root))
+        return _Solved(step.solution, left, float(error))
 
-    best = np.zeros_like(right), gram, np.inf
+    best, by_error = _Solved(np.zeros_like(right), gram, np.inf), attrgetter("error")
     noise = np.pad(floor * (_NOISE / _FLOOR), (0, right.shape[1] - width), "edge")
-    for count, step in enumerate(schur.steps(held, weights, right, noise)):
+    for count, step in enumerate(steps(noise)):
         progress.report(f"Absorbing, step {count:,}", None)
-        rough = float(np.max(step.energy[:width] / (np.abs(best[1].diagonal()) + floor)))
-        if rough * looseness <= 10 * wanted:
-            best = min(best, judged := judge(step), key=lambda found: found[2])
-            looseness = judged[2] / rough if rough else 1.0
-            if best[2] <= wanted:
-                return *best, count
-    return *min(best, judge(step), key=lambda found: found[2]), count
+        rough = float(np.max(step.energy[:width] / (np.abs(best.gram.diagonal()) + floor)))
+        if rough * looseness <= 10 * wanted:  # Only then is a proof worth its cost.
+            best = min(best, judged := judge(step), key=by_error)
+            looseness = judged.error / rough if rough else 1.0
+            if best.error <= wanted:
+                return best._replace(steps=count)
+    best = min(best, judge(step), key=by_error)
+    if step.is_settled and best.error > max(_WANTED_ERROR, _ASSUMED_LOOSENESS * rough):
+        # The steps have done all they can, and it is the forest that falls short.
+        best = judge(step)._replace(error=_ASSUMED_LOOSENESS * rough, certified=False)
+    return best._replace(steps=count, settled=step.is_settled)
 
 
 def _within_rows(
     source: Source, kinds: Sequence[str], effects: Sequence[Floats], whole: Moments, gram: Floats
-) -> tuple[Source, Moments]:
+) -> tuple[WithinSource, Moments]:
     """Return the within rows and their moments, given their Gram matrix as it was subtracted."""
-    rows, moments = _WithinSource(source, kinds, effects), replace(whole, products=gram)
-    unit = ratio(np.ones(1), np.sqrt(whole.squares))
-    if np.linalg.eigvalsh(gram * unit * unit[:, None])[0] * _CANCELLATION > 1:
+    rows, moments = WithinSource(source, kinds, effects), replace(whole, products=gram)
+    if _least_share(gram, whole.squares) * _CANCELLATION > 1:
         return rows, moments
     moments = gather_moments(rows)
     spread = np.sqrt(whole.variance)
     noise = _LEFTOVER * spread + 16 * EPSILON * np.abs(whole.mean)
     is_left = np.sqrt(moments.variance) > noise
-    rows = _WithinSource(
+    rows = WithinSource(
         source, kinds, effects, {int(j): whole.mean[j] for j in np.flatnonzero(~is_left)}
     )
-    relative = ratio(_LEFTOVER * spread * is_left, np.sqrt(moments.variance))
-    rows.rounding += float(relative[: source.width].max(initial=0))
+    live = np.flatnonzero(is_left[: source.width])
+    if _least_share(moments.products[np.ix_(live, live)], moments.squares[live]) < _FAINT:
+        # What is left of a combination that the levels explain must pass for rounding.
+        rows.rounding += _LEFTOVER * float(np.max(spread[live] / np.sqrt(moments.variance[live])))
     return rows, replace(whole, products=moments.products * is_left * is_left[:, None])
 
 
-class _WithinSource(MappedSource):
+def _least_share(gram: Floats, squares: Floats) -> float:
+    """Return the least eigenvalue of a Gram matrix, in units of its columns' `squares`."""
+    unit = ratio(np.ones(1), np.sqrt(squares))
+    return float(np.linalg.eigvalsh(gram * unit * unit[:, None]).min(initial=1))
+
+
+class WithinSource(MappedSource):
     """Rows less their effects. The columns in `constants` have nothing left but these values."""
 
     def __init__(
@@ -193,8 +247,9 @@ class _WithinSource(MappedSource):
         effects: Sequence[Floats],
         constants: dict[int, float] | None = None,
     ) -> None:
-        change = partial(_within, kinds, effects, constants or {})
-        super().__init__(base, change, cells=base.rows * base.width, indicators=())
+        self.base, self.within = base, partial(_within, kinds, effects, constants or {})
+        super().__init__(base, self.within, cells=base.rows * base.width, indicators=())
+        self.numbering, self.passes = base.numbering, base.passes
 
     def _piece_rows(self, min_rows: int) -> int:
         """A table's rows are written out in full here, so its blocks may need cutting."""

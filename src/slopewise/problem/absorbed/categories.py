@@ -28,6 +28,13 @@ def panels(table: Floats) -> range:
     return range(0, table.shape[1], LANES)
 
 
+def scaled(table: Floats, factors: Floats) -> Floats:
+    """Multiply each row of a table by its factor."""
+    out = np.empty(table.shape)
+    kernels.scale_rows(out, np.ascontiguousarray(table), factors)
+    return out
+
+
 def codes_of(block: Block, kinds: Sequence[str]) -> tuple[Integers, ...]:
     """Return each row's level in each category, in the one form that kernels take."""
     return tuple(read_only(np.ascontiguousarray(block.labels[kind], np.intp)) for kind in kinds)
@@ -56,7 +63,9 @@ class Categories(NamedTuple):
     @classmethod
     def of(cls, source: Source, kinds: Sequence[str]) -> Categories:
         """Count the levels, in one pass."""
-        whole, count = source.in_memory(), partial(_tallies, kinds)
+        whole = source.in_memory()
+        known = [len(source.numbering.get(kind, ())) if whole else 0 for kind in kinds]
+        count = partial(_tallies, kinds, known)
         tallies = source.sum(count) if whole is None else count(whole)
         order = np.argsort([-np.count_nonzero(one.counts) for one in tallies], kind="stable")
         return cls(
@@ -85,13 +94,13 @@ class _Tally:
     weights: Floats
 
     @classmethod
-    def of(cls, weights: Floats | None, codes: Integers) -> _Tally:
-        counts = np.zeros(codes.max() + 1, np.intp)
+    def of(cls, weights: Floats | None, codes: Integers, size: int) -> _Tally:
+        counts = np.zeros(size or codes.max() + 1, np.intp)
         if weights is None:
             kernels.count_levels(counts, codes)
             return cls(counts, counts.astype(np.float64))
         kernels.count_levels(counts, codes if weights.all() else read_only(codes[weights > 0]))
-        return cls(counts, np.bincount(codes, weights))
+        return cls(counts, np.bincount(codes, weights, size).astype(np.float64, copy=False))
 
     def __add__(self, other: _Tally) -> _Tally:
         short, long = sorted([self, other], key=lambda tally: len(tally.counts))
@@ -101,8 +110,10 @@ class _Tally:
         )
 
 
-def _tallies(kinds: Sequence[str], block: Block) -> tuple[_Tally, ...]:
-    return tuple(threads.ordered_map(partial(_Tally.of, block.weights), codes_of(block, kinds)))
+def _tallies(kinds: Sequence[str], sizes: Sequence[int], block: Block) -> tuple[_Tally, ...]:
+    """A size of zero stands for one that is not known yet."""
+    pairs = zip(codes_of(block, kinds), sizes, strict=True)
+    return tuple(threads.ordered_map(lambda pair: _Tally.of(block.weights, *pair), pairs))
 
 
 def _level_sums(

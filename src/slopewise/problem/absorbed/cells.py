@@ -8,16 +8,16 @@ and `StreamedCells` by passes over rows that are too many for that.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from slopewise.core import threads
-from slopewise.core.numeric import Floats, Integers, ratio
+from slopewise.core.numeric import Floats, Integers, Numbers, ratio
 from slopewise.kernels import levels as kernels
 from slopewise.matrix.compiled import read_only, vector
 from slopewise.problem.absorbed.categories import Categories, codes_of, panels, with_weight
@@ -26,6 +26,11 @@ from slopewise.sources.source import Source
 
 # A thread's share of a product, which is the same however many threads there are.
 _CELLS_PER_TASK = 2**18
+# Weights within this factor of each other make any spanning forest about as good as another.
+_EVEN_WEIGHTS = 30
+
+# The starts of some groups, and the codes and the weights of all the cells.
+_Run: TypeAlias = tuple[Integers, tuple[Integers, ...], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +84,8 @@ class Cells:
     def inverse_weights(self) -> Floats:
         """One over the weight of each group."""
         if not len(self.weights):
-            return ratio(np.ones(1), np.diff(self.starts))
-        return ratio(np.ones(1), np.bincount(self.groups, self.weights, len(self.starts) - 1))
+            return ratio(np.ones(1), 1.0 * np.diff(self.starts))
+        return ratio(np.ones(1), 1.0 * np.bincount(self.groups, self.weights, len(self.starts) - 1))
 
     @property
     def groups(self) -> Integers:
@@ -95,17 +100,34 @@ class Cells:
         return tuple(table[a:b] for a, b in pairwise(accumulate(self.sizes, initial=0)))
 
     def forest(self, category: int, most: int) -> Integers:
-        """Return at `most` cells whose links to the cells before them span a category's levels."""
+        """Return at `most` cells whose links to the cells before them span a category's levels.
+
+        Where the weights differ much, the heavy links go first, as in Kruskal's method.
+        """
         chosen, parents = np.empty(most, np.intp), np.arange(self.sizes[category], dtype=np.uint32)
-        if not most:
-            return chosen
-        return chosen[: kernels.spanning_forest(chosen, parents, self.starts, self.codes[category])]
+        count, codes = 0, self.codes[category]
+        for allowed in chain(self._heavy_links(), [np.empty(0, bool)]):
+            count += kernels.spanning_forest(chosen[count:], parents, self.starts, codes, allowed)
+            if count == most:
+                break
+        return chosen[:count]
+
+    def _heavy_links(self) -> Iterator[Numbers]:
+        """Mark ever more of the cells, by the conductance of their links."""
+        weights = self.weights
+        if len(weights) < 2 or weights.max() < _EVEN_WEIGHTS * weights.min():
+            return
+        shares = np.roll(weights, 1) * np.repeat(self.inverse_weights, np.diff(self.starts))
+        conductances = shares * weights
+        sample = conductances[:: len(weights) // 1024 + 1]
+        for least in np.quantile(sample, [0.9, 0.7, 0.4, 0.1]):
+            yield conductances >= least
 
     def schur_product(self, table: Floats) -> Floats:
         """Return `S @ table`."""
         inverse = self.inverse_weights
 
-        def product(out: Any, j: int, groups: slice, cells: tuple[Any, ...]) -> None:
+        def product(out: Any, j: int, groups: slice, cells: _Run) -> None:
             kernels.schur_product(out, j, self.split(table), *cells, inverse[groups])
 
         return self._summed(product, table)
@@ -113,7 +135,7 @@ class Cells:
     def spread(self, means: Floats) -> Floats:
         """Return `C' @ means`."""
 
-        def product(out: Any, j: int, groups: slice, cells: tuple[Any, ...]) -> None:
+        def product(out: Any, j: int, groups: slice, cells: _Run) -> None:
             kernels.spread_groups(out, j, means[groups], *cells)
 
         return self._summed(product, means)
@@ -145,7 +167,7 @@ class Cells:
         run = threads.ordered_map if len(self._tasks) > 1 else map
         return list(run(task, self._tasks))
 
-    def _of_groups(self, groups: slice) -> tuple[Any, ...]:
+    def _of_groups(self, groups: slice) -> _Run:
         return self.starts[groups.start : groups.stop + 1], self.codes, self.weights
 
     @cached_property
@@ -265,7 +287,9 @@ class _Collection:
                 keys, bound = np.unique(keys, return_inverse=True)[1], len(keys)
             keys, bound = keys * size + levels, bound * size
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        return Cells.of([one[firsts] for one in codes], np.bincount(places, weights), self.sizes)
+        return Cells.of(
+            [one[firsts] for one in codes], 1.0 * np.bincount(places, weights), self.sizes
+        )
 
 
 def _thinned(cells: Cells) -> Cells:

@@ -31,6 +31,8 @@ _MAX_SMALL_LEVELS, _MAX_VALUES = 1500, 2**24
 _FIRST_CYCLES = 1024
 # Signatures are small whole numbers, so a direction that they span has far more than this.
 _NULL_EIGENVALUE = 1e-11
+# Every cycle keeps this share of the best one's say, so that the flows are found accurately.
+_LEAST_PREFERENCE = 1e-9
 # Without a proof, the categories are taken to overlap so much that their bounds grow this often.
 _ASSUMED_OVERLAP = 1e3
 
@@ -43,7 +45,8 @@ class _Links(NamedTuple):
 
     @classmethod
     def of(cls, held: Cells, cells: Integers) -> _Links:
-        groups = held.starts.searchsorted(cells, "right") - 1
+        order, groups = np.argsort(cells), np.empty_like(cells)
+        groups[order] = held.starts.searchsorted(cells[order], "right") - 1  # Quicker in order.
         shares = held.weights_at(cells - 1) * held.inverse_weights[groups]
         return cls(cells, (shares * held.weights_at(cells))[:, None] ** -0.5)
 
@@ -112,16 +115,16 @@ class _Cycles:
         links: The links.
         edges: Their e over the forest's own category.
         potentials: What the forest alone makes of each small level.
-        signatures: A row for each link.
-        root: `root @ root.T` is the pseudo-inverse of `signatures.T @ signatures`.
+        units: A column for each direction that the signatures span.
+        circling: For each of those, the flows on the links that meet a unit demand along it.
         null: As columns, the directions that no signature has.
     """
 
     links: _Links
     edges: sparse.csr_array
     potentials: Floats
-    signatures: Floats
-    root: Floats
+    units: Floats
+    circling: Floats
     null: Floats
 
     @classmethod
@@ -132,12 +135,16 @@ class _Cycles:
         signatures = links.vectors(held, small).toarray() - edges @ potentials
         values, vectors = np.linalg.eigh(signatures.T @ signatures)
         is_null = values <= _NULL_EIGENVALUE * max(values[-1], 1)
-        root = vectors[:, ~is_null] / np.sqrt(values[~is_null])
-        return cls(links, edges, potentials, signatures, root, vectors[:, is_null])
+        units = vectors[:, ~is_null] / np.sqrt(values[~is_null])
+        # Any flow that meets the demand gives a proof, and one through good conductors a close one.
+        conductances, basis = links.root_resistances**-2, signatures @ units
+        preferred = basis * (conductances + _LEAST_PREFERENCE * conductances.max(initial=0))
+        circling = preferred @ np.linalg.inv(basis.T @ preferred)
+        return cls(links, edges, potentials, units, circling, vectors[:, is_null])
 
     def flows(self, own: Floats, small: Floats) -> Floats:
         unmet = small - self.potentials.T @ own
-        return self.signatures @ (self.root @ (self.root.T @ unmet))
+        return self.circling @ (self.units.T @ unmet)
 
     def misses_nothing(self, product: Callable[[Floats], Floats], weights: Floats) -> bool:
         """Tell whether S itself is zero along the null directions, judging by mixtures of them."""
@@ -179,12 +186,12 @@ class Forest:
     def rank(self) -> int:
         """The rank of S. Without a proof it may be less, if three categories overlap."""
         rank = sum(len(tree.leaves) for tree in self.trees)
-        return rank + (self.cycles.root.shape[1] if self.cycles else 0)
+        return rank + (self.cycles.units.shape[1] if self.cycles else 0)
 
     def bound(self, demands: Floats) -> Floats:
         """Return a matrix above `demands' inverse(S) demands`."""
         by_category = np.split(demands, np.cumsum([tree.size for tree in self.trees]))
-        flows = []
+        flows: list[Floats] = []
         if self.cycles:
             circling = self.cycles.flows(*by_category)
             by_category[0] = by_category[0] - self.cycles.edges.T @ circling
@@ -204,7 +211,9 @@ def _spanning_cycles(held: HeldCells, tree: _Tree, weights: Floats, most: int) -
     for count in (_FIRST_CYCLES + 4 * width, _MAX_VALUES // width):
         chosen = _some_cells(cells, count, covering=count > _FIRST_CYCLES + 4 * width)
         cycles = _Cycles.of(cells, potentials, chosen)
-        if cycles.root.shape[1] == most or cycles.misses_nothing(held.whole.schur_product, weights):
+        if cycles.units.shape[1] == most or cycles.misses_nothing(
+            held.whole.schur_product, weights
+        ):
             return cycles
     return None
 

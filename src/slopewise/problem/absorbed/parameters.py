@@ -15,6 +15,7 @@ from slopewise.core.numeric import Floats, Integers, Numbers, ratio, row_dots
 from slopewise.kernels import levels as kernels
 from slopewise.kernels.panels import padded
 from slopewise.matrix.base import BLOCK_CELLS
+from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices
 from slopewise.problem.absorbed.absorption import Absorption
 from slopewise.problem.absorbed.categories import Categories, codes_of, pieces, with_weight
 from slopewise.sources.block import Block
@@ -30,12 +31,12 @@ class Singletons(NamedTuple):
     """The rows that are alone at some level, or become so once other such rows are left out.
 
     Attributes:
-        count: How many there are. Each is fitted exactly, and uses up one effect.
+        rows: How many there are. Each is fitted exactly, and uses up one effect.
         leaves: By kind of label, marks the levels at which they were alone, if there are any.
         levels: By kind of label, the number of levels that have other rows.
     """
 
-    count: int
+    rows: int
     leaves: Mapping[str, Numbers]
     levels: Mapping[str, int]
 
@@ -72,7 +73,7 @@ class Singletons(NamedTuple):
 
     def among(self, block: Block) -> Numbers | None:
         """Mark a block's singletons, unless there are none at all."""
-        return _is_at(self.leaves, block) if self.count else None
+        return _is_at(self.leaves, block) if self.rows else None
 
 
 def _is_at(levels: Mapping[str, Numbers], block: Block) -> Numbers:
@@ -150,22 +151,22 @@ def _owners(
 
 def clustered_rank(absorption: Absorption, singletons: Singletons, nested: set[str]) -> int:
     """Count the effects for clustered errors, the intercept included. Nested ones cost nothing."""
-    rank = absorption.rank - singletons.count
+    rank = absorption.rank - singletons.rows
     free = sum(levels - 1 for kind, levels in singletons.levels.items() if kind not in nested)
     return min(1 + free, rank) if nested else rank
 
 
-def leverages(absorption: Absorption) -> Callable[[Block], Floats]:
-    """Return what gives the leverage that the effects, with the intercept, give each row.
+def distances(absorption: Absorption) -> Callable[[Block], Floats]:
+    """Return what gives each row's leverage from the effects and the intercept, over its weight.
 
-    That is `w / V + w (d - m)' inverse(S) (d - m)`, for the weight V of the row's group, its
+    That is `1 / V + (d - m)' inverse(S) (d - m)`, for the weight V of the row's group, its
     indicators d in the other categories, and their mean m in its group.
     """
     categories, held = absorption.categories, absorption.held
     groups, others = categories.sizes[0], sum(categories.sizes[1:])
     inverse = ratio(np.ones(1), categories.weights[0])
     if held is None:
-        return partial(_leverages, categories.kinds, inverse, ())
+        return partial(_distances, categories.kinds, inverse, ())
     if others > _MAX_LEVERAGE_LEVELS or groups * others > _MAX_LEVERAGE_VALUES:
         raise InputError(
             f"errors='robust' needs each row's leverage, which takes too long with {groups:,} "
@@ -175,21 +176,19 @@ def leverages(absorption: Absorption) -> Callable[[Block], Floats]:
     unit = ratio(np.ones(1), np.sqrt(np.concatenate(categories.weights[1:])))
     scaled = held.whole.schur_product(np.eye(others, padded(others)))[:, :others] * unit
     values, vectors = np.linalg.eigh(scaled * unit[:, None])
-    rank = min(absorption.rank - np.count_nonzero(inverse), np.count_nonzero(values > 1e-13))
+    rank = int(min(absorption.rank - np.count_nonzero(inverse), np.count_nonzero(values > 1e-13)))
     root = np.zeros((others, padded(max(rank, 1))))
     root[:, :rank] = unit[:, None] * vectors[:, others - rank :] / np.sqrt(values[others - rank :])
     means = held.whole.subtract_means(np.zeros((groups, root.shape[1])), root)
-    return partial(_leverages, categories.kinds, inverse, (means, *held.sample.split(root)))
+    return partial(_distances, categories.kinds, inverse, (means, *held.sample.split(root)))
 
 
-def _leverages(
+def _distances(
     kinds: Sequence[str], inverse: Floats, tables: Sequence[Floats], block: Block
 ) -> Floats:
     codes = codes_of(block, kinds)
-    distances = inverse[codes[0]]
-    step = BLOCK_CELLS // 16 // tables[0].shape[1] if tables else 0
-    for start in range(0, block.rows, step) if step else ():
-        rows = slice(start, start + step)
+    found = inverse[codes[0]]
+    for rows in row_slices(block.rows, CACHED_CELLS // tables[0].shape[1]) if tables else ():
         within = np.add.reduce([table[one[rows]] for table, one in zip(tables, codes, strict=True)])
-        distances[rows] += row_dots(within, within)
-    return block.weigh(distances)
+        found[rows] += row_dots(within, within)
+    return found

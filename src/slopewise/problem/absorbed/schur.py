@@ -7,7 +7,8 @@ sparse and has small separators, so it is factored.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeAlias
@@ -17,12 +18,16 @@ from scipy import sparse
 
 from slopewise.core.numeric import Floats, ratio
 from slopewise.kernels import levels as kernels
+from slopewise.kernels.lanes import LANES
+from slopewise.problem.absorbed.categories import scaled
 from slopewise.problem.absorbed.cells import Cells, HeldCells
 
 Solve: TypeAlias = Callable[[Floats], Floats]
 
 # The steps after which a dearer preconditioner takes over, and those that the last one gets.
 _FIRST_STEPS, _SECOND_STEPS, _LAST_STEPS = 25, 300, 20_000
+# Within this factor of the noise, an energy that rises this often has begun to follow rounding.
+_NEAR_NOISE, _TURN = 1e11, 100
 # Levels are poorly connected if under this share of the links join two different ones.
 _FEW_MOVES = 0.25
 _SAMPLED_CELLS = 2**12
@@ -30,29 +35,48 @@ _SAMPLED_CELLS = 2**12
 _CHEAP_WORK, _DEAR_WORK = 2_000, 2_000_000
 # A Laplacian is formed if it has at most this many entries for each cell.
 _MAX_ENTRIES = 16
+# NumPy is slow along rows this short, so BLAS is quicker even with wasted products.
+_SHORT_ROW = 12
 
 
 class Step(NamedTuple):
-    """A solution, its residual, and a rough value of `r' inverse(S) r` for each column."""
+    """A solution, its residual, and a rough value of `r' inverse(S) r` for each column.
+
+    It `is_settled` if rounding lets no column get further.
+    """
 
     solution: Floats
     residual: Floats
     energy: Floats
+    is_settled: bool
 
 
-def steps(held: HeldCells, weights: Floats, right: Floats, noise: Floats) -> Iterator[Step]:
+def steps(
+    held: HeldCells, solvers: Iterable[tuple[Solve, int]], right: Floats, noise: Floats
+) -> Iterator[Step]:
     """Yield ever better solutions, until each column's energy is down to its rounding `noise`.
 
     S is singular, so steps that followed rounding errors would diverge.
     """
     product, solution = held.whole.schur_product, np.zeros_like(right)
-    for attempt, (solve, count) in enumerate(_preconditioners(held, weights)):
+    for attempt, (solve, count) in enumerate(solvers):
         residual = right - product(solution) if attempt else right
         for step in islice(_conjugate_gradients(product, solve, solution, residual, noise), count):
             yield step
-            if not (step.energy > noise).any():
+            if step.is_settled:
                 return
         solution = step.solution
+
+
+def null_vectors(held: HeldCells, weights: Floats) -> Floats:
+    """Return a table whose columns are random vectors that S takes to zero."""
+    start = np.random.default_rng(0).normal(size=(len(weights), LANES))
+    noise = np.full(LANES, 1e-24 * weights.sum())
+    (last,) = deque(
+        steps(held, preconditioners(held, weights), held.whole.schur_product(start), noise),
+        maxlen=1,
+    )
+    return start - last.solution
 
 
 def _conjugate_gradients(
@@ -60,21 +84,34 @@ def _conjugate_gradients(
 ) -> Iterator[Step]:
     direction = solve(residual)
     energy = _column_dots(residual, direction)
+    least, is_live = energy, energy > noise
     while True:
-        yield Step(solution, residual, energy)
+        least = np.minimum(least, energy)
+        has_turned = (least < _NEAR_NOISE * noise) & (energy > _TURN * least)
+        is_live &= (energy > noise) & ~has_turned
+        yield Step(solution, residual, energy, not is_live.any())
         curved = product(direction)
-        lengths = ratio(energy * (energy > noise), _column_dots(direction, curved))
-        solution, residual = solution + lengths * direction, residual - lengths * curved
+        lengths = ratio(energy * is_live, _column_dots(direction, curved))
+        solution, residual = (
+            solution + _times(direction, lengths),
+            residual - _times(curved, lengths),
+        )
         downhill, before = solve(residual), energy
         energy = _column_dots(residual, downhill)
-        direction = downhill + ratio(energy, before) * direction
+        direction = downhill + _times(direction, ratio(energy * is_live, before))
+
+
+def _times(table: Floats, factors: Floats) -> Floats:
+    return table @ np.diag(factors) if len(factors) <= _SHORT_ROW else table * factors
 
 
 def _column_dots(left: Floats, right: Floats) -> Floats:
-    return np.ones(len(left)) @ (left * right)
+    if left.shape[1] <= _SHORT_ROW:
+        return (left.T @ right).diagonal()
+    return np.einsum("ij,ij->j", left, right)
 
 
-def _preconditioners(held: HeldCells, weights: Floats) -> Iterator[tuple[Solve, int]]:
+def preconditioners(held: HeldCells, weights: Floats) -> Iterator[tuple[Solve, int]]:
     """Yield ever dearer preconditioners, each with its number of steps."""
     cells, by_weight = held.sample, _scaling(weights)
     if held.whole is not cells:
@@ -98,7 +135,7 @@ def _by_category(cells: Cells, solves: list[Solve], table: Floats) -> Floats:
 
 
 def _scaling(diagonal: Floats) -> Solve:
-    return partial(np.multiply, ratio(np.ones(1), diagonal)[:, None])
+    return partial(scaled, factors=ratio(np.ones(1), diagonal))
 
 
 def _moves(cells: Cells, category: int) -> float:
@@ -119,7 +156,7 @@ def _block_solver(cells: Cells, category: int, weights: Floats, work: int) -> So
     mixed = _mixed_groups(cells, category)
     lengths = np.diff(mixed.indptr)
     shares = mixed.data * np.repeat(cells.inverse_weights, lengths)
-    diagonal = np.bincount(mixed.indices, mixed.data * (1 - shares), len(weights))
+    diagonal = 1.0 * np.bincount(mixed.indices, mixed.data * (1 - shares), len(weights))
     if lengths @ lengths.astype(np.float64) > _MAX_ENTRIES * cells.count + 2**22:
         return _scaling(diagonal)
     overlaps = mixed.T.tocsr() @ sparse.csr_array(
