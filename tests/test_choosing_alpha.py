@@ -86,6 +86,7 @@ def test_each_target_gets_the_fit_that_it_would_get_alone(options, tmp_path):
     loaded = sw.load(tmp_path / "model.json")
     assert_array_equal(loaded.alpha, model.alpha)
     assert "by target" in str(loaded.summary())
+    assert str(sw.table([loaded])).count("alpha ") == 3
     with pytest.raises(sw.InputError, match="an alpha for each target"):
         sw.Online.resume(loaded)
 

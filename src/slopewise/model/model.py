@@ -150,7 +150,7 @@ class Model:
     def _unidentified(self) -> tuple[int, ...]:
         if self.unidentified is not None:
             return self.unidentified
-        return () if self.alpha else self.collinear + self.constant
+        return () if np.any(self.alpha) else self.collinear + self.constant
 
     @property
     def aic(self) -> Any:

@@ -174,10 +174,11 @@ def _facts(model: Model, target: int, digits: int) -> dict[str, str]:
     inference, loss = model.inference, describe_loss(model)
     adjusted = np.ravel(inference.adjusted_r2)[target] if inference else np.nan
     is_quantile = "quantile" in model.loss._fields
+    alpha = np.broadcast_to(model.alpha, len(model.params))[target]
     return {
         "Target": model.target_names[target],
         "Loss": loss if model.loss._fields else "",
-        "Penalty": f"alpha {model.alpha:.{digits}g}" if model.alpha else "",
+        "Penalty": f"alpha {alpha:.{digits}g}" if alpha else "",
         "Rows": f"{model.rows_used:,}",
         "R²": "" if is_quantile else _number(model.quality.r2[target], digits),
         "Adjusted R²": _number(adjusted, digits),
