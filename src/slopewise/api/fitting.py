@@ -58,7 +58,7 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[FitO
         (array([2.]), 1.0, 'converged')
     """
     with Session(options, X) as session:
-        dataset = session.load(X, y, sample_weight)
+        dataset = session.load(X, y, sample_weight, may_absorb=True)
         model = fit_dataset(dataset, session.options, session.began)
     warn_if_short(model, session.options)
     return model

@@ -42,9 +42,12 @@ class Session:
         sample_weight: Any = None,
         options: Options | None = None,
         labels: Mapping[str, Any] = {},
+        may_absorb: bool = False,
     ) -> Dataset:
         """Read the user's data for a fit with these `options`, by default the session's own."""
-        dataset = load(X, y, sample_weight, self._table, options or self.options, labels)
+        dataset = load(
+            X, y, sample_weight, self._table, options or self.options, labels, may_absorb
+        )
         self._sources.append(dataset.source)
         return dataset
 

@@ -75,7 +75,7 @@ class FewRows:
 
     @cached_property
     def _reader(self) -> DictReader | None:
-        return self._design.dict_reader()
+        return None if self._design.effects else self._design.dict_reader()
 
 
 def _only_row(frame: Any) -> dict[Any, Any] | None:
