@@ -20,8 +20,9 @@ from slopewise.options.declarations.objective import is_chosen
 from slopewise.options.signatures import FitOptions, lists_options
 from slopewise.solvers.clipping import clipping_limits
 from slopewise.solvers.constant_columns import into_intercept, out_of_intercept, with_intercept
-from slopewise.solvers.penalty_path import PathSolver, plan_grid
+from slopewise.solvers.penalty_path import plan_grid
 from slopewise.solvers.posing import pose
+from slopewise.solvers.robust_path import path_solver_for
 from slopewise.solvers.start import starting_point
 from slopewise.validation.cross_validation import search_for
 from slopewise.validation.search import follows_moments, with_some_alpha
@@ -129,7 +130,9 @@ def _follow(
     order, start = np.argsort(-alphas, kind="stable"), starting_point(problem, single)
     params, (gaps, open_gaps) = np.empty((len(alphas), *start.shape)), np.empty((2, len(alphas)))
     left = order
-    for fits in PathSolver(solved, into_intercept(problem, start), single).follow(alphas[order]):
+    for fits in path_solver_for(solved, into_intercept(problem, start), single).follow(
+        alphas[order]
+    ):
         places, left = np.split(left, [len(fits.gaps)])
         params[places], gaps[places], open_gaps[places] = fits
     if single.tol is not None and len(short := order[~(open_gaps[order] <= single.tol)]):

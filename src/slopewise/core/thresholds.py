@@ -42,6 +42,9 @@ class Thresholds:
             from this many levels on.
         max_unabsorbed_width: The most other columns that it does so beside.
         held_rows_per_level: The rows near a kink that it then holds, for each column.
+        max_stacked_width: The widest data on which a robust loss fits its strengths as one stack.
+        stacked_rows: The rows for each column that this needs, if the loss is smooth...
+        stacked_rows_at_kinks: ...and if it has a kink, which must be smoothed at little cost.
         long_row: Beside rows of this many values, a state for each takes less than a copy of some.
     """
 
@@ -69,6 +72,9 @@ class Thresholds:
     min_absorbed_levels: int = 512
     max_unabsorbed_width: int = 2048
     held_rows_per_level: int = 10
+    max_stacked_width: int = 256
+    stacked_rows: int = 4
+    stacked_rows_at_kinks: int = 1000
     long_row: int = 150
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import bridge, inlined, kernel
-from slopewise.kernels.long_rows import _sum, _times, _turn, _values
+from slopewise.kernels.long_rows import add_four, four_residuals, rows_of_turn, times
 from slopewise.kernels.rows import DenseRows, weight_of
 from slopewise.objective import smoothing
 from slopewise.objective.losses import Hinge
@@ -50,12 +50,8 @@ def slope_sums(
     Empty `sums` ask for `r` alone.
     """
     for turn in range((len(targets) + 3) // 4):
-        at, y, w = _turn(turn, targets, weights)
-        a = b = c = d = 0.0
-        for j in range(len(coef)):
-            x, v = _values(rows, at, j), coef[j]
-            a, b, c, d = a + x[0] * v, b + x[1] * v, c + x[2] * v, d + x[3] * v
-        r = (y[0] - offset) - a, (y[1] - offset) - b, (y[2] - offset) - c, (y[3] - offset) - d
+        at, y, w = rows_of_turn(turn, targets, weights)
+        r = four_residuals(rows, at, coef, offset, y)
         residuals[at[0]], residuals[at[1]], residuals[at[2]], residuals[at[3]] = r
         if not len(sums):
             continue
@@ -65,10 +61,8 @@ def slope_sums(
             smoothed_slope(hinges, bandwidth, r[2]),
             smoothed_slope(hinges, bandwidth, r[3]),
         )
-        weighted = _times(w, u)
-        for j in range(len(coef)):
-            sums[j] += _sum(_times(weighted, _values(rows, at, j)))
-        sums[-1] += _sum(weighted)
+        weighted = times(w, u)
+        add_four(sums, rows, at, weighted)
 
 
 @kernel

@@ -259,6 +259,20 @@ def has_cheap_gram(shape: Shape, columns: int) -> bool:
     return columns <= THRESHOLDS.narrow_width and work < THRESHOLDS.proximal_steps * shape.cells / 2
 
 
+def stacks_strengths(shape: Shape, task: Task, proves: bool) -> bool:
+    """Tell whether a robust loss fits the strengths of a path as one stack, by shared products.
+
+    A stack only smooths a kink, which will do for a fit that is scored and not returned.
+    """
+    is_narrow = shape.has_moments and shape.width <= THRESHOLDS.max_stacked_width
+    if task.loss == "squared" or not is_narrow:
+        return False
+    rows_per_column = (shape.rows - shape.idle_rows) / (shape.width + 1)
+    if task.loss in SMOOTH_LOSSES:
+        return rows_per_column >= THRESHOLDS.stacked_rows
+    return not proves and rows_per_column >= THRESHOLDS.stacked_rows_at_kinks
+
+
 def factors_first(shape: Shape, task: Task) -> bool:
     """Tell whether a robust loss has the columns' Gram matrix factored from the start."""
     if shape.width <= THRESHOLDS.narrow_width or shape.has_moments:

@@ -14,12 +14,11 @@ from slopewise.core.numeric import Floats, Integers
 from slopewise.matrix.base import SMALL_CELLS, ArrayMatrix
 from slopewise.matrix.wrapping import compiled
 from slopewise.options import Options
-from slopewise.options.methods import SMOOTH_LOSSES
 from slopewise.problem.medians import MOST_EXACT
 from slopewise.problem.problem import Problem
 from slopewise.solvers.loop import Iterate
 from slopewise.solvers.penalty_path import Fits, PathSolver
-from slopewise.solvers.plan import Task
+from slopewise.solvers.plan import Task, stacks_strengths
 from slopewise.solvers.robust.sampling import drawn
 from slopewise.solvers.robust.targets import split_targets
 from slopewise.solvers.shape import Shape
@@ -37,17 +36,6 @@ _MAX_PASSES, _MAX_PASSES_OF_FEW_ROWS = 20, 40
 _MAX_PROOF_PASSES = 14
 # The most strengths in one stack.
 _STACKED = 128
-_MAX_WIDTH, _ROWS_PER_COLUMN, _ROWS_PER_COLUMN_AT_KINKS = 256, 4, 1000
-
-
-def stacks_strengths(shape: Shape, task: Task, proves: bool) -> bool:
-    """A stack only smooths a kink, which will do for a fit that is scored and not returned."""
-    if task.loss == "squared" or not shape.has_moments or shape.width > _MAX_WIDTH:
-        return False
-    rows_per_column = (shape.rows - shape.idle_rows) / (shape.width + 1)
-    if task.loss in SMOOTH_LOSSES:
-        return rows_per_column >= _ROWS_PER_COLUMN
-    return not proves and rows_per_column >= _ROWS_PER_COLUMN_AT_KINKS
 
 
 def path_solver_for(

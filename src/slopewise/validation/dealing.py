@@ -91,7 +91,10 @@ def _to_and_fro(items: int, count: int, generator: np.random.Generator) -> Integ
 
 
 def _look_up_run(edges: Integers, folds: Integers, block: Block) -> Integers:
-    return folds[edges.searchsorted(block.positions, "right")]
+    if block.scattered is not None:
+        return folds[edges.searchsorted(block.scattered, "right")]
+    ends = (edges - block.start).clip(0, block.rows)
+    return folds.repeat(np.diff(ends, prepend=0, append=block.rows))
 
 
 def _by_label(kind: str, labels: Integers, folds: Integers) -> Assignment:
