@@ -8,7 +8,7 @@ import typer
 
 import slopewise as sw
 from slopewise.cli.options import AsJson, Files, fit_options, reading_options, table_options, taking
-from slopewise.cli.reporting import Report, read_once
+from slopewise.cli.reporting import Report, read_once, reporting_divergence, write_report
 from slopewise.cli.show import print_model
 from slopewise.cli.terminal import check_model_output, check_output
 from slopewise.core.errors import InputError
@@ -50,9 +50,12 @@ def fit(
     with nullcontext(files) if scheduler is None else on_cluster(scheduler, files) as data:
         loaded = data if report is None else read_once(data, options)
         columns = [name for names in by or () for name in names.split(",")]
-        model: Any = sw.fit_groups(data, by=columns, **options) if by else sw.fit(loaded, **options)
+        with reporting_divergence(files, loaded, report, options):
+            model: Any = (
+                sw.fit_groups(data, by=columns, **options) if by else sw.fit(loaded, **options)
+            )
         if output is not None:
             model.save(output)
         if report is not None:
-            sw.report(model, loaded, path=report)
+            write_report(model, files, loaded, report, options)
     print_model(model, as_json)

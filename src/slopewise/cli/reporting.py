@@ -41,7 +41,7 @@ def read_once(files: Any, options: Mapping[str, Any]) -> Dataset:
 
 
 def write_report(
-    result: Any, files: Any, loaded: Dataset, path: str, options: Mapping[str, Any]
+    result: Any, files: Any, loaded: Any, path: str, options: Mapping[str, Any]
 ) -> None:
     """Report on the loaded rows. Files that can be read again also tell the x of a `log(x)`."""
     from slopewise.io.files.origins import expand
@@ -53,7 +53,7 @@ def write_report(
 
 @contextmanager
 def reporting_divergence(
-    files: Any, loaded: Dataset, path: str | None, options: Mapping[str, Any]
+    files: Any, loaded: Any, path: str | None, options: Mapping[str, Any]
 ) -> Iterator[None]:
     """If the fit inside diverges, report that run beside the exact solution before failing."""
     try:
