@@ -11,9 +11,11 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from typer.testing import CliRunner
 
 import slopewise as sw
 from slopewise import plot
+from slopewise.cli import app
 from tests.pictures import draw, line, points
 
 pytestmark = pytest.mark.filterwarnings("error::slopewise.DataWarning")
@@ -341,3 +343,8 @@ def test_targets_that_chose_their_own_alpha_are_drawn_on_their_own_loss():
         alone = sw.fit(X, Y[:, output], alpha=alpha, standardize_penalty=model.standardize_penalty)
         curve = points(draw(plot.loss, model, X, Y, output=output), "auto")
         assert curve[-1, 1] == pytest.approx(alone.history.loss[-1])
+
+
+def test_the_shell_gives_the_hint_too(penguins):
+    result = CliRunner().invoke(app, ["fit", str(penguins), "--target", "year", "--lr=0.1"])
+    assert (result.exit_code, "Did you mean --learning-rate?" in result.output) == (2, True)

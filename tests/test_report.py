@@ -353,3 +353,13 @@ def test_outside_a_notebook_it_is_written_unasked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = sw.descend(lambda w: 2 * w, [1, 2], loss=lambda w: w @ w, learning_rate=0.1)
     assert sw.report(result).samefile("report.html")
+
+
+def test_a_fit_that_diverges_is_reported_with_its_step_and_its_reason(penguins, tmp_path):
+    path, descent = tmp_path / "r.html", ["--method", "sgd", "--learning-rate", "0.1"]
+    arguments = ["fit", str(penguins), "--target", "body_mass_g", *descent, "--report", str(path)]
+    assert CliRunner().invoke(app, arguments).exit_code == 3
+    assert table_in(path, "runs")["sgd"][:2] == ["diverged", "342"]
+    assert re.search(r'>sgd</th>.*\n<tr class="reason">.*by step 342', path.read_text("utf-8"))
+    (run,) = data_of(path)["player"]["runs"]
+    assert run["readings"][-1] > 1e6 * run["readings"][0]

@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 
 from slopewise import options as registry
 from slopewise.options.kinds import FLAG
+from slopewise.options.registry import OTHER_NAMES
 
 Files = Annotated[
     list[str],
@@ -68,6 +69,15 @@ class Option(NamedTuple):
 
 class CommandWithPanels(TyperCommand):
     """Lists the options under their panels' titles. Rich's boxes would cut long names short."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Offer our name for another library's option. The nearest spelling would mislead."""
+        flags = {flag for parameter in self.params for flag in parameter.opts}
+        for given in (argument.partition("=")[0] for argument in args if argument[:2] == "--"):
+            ours = "--" + OTHER_NAMES.get(given[2:].replace("-", "_"), "").replace("_", "-")
+            if ours in flags and given not in flags:
+                ctx.fail(f"No such option: {given}. Did you mean {ours}?")
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         panels: dict[str, list[tuple[str, str]]] = {}
