@@ -15,8 +15,12 @@ class Thresholds:
             standard errors and updates.
         little_work: Wider data is treated alike if its Gram matrix takes no more work than this,
             which is a few hundredths of a second.
+        width_per_target: Passes cost more with each target, so dense data is treated alike up to
+            this many columns for each.
         max_factor_width: The widest matrix that is factored. It takes 0.5 GB, and factoring
             holds about four.
+        max_sparse_inverse: The widest sparse data, with no penalty, whose Gram matrix is inverted
+            unasked. Wider data is proved by a far cheaper test, which gives no standard errors.
         max_eigen_width: The widest that is diagonalised for a ridge path, in some seconds.
         max_working_set: The most columns in a working set. Their Gram matrix takes 134 MB, and
             solving holds about five.
@@ -50,7 +54,9 @@ class Thresholds:
 
     narrow_width: int = 512
     little_work: float = 4e9
+    width_per_target: int = 24
     max_factor_width: int = 8192
+    max_sparse_inverse: int = 2048
     max_eigen_width: int = 4096
     max_working_set: int = 4096
     max_uncompiled_width: int = 32

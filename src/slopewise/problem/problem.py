@@ -16,6 +16,7 @@ import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats, Numbers, Rows, ratio, row_dots
 from slopewise.core.threads import cached_property
+from slopewise.linalg.products import product
 from slopewise.objective.losses import SQUARED, Loss, Squared
 from slopewise.objective.penalties import Penalty
 from slopewise.sources.block import Block
@@ -281,7 +282,7 @@ class Problem:
         if not self.has_moments:
             return self.source.sum(partial(_hessian_sums, steps, self.centre)) / self.weight
         result = steps.copy()
-        result[:, :-1] = steps[:, :-1] @ self.covariance
+        result[:, :-1] = product(steps[:, :-1], self.covariance)
         return result
 
     def extrapolate(

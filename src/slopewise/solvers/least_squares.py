@@ -45,6 +45,11 @@ def _iterates(problem: Problem, stage: Stage, point: Evaluation) -> Iterator[Ite
             return row_space_newton(problem, point)
         case "sampled":
             return _from_a_sample(problem, stage, point)
+    if stage.certificate == "curvature":
+        from slopewise.problem.least_curvature import proved_scaling
+
+        proved = proved_scaling(problem)
+        return iter(()) if proved is None else _preconditioned(problem, stage, proved, point)
     is_ridge_ruled = problem.alpha and problem.source.rows < problem.source.width
     factor = partial_scaling(problem) if is_ridge_ruled else scaling(problem)
     return _preconditioned(problem, stage, factor, point)

@@ -176,16 +176,24 @@ def _least_squares(shape: Shape, task: Task) -> Iterator[Stage]:
         yield Stage("cg", "diagonal", _matrix_free_certificate(task))
         return
     if not (shape.is_narrow or shape.should_absorb):
-        affordable = shape.passes_for_factoring(THRESHOLDS.sparse_read)
+        affordable = shape.passes_for_factoring(THRESHOLDS.sparse_read * shape.targets)
+        is_sparse = not shape.is_dense and affordable > THRESHOLDS.min_scaled_steps
         if shape.is_dense and not shape.has_few_rows:
             yield Stage("cg", "sampled", "curvature", THRESHOLDS.sampled_steps)
-        elif task.is_penalised and not shape.is_dense and affordable > THRESHOLDS.min_scaled_steps:
+        elif is_sparse and task.is_penalised:
             yield Stage("cg", "diagonal", "ridge", affordable)
+        elif is_sparse and _proves_without_inverse(shape):
+            yield Stage("cg", "diagonal", "curvature", affordable)
     yield (direct := _direct(shape))
     is_narrow_enough = shape.width <= THRESHOLDS.max_factor_width
     if direct.factor == "row_side" and task.is_penalised and is_narrow_enough:
         # A penalty fixes the columns' units, so on the rows' side a huge one can swamp the rest.
         yield NEWTON
+
+
+def _proves_without_inverse(shape: Shape) -> bool:
+    is_matrix = shape.is_in_memory and not shape.levels
+    return is_matrix and THRESHOLDS.max_sparse_inverse < shape.width < shape.rows
 
 
 def _matrix_free_certificate(task: Task) -> str:

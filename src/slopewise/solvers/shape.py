@@ -21,6 +21,7 @@ class Shape(NamedTuple):
         levels: The features that mark the levels of the largest category.
         idle_rows: How many of the rows have no weight.
         has_random_access: Whether a kernel can read single rows in any order.
+        targets: The number of targets.
     """
 
     rows: int
@@ -31,6 +32,7 @@ class Shape(NamedTuple):
     levels: range = range(0)
     idle_rows: int = 0
     has_random_access: bool = False
+    targets: int = 1
 
     @classmethod
     def of(cls, source: Source, stats: Stats | None) -> Shape:
@@ -39,7 +41,8 @@ class Shape(NamedTuple):
             (source.rows, source.width, source.cells),
             source.rows - (stats or source).rows,
         )
-        return cls(*sizes, source.is_in_memory, isinstance(stats, Moments), levels, idle)
+        access = source.is_in_memory, isinstance(stats, Moments)
+        return cls(*sizes, *access, levels, idle, targets=source.n_targets)
 
     @property
     def is_dense(self) -> bool:
@@ -61,7 +64,10 @@ class Shape(NamedTuple):
         if self.has_few_rows:
             return False
         is_at_hand = self.has_moments or self.width <= THRESHOLDS.narrow_width
-        return is_at_hand or self.factoring_work < THRESHOLDS.little_work
+        if is_at_hand or self.factoring_work < THRESHOLDS.little_work:
+            return True
+        few_passes = THRESHOLDS.width_per_target * self.targets * self.cells
+        return self.can_factor and self.factoring_work < few_passes
 
     @property
     def factoring_work(self) -> float:
