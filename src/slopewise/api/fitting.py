@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise.api.session import Session
 from slopewise.core.errors import ConvergenceWarning, warn
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inference.estimation import refuse_impossible_errors
 from slopewise.inference.scores import Absorbed
 from slopewise.inputs.dataset import Dataset
@@ -66,6 +67,12 @@ def fit(X: Any, y: Any = None, sample_weight: Any = None, **options: Unpack[FitO
 
 def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
     """Fit data that is already loaded. The history's clock starts at `began`."""
+    if dataset.is_sparse and dataset.source.width > THRESHOLDS.max_factor_width:
+        from slopewise.api.unused_columns import fit_used_columns
+
+        model = fit_used_columns(lambda used: fit_dataset(used, options, began), dataset, options)
+        if model is not None:
+            return model
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
         if (categories := _large_categories(dataset, options)) or dataset.absorbed:
             from slopewise.api.absorbing import fit_absorbing

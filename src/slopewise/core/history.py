@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.core.numeric import Floats, Integers
+from slopewise.core.packing import PicklesPacked
 
 MAX_ROWS = 2**14
 MAX_VALUES = 2**21
@@ -32,7 +33,7 @@ class Snapshot(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History:
+class History(PicklesPacked):
     """A descent, as arrays of equal length. Row 0 is the start.
 
     With several targets, `coef` and `intercept` gain an axis and `loss` is their mean.
@@ -95,6 +96,11 @@ class History:
         return pl.DataFrame(self.columns)
 
 
+def capacity(values_per_row: int) -> int:
+    """Return how many rows a history keeps."""
+    return min(MAX_ROWS, max(MAX_VALUES // values_per_row, _MIN_ROWS))
+
+
 class Recorder:
     """Collects snapshots in bounded memory: when full, it keeps every second one from then on.
 
@@ -102,7 +108,7 @@ class Recorder:
     """
 
     def __init__(self, values_per_row: int) -> None:
-        self._capacity = min(MAX_ROWS, max(MAX_VALUES // values_per_row, _MIN_ROWS))
+        self._capacity = capacity(values_per_row)
         self._rows: list[tuple[int, Snapshot]] = []
         self._stride = 1
 

@@ -35,6 +35,10 @@ class Thresholds:
         sampled_steps: The conjugate-gradient steps that a sampled Gram matrix is given.
         min_scaled_steps: Conjugate gradients on scaled columns go first only if factoring would
             cost more steps than this.
+        short_column: Sparse ridge takes them on the rows' side first, if a column has fewer values
+            than this on average...
+        columns_per_row: ...and there are this many columns for each row...
+        row_side_steps: ...and gives way after this many.
         support_steps: The matrix-free steps that a robust lasso takes to find its support.
         proximal_steps: A few rounds of working sets cost about this many passes over sparse rows.
         newton_steps: Newton's steps on a robust loss give way to interior points after this many...
@@ -68,6 +72,9 @@ class Thresholds:
     robust_read: int = 200
     sampled_steps: int = 30
     min_scaled_steps: int = 20
+    short_column: int = 16
+    columns_per_row: int = 3
+    row_side_steps: int = 200
     support_steps: int = 30
     proximal_steps: int = 80
     newton_steps: int = 20

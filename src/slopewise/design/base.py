@@ -5,12 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.matrix.base import Matrix
+
+if TYPE_CHECKING:
+    from slopewise.design.dict_rows import DictReader
 
 
 class Encoded(NamedTuple):
@@ -73,6 +76,10 @@ class Design(ABC):
     def without_effects(self) -> Design:
         """Return the design that reads targets as they are, not less the absorbed effects."""
         return self
+
+    def dict_reader(self) -> DictReader | None:
+        """Return the quick reader of single rows, if the features are simple enough for it."""
+        return None
 
     def on_original_scale(self, predictions: Floats) -> Floats:
         """Undo any function that a formula puts round the targets, which have a row each."""

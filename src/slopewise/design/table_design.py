@@ -12,6 +12,7 @@ import numpy as np
 from slopewise.core.errors import InputError, did_you_mean
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.design.base import Design, Encoded
+from slopewise.design.dict_rows import DictReader
 from slopewise.design.expressions import Expression, renamed
 from slopewise.design.fixed_effects import FixedEffect, total_effects
 from slopewise.design.layout import Effect, Layout
@@ -20,12 +21,13 @@ from slopewise.design.original_scale import inverse_of
 from slopewise.design.recipe import Recipe
 from slopewise.design.selection import ROW_OPTIONS, selected_parts
 from slopewise.design.survey import Survey
-from slopewise.design.terms import Factor, Level, Term, columns_of
+from slopewise.design.terms import Factor, Level, Term, columns_of, is_plain
 from slopewise.design.usable_rows import incomplete_rows, needed_inputs, usable_rows
 from slopewise.io.array_table import open_array
 from slopewise.io.arrays import refuse_table_options
 from slopewise.io.beside import find_labels, find_targets, find_weights
 from slopewise.io.columns import (
+    BOOLEAN,
     CATEGORY,
     EMPTY,
     NUMBER,
@@ -170,6 +172,13 @@ class TableDesign(Design):
         )
         kept = (level for rank, level in ranked if all(rank[k] for k in based))
         return Effect(term, {level: weights[level] / survey.weight for level in kept})
+
+    def dict_reader(self) -> DictReader | None:
+        keys, kinds = self.layout.keys, self.survey.kinds
+        is_simple = all(kinds[x] in (NUMBER, BOOLEAN, CATEGORY) for x in self.survey.recipe.inputs)
+        if not (is_simple and all(is_plain(term) for term, _ in self._effects)):
+            return None
+        return DictReader(keys, kinds, self.levels)
 
     def encode(self, data: Any, keep: Sequence[str] = (), **reading: Any) -> Iterator[Encoded]:
         _check_names(reading, READING_OPTIONS)

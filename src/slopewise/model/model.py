@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from slopewise.core import threads
 from slopewise.core.history import History
 from slopewise.core.numeric import Floats, Numbers
+from slopewise.core.packing import PicklesPacked
 from slopewise.design.base import Design, Encoded, Omissions
 from slopewise.inference.results import Inference, checked_level, per_target
 from slopewise.inputs.loading import encode, load_for
@@ -22,6 +23,7 @@ from slopewise.io.input_kinds import is_dask
 from slopewise.matrix.device import like
 from slopewise.model import coefficients, display
 from slopewise.model.curvature import Curvature
+from slopewise.model.few_rows import FewRows
 from slopewise.model.penalty_paths import ValidationCurve
 from slopewise.model.quality import Quality
 from slopewise.model.stream_record import Stream
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model:
+class Model(PicklesPacked):
     """A fitted linear model. It holds no training rows.
 
     Every field is saved by its annotation, so a new one needs only a default.
@@ -98,8 +100,8 @@ class Model:
     plan: Plan | None = None
     stage: Stage | None = None
     collinear: tuple[int, ...] = ()
-    constant: tuple[int, ...] = ()
-    unidentified: tuple[int, ...] | None = None
+    constant: Sequence[int] = ()
+    unidentified: Sequence[int] | None = None
     moments: Moments | None = None
     root: Floats | None = None
     curvature: Curvature | None = None
@@ -138,7 +140,7 @@ class Model:
     def identified(self) -> Numbers:
         """Marks the features whose coefficients the data settles. The others' are arbitrary."""
         marks = np.ones(self.params.shape[1], bool)
-        marks[list(self._unidentified)] = False
+        marks[np.asarray(self._unidentified, np.intp)] = False
         return marks[:-1]
 
     @property
@@ -147,10 +149,10 @@ class Model:
         return self.fit_intercept and self.params.shape[1] - 1 not in self._unidentified
 
     @property
-    def _unidentified(self) -> tuple[int, ...]:
+    def _unidentified(self) -> Sequence[int]:
         if self.unidentified is not None:
             return self.unidentified
-        return () if np.any(self.alpha) else self.collinear + self.constant
+        return () if np.any(self.alpha) else (*self.collinear, *self.constant)
 
     @property
     def aic(self) -> Any:
@@ -221,6 +223,8 @@ class Model:
                 median, not a mean.
             **reading: How to read a file, as in `fit`.
         """
+        if not (reading or original_scale) and (quick := self._few_rows.predict(data)) is not None:
+            return quick
         if is_dask(data):
             from slopewise.inputs.dask_predictions import lazily
 
@@ -228,6 +232,10 @@ class Model:
             return lazily(predict, data, self.target_names)
         parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
         return like(data, self._joined(parts, original_scale))
+
+    @cached_property
+    def _few_rows(self) -> FewRows:
+        return FewRows(self.design, self.params)
 
     def _joined(self, parts: list[Floats], original_scale: bool = False) -> Floats:
         whole = parts[0] if len(parts) == 1 else np.hstack([self.params[:, :0], *parts])

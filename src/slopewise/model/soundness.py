@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.core.numeric import Floats
+from slopewise.core.numeric import Floats, Numbers
 from slopewise.inference.results import KINDS, Inference
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "quality", model.quality.loss is None or model.quality.loss.shape == (targets,)
     within = model.within
     yield "quality", within is None or within.shape == (targets,)
-    yield "collinear or constant", all(0 <= k < width for k in model.collinear + model.constant)
-    yield "unidentified", all(0 <= k <= width for k in model.unidentified or ())
+    yield "collinear or constant", _are_below(width, np.append(model.collinear, model.constant))
+    yield "unidentified", _are_below(width + 1, np.asarray(model.unidentified or ()))
     n_threads = model.options.get("n_threads", 1)
     yield "options", type(n_threads) is int and n_threads > 0
     columns = model.history.columns.values()
@@ -68,6 +68,10 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
         yield "curvature", curvature.weight > 0
     if (inference := model.inference) is not None:
         yield "inference", _is_sound(inference, targets, width)
+
+
+def _are_below(limit: int, positions: Numbers) -> bool:
+    return bool(((positions >= 0) & (positions < limit)).all())
 
 
 def _is_sound(inference: Inference, targets: int, width: int) -> bool:

@@ -43,6 +43,8 @@ def _iterates(problem: Problem, stage: Stage, point: Evaluation) -> Iterator[Ite
             return newton(problem, absorbed_gram(problem, levels), point)
         case "row_side":
             return row_space_newton(problem, point)
+        case "common_columns":
+            return row_space_newton(problem, point, stage.max_steps)
         case "sampled":
             return _from_a_sample(problem, stage, point)
     if stage.certificate == "curvature":

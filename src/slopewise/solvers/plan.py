@@ -47,6 +47,7 @@ _FACTOR_TITLES = {
     "absorbed": "the Gram matrix with a large category absorbed",
     "levels": "the levels of the absorbed categories",
     "row_side": "the Gram matrix of the rows",
+    "common_columns": "the most common columns, on the rows' side",
     "working_set": "working sets of columns",
 }
 
@@ -60,8 +61,8 @@ class Stage(NamedTuple):
             "damped_newton", "near_kinks", "interior_point", "polishing", "column_generation",
             "dual_ascent" or "lbfgs". A named method has its own name. "absorption" takes fixed
             effects out of the columns, and the later stages fit what is left.
-        factor: "diagonal", "dense", "sampled", "absorbed", "levels", "row_side", "working_set" or
-            "none".
+        factor: "diagonal", "dense", "sampled", "absorbed", "levels", "row_side",
+            "common_columns", "working_set" or "none".
         certificate: "curvature" (a matrix below the Hessian), "ridge" (the ridge term alone),
             "duality", "forest" (a flow on a spanning forest of the levels), "reference" (a fit by
             the automatic method) or "estimate" (no proof).
@@ -172,6 +173,10 @@ def _least_squares(shape: Shape, task: Task) -> Iterator[Stage]:
     if shape.has_moments:
         yield NEWTON
         return
+    if task.is_penalised and _has_short_columns(shape):
+        steps = min(THRESHOLDS.row_side_steps, shape.passes_for_factoring(THRESHOLDS.sparse_read))
+        if steps > THRESHOLDS.min_scaled_steps:
+            yield Stage("cg", "common_columns", "duality", steps)
     if not (shape.can_factor or shape.should_absorb):
         yield Stage("cg", "diagonal", _matrix_free_certificate(task))
         return
@@ -189,6 +194,13 @@ def _least_squares(shape: Shape, task: Task) -> Iterator[Stage]:
     if direct.factor == "row_side" and task.is_penalised and is_narrow_enough:
         # A penalty fixes the columns' units, so on the rows' side a huge one can swamp the rest.
         yield NEWTON
+
+
+def _has_short_columns(shape: Shape) -> bool:
+    """Tell whether vectors as long as a row would cost more than the passes do."""
+    is_matrix = shape.has_few_rows and not (shape.is_dense or shape.levels)
+    is_wide = shape.width > THRESHOLDS.columns_per_row * shape.rows
+    return is_matrix and is_wide and shape.cells < THRESHOLDS.short_column * shape.width
 
 
 def _proves_without_inverse(shape: Shape) -> bool:

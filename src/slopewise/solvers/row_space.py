@@ -7,13 +7,17 @@ penalty the units are standardised, which gives the solution of least standardis
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from slopewise.certify.bounds import ROUNDING, bound, distance_bound
-from slopewise.core.numeric import Floats, ratio, row_dots
+from slopewise.core.numeric import Floats, Numbers, ratio, row_dots
+from slopewise.linalg.cholesky import Solve
 from slopewise.linalg.rank_revealing import factor_gram
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.loop import Iterate, Iterates
+from slopewise.solvers.row_gradients import RowGradients
 from slopewise.sources.block import Block
 
 _MAX_STEPS = 8
@@ -53,24 +57,37 @@ class _Rows:
         return curvature, self.features.matvec(coef, self.centre) * self.roots + others
 
 
-def row_space_newton(problem: Problem, start: Evaluation) -> Iterates:
-    """Land on the optimum in one step, from wherever. Any more correct its rounding."""
-    yield Iterate(start, bound(problem, start.loss, start.loss), steps=0)
-    whole = problem.source.in_memory()
-    assert whole is not None
-    block = whole.take(slice(None))
-    rows = _Rows(problem, block)
+def _factored(rows: _Rows) -> tuple[Solve, Numbers, Floats]:
+    """Return what solves with the rows' Gram matrix, its non-zero rows, and its null space."""
     gram = rows.gram()
     scale = np.sqrt(np.maximum(gram.diagonal(), 0))
     # A ridge term leaves no direction without curvature, however faint.
     magnitude = scale * 1e-100 if rows.ridge else scale + rows.roots * rows.offsets
     whitening, null = factor_gram(gram, scale, magnitude, rows.remeasure)
-    unreachable = np.linalg.qr(null.T)[0]
+    return lambda errors: (errors @ whitening.T) @ whitening, scale > 0, np.linalg.qr(null.T)[0]
+
+
+def row_space_newton(problem: Problem, start: Evaluation, cg_steps: int | None = None) -> Iterates:
+    """Land on the optimum in one step, from wherever. Any more correct its rounding.
+
+    Given `cg_steps`, each step is found by at most so many of conjugate gradients, with no factor.
+    """
+    yield Iterate(start, bound(problem, start.loss, start.loss), steps=0)
+    whole = problem.source.in_memory()
+    assert whole is not None
+    block = whole.take(slice(None))
+    rows = _Rows(problem, block)
+    solve: Callable[[Floats], Floats | None]
+    if cg_steps:
+        solve = RowGradients(problem, block, rows.roots, rows.units, cg_steps)
+        is_live, unreachable = np.ones(block.rows, bool), np.empty((block.rows, 0))
+    else:
+        solve, is_live, unreachable = _factored(rows)
 
     def shortfall(params: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
         """Return the mean residual, and the rest of the residuals that a step would remove."""
         residuals = block.features.residuals(problem.centred(params), rows.centre, block.targets)
-        errors = residuals * rows.roots * (scale > 0) - rows.ridge * multipliers
+        errors = residuals * rows.roots * is_live - rows.ridge * multipliers
         mean = (residuals * rows.roots) @ rows.constant
         errors -= np.outer(errors @ rows.constant, rows.constant)
         return mean, errors - (errors @ unreachable) @ unreachable.T
@@ -79,7 +96,8 @@ def row_space_newton(problem: Problem, start: Evaluation) -> Iterates:
     multipliers = np.zeros((len(params), block.rows))
     mean, errors = shortfall(params, multipliers)
     for _ in range(_MAX_STEPS):
-        change = (errors @ whitening.T) @ whitening
+        if (change := solve(errors)) is None:
+            return
         change -= np.outer(change @ rows.constant, rows.constant)
         multipliers += change
         params = problem.move(params, np.column_stack([rows.coefficients(change), mean]))
