@@ -71,6 +71,8 @@ class Expression(NamedTuple):
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads."""
+        if self.operation == COLUMN:
+            return (self.value,)
         return tuple(dict.fromkeys(one.value for one in self.nodes() if one.operation == COLUMN))
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from slopewise.core.errors import InputError
+from slopewise.core.threads import cached_property
 from slopewise.design.expressions import (
     AS_CATEGORY,
     CALENDAR,
@@ -101,13 +101,13 @@ class Recipe:
     def target_tree(self, name: str) -> Expression:
         return self.transforms.get(name) or column(name)
 
-    @property
+    @cached_property
     def responses(self) -> list[str]:
         """The numeric columns that no row can do without: the targets and the weights."""
         targets = (name for target in self.targets for name in self.target_tree(target).columns)
         return [*targets, *([] if self.weights is None else [self.weights])]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """Every column that a fit reads."""
         return list(dict.fromkeys([*self.inputs, *self.responses, *self.labels.values()]))
@@ -121,7 +121,8 @@ class Recipe:
 
     def without(self, columns: Iterable[str]) -> Recipe:
         """Leave out the terms that use any of these columns."""
-        gone = set(columns)
+        if not (gone := set(columns)):
+            return self
         kept = (term for term in self.terms if gone.isdisjoint(columns_of(term)))
         categorical, named = self.categorical - gone, self.named - gone
         return replace(self, terms=tuple(kept), categorical=categorical, named=named)
@@ -276,5 +277,5 @@ def _pair(text: object) -> tuple[str, str]:
 
 def _refuse_overlap(option: str, names: Iterable[Any], **others: Iterable[Any]) -> None:
     for other, other_names in others.items():
-        if both := sorted(set(names) & set(other_names) - {None}):
+        if other_names and (both := sorted(set(names) & set(other_names) - {None})):
             raise InputError(f"Both {option} and {other} name {listed(both)}. Choose one.")

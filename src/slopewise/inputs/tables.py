@@ -165,7 +165,9 @@ def _settle(findings: Findings, options: Options) -> tuple[TableDesign, Omission
     survey, left_out, formats, notes, beside = findings
     recipe, gaps = survey.recipe, survey.costly_gaps
     weights = None if recipe.weights in beside else recipe.weights
-    own = replace(survey, recipe=replace(recipe, weights=weights, labels={}, tracked=frozenset()))
+    own = survey
+    if weights != recipe.weights or recipe.labels or recipe.tracked:
+        own = replace(own, recipe=replace(recipe, weights=weights, labels={}, tracked=frozenset()))
     for kind, name in recipe.labels.items():
         if name not in (*beside, *recipe.inputs, *recipe.responses, *recipe.absorbed):
             left_out = {

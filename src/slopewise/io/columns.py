@@ -186,9 +186,8 @@ class Part:
             return gaps if gaps.any() else None
         values = column.array
         limit = LARGEST_VALUE / 4
-        with np.errstate(all="ignore"):
-            if values.dtype.kind != "f" or float(values @ values) < limit**2:
-                return None
+        if values.dtype.kind != "f" or float(np.vdot(values, values)) < limit**2:
+            return None
         too_large = np.abs(values) >= np.float64(limit)
         if too_large.any():
             finite = np.isfinite(values[too_large.argmax()])

@@ -22,6 +22,8 @@ MAX_WAYS = 6
 
 def given_labels(options: Options) -> dict[str, Any]:
     """Return the name of a column, or a label for each row, for each kind that was given."""
+    if not options.given:
+        return {}
     folds = _checked_folds(options.cv) if is_fold_numbers(options.cv) else None
     given = cluster_ways(options.cluster) | {
         GROUPS: options.groups,

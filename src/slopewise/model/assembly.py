@@ -38,7 +38,7 @@ def assemble(
     """Return the model of a finished descent. `settled` has any alpha that the data chose."""
     last, source = solution.last, problem.source
     params, factor, stage = last.point.params, last.factor, last.stage or plan.stages[0]
-    if not np.isfinite(params).all():
+    if np.count_nonzero(np.isfinite(params)) < params.size:
         raise DivergenceError(OVERFLOW, solution.history)
     is_narrow = problem.is_squared and source.width <= THRESHOLDS.narrow_width
     gathered = factor.moments if factor else None

@@ -43,7 +43,10 @@ class Quality:
     def of(cls, problem: Problem, mse: Floats, weighted: bool = False) -> Quality:
         variance = problem.target_variance
         # As in scikit-learn, a constant target scores 1 if it is met and 0 if not.
-        unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
+        if np.count_nonzero(variance) == len(variance):
+            unexplained = mse / variance
+        else:
+            unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
         return cls(problem.stats.rows, mse, 1 - unexplained, weighted)
 
     @classmethod
