@@ -186,3 +186,19 @@ def test_an_estimate_is_not_fooled_by_a_wild_row(wild):
     untangled = sw.fit(sparse.hstack([X, pair @ [[1, 0], [-1, 1]]], format="csr"), y)
     assert (model.status, model.certified) == ("converged", False)
     assert model.mse == pytest.approx(untangled.mse, rel=1e-8)
+
+
+@pytest.mark.parametrize(("alpha", "fit_intercept"), [(0, True), (0.1, True), (0.1, False)])
+def test_very_many_targets_are_fitted_and_updated_as_a_few_are(alpha, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(5, 1, (400, 6)), rng.uniform(0.5, 2, 400)
+    y = X @ rng.normal(size=(6, 3000)) + rng.normal(size=(400, 3000))
+    options = {"alpha": alpha, "fit_intercept": fit_intercept}
+    many, few = (sw.fit(X[:300], y[:300, :k], weights[:300], **options) for k in (3000, 3))
+    assert (many.stage.factor, many.status, many.moments) == ("features", "converged", None)
+    for name in "params", "stderr", "r2":
+        np.testing.assert_allclose(getattr(many, name)[:3], getattr(few, name), rtol=1e-9)
+    streams = sw.Online.resume(many), sw.Online.resume(few)
+    for stream, count in zip(streams, (3000, 3), strict=True):
+        stream.update(X[300:], y[300:, :count], weights[300:])
+    np.testing.assert_allclose(streams[0].model.params[:3], streams[1].model.params, rtol=1e-6)

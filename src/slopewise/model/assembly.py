@@ -41,6 +41,7 @@ def assemble(
     if np.count_nonzero(np.isfinite(params)) < params.size:
         raise DivergenceError(OVERFLOW, solution.history)
     is_narrow = problem.is_squared and source.width <= THRESHOLDS.narrow_width
+    is_narrow = is_narrow and stage.factor != "features"
     gathered = factor.moments if factor else None
     if is_narrow or (gathered is not None and gathered.n_targets == source.n_targets):
         problem = problem.with_moments(gathered)

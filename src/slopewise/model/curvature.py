@@ -51,8 +51,11 @@ class Curvature(NamedTuple):
     def of_fit(cls, problem: Problem, last: Iterate) -> Curvature:
         """Gather what the fit already knows. It makes no pass."""
         known, width = problem.stats, problem.source.width
-        has_gram = isinstance(known, Moments) and width <= MAX_DENSE_WIDTH
         point, used, whitening = last.point, last.factor, None
+        gram = known if isinstance(known, Moments) else None
+        if gram is None and used and problem.is_squared and not problem.has_l1:
+            gram = used.moments
+        has_gram = width <= MAX_DENSE_WIDTH
         is_plain = problem.is_squared and problem.fit_intercept and not problem.has_l1
         if is_plain and width <= MAX_DENSE_WIDTH and used and 0 < used.share < 1:
             whitening = used.whitening
@@ -60,7 +63,7 @@ class Curvature(NamedTuple):
             known.weight,
             known.mean,
             known.variance,
-            known.products[:width, :width] / known.weight if has_gram else None,
+            gram.products[:width, :width] / gram.weight if gram and has_gram else None,
             _spread(problem, point),
             point.data_gradient[:, :-1].copy() if problem.has_l1 else None,
             whitening,

@@ -8,7 +8,7 @@ absorbed (see `absorbed_factor`).
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,7 @@ from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
 from slopewise.sources.source import MappedSource
+from slopewise.sources.statistics import gather_moments
 
 _SAMPLE_ROWS_PER_COLUMN = 32
 FLOAT32_ROUNDING = 16 * float(np.finfo(np.float32).eps)
@@ -143,16 +144,27 @@ def on_moments(problem: Problem) -> Problem:
     return problem.with_moments()
 
 
+def on_feature_moments(problem: Problem) -> Problem:
+    """Return the problem with the Gram matrix of its features, which leaves most targets out."""
+    first = MappedSource(problem.source, _first_target, n_targets=1)
+    return replace(problem, feature_moments=gather_moments(first))
+
+
+def _first_target(block: Block) -> Block:
+    return block._replace(targets=block.targets[:, :1])
+
+
 def whole_gram(problem: Problem) -> GramFactor:
     """H itself, which turns descent into Newton's method."""
-    problem = on_moments(problem)
+    problem = problem if problem.has_covariance else on_moments(problem)
     curvature, scale = problem.covariance, curvature_scale(problem)
     if problem.alpha:
         curvature = curvature + np.diag(problem.penalty.l2[:-1])
     whitening, null = factor_gram(
         curvature, scale, problem.magnitude[:-1], partial(remeasure, problem)
     )
-    return GramFactor(scale, 1.0, whitening, None, null if len(null) else None, problem.moments)
+    moments = problem.feature_moments or problem.moments
+    return GramFactor(scale, 1.0, whitening, None, null if len(null) else None, moments)
 
 
 def remeasure(problem: Problem, directions: Floats) -> tuple[Floats, Floats]:

@@ -67,6 +67,7 @@ class Problem:
         target_mean: The mean of each target.
         target_variance: The variance of each target.
         pilot: A fit that was found while choosing the loss's parameter, if there was one.
+        feature_moments: Beside the marginals of very many targets, the moments with only the first.
     """
 
     source: Source
@@ -81,6 +82,7 @@ class Problem:
     target_mean: Floats
     target_variance: Floats
     pilot: Floats | None = None
+    feature_moments: Moments | None = None
     # A memo of the latest measurement, from which `evaluate` follows a parabola.
     _measured: list[Evaluation] = field(default_factory=list, repr=False)
 
@@ -131,6 +133,10 @@ class Problem:
         return isinstance(self.stats, Moments)
 
     @property
+    def has_covariance(self) -> bool:
+        return self.feature_moments is not None or self.has_moments
+
+    @property
     def moments(self) -> Moments:
         """The moments, which must be known. `with_moments` sees to that."""
         assert isinstance(self.stats, Moments)
@@ -165,7 +171,7 @@ class Problem:
     @cached_property
     def covariance(self) -> Floats:
         """The mean products of the centred features: half the Hessian of the squared loss."""
-        moments, width = self.moments, self.source.width
+        moments, width = self.feature_moments or self.moments, self.source.width
         products = moments.products if self.fit_intercept else moments.products_about(moments.mean)
         return products[:width, :width] / self.weight
 
@@ -270,7 +276,7 @@ class Problem:
         difference = params - anchor.params
         if not np.count_nonzero(difference):
             return anchor
-        if self.has_moments:
+        if self.has_covariance:
             step = self.centred(difference)
             return self.extrapolate(anchor, params, step, self.hessian_product(step))
         if np.count_nonzero(difference[:, :-1]):
@@ -279,7 +285,7 @@ class Problem:
 
     def hessian_product(self, steps: Floats) -> Floats:
         """Multiply steps by half the Hessian of the mean squared error."""
-        if not self.has_moments:
+        if not self.has_covariance:
             return self.source.sum(partial(_hessian_sums, steps, self.centre)) / self.weight
         result = steps.copy()
         result[:, :-1] = product(steps[:, :-1], self.covariance)

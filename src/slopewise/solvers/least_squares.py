@@ -8,6 +8,7 @@ from slopewise.certify.bounds import certificate, curvature_bound
 from slopewise.problem.absorbed_factor import absorbed_gram
 from slopewise.problem.gram_factor import (
     GramFactor,
+    on_feature_moments,
     on_moments,
     partial_scaling,
     sampled_gram,
@@ -37,6 +38,9 @@ def _iterates(problem: Problem, stage: Stage, point: Evaluation) -> Iterator[Ite
     match stage.factor:
         case "dense":
             problem = on_moments(problem)
+            return newton(problem, whole_gram(problem), point)
+        case "features":
+            problem = on_feature_moments(problem)
             return newton(problem, whole_gram(problem), point)
         case "absorbed":
             levels = Shape.of(problem.source, problem.stats).levels

@@ -23,7 +23,6 @@ from slopewise.solvers.posing import with_found_delta
 from slopewise.solvers.ridge_path import Spectrum
 from slopewise.solvers.start import starting_point
 from slopewise.sources.block import Block
-from slopewise.sources.moments import Moments
 from slopewise.sources.source import MappedSource
 
 
@@ -83,11 +82,7 @@ def _penalised(point: Evaluation, penalty: Penalty, alphas: Floats) -> Evaluatio
 
 def _of_targets(problem: Problem, targets: Integers) -> Problem:
     """Return the problem of some of the targets, which takes no pass."""
-    stats, width, count = problem.stats, problem.source.width, len(targets)
-    columns = np.append(np.arange(width), width + targets)
-    rows = columns if isinstance(stats, Moments) else np.append(0, 1 + targets)
-    kept = {"shift": stats.shift[columns], "offset": stats.offset[columns]}
-    stats = replace(stats, **kept, products=stats.products[np.ix_(rows, columns)], n_targets=count)
+    stats, count = problem.stats.of_targets(targets), len(targets)
     take = partial(_take_targets, targets)
     source = MappedSource(problem.source, take, n_targets=count, names=None)
     own = targets if count > 1 else (targets[0], 0)  # One target's parameter is a plain number.

@@ -43,6 +43,7 @@ _SOLVER_TITLES = {
 _FACTOR_TITLES = {
     "diagonal": "standardised columns",
     "dense": "the whole Gram matrix",
+    "features": "the Gram matrix of the features",
     "sampled": "the Gram matrix of sampled rows",
     "absorbed": "the Gram matrix with a large category absorbed",
     "levels": "the levels of the absorbed categories",
@@ -62,7 +63,7 @@ class Stage(NamedTuple):
             "dual_ascent" or "lbfgs". A named method has its own name. "absorption" takes fixed
             effects out of the columns, and the later stages fit what is left.
         factor: "diagonal", "dense", "sampled", "absorbed", "levels", "row_side",
-            "common_columns", "working_set" or "none".
+            "common_columns", "features" (dense, without the targets), "working_set" or "none".
         certificate: "curvature" (a matrix below the Hessian), "ridge" (the ridge term alone),
             "duality", "forest" (a flow on a spanning forest of the levels), "reference" (a fit by
             the automatic method) or "estimate" (no proof).
@@ -118,7 +119,7 @@ _FACTOR_OF_OPTION = {"none": "none", "scale": "diagonal", "full": "dense"}
 def starts_with_moments(shape: Shape, task: Task) -> bool:
     """Tell whether the first pass gathers the whole Gram matrix, or only each column's own."""
     if shape.is_narrow:
-        return True
+        return not _keeps_targets_apart(shape, task)
     if shape.width > THRESHOLDS.max_factor_width:
         return False
     is_robust = task.loss != "squared" and not absorbs_first(shape, task)
@@ -126,6 +127,11 @@ def starts_with_moments(shape: Shape, task: Task) -> bool:
         return True
     needs_inverse = task.wants_errors and not task.is_penalised
     return needs_inverse and not (shape.has_few_rows or shape.should_absorb)
+
+
+def _keeps_targets_apart(shape: Shape, task: Task) -> bool:
+    is_plain = task.loss == "squared" and task.method == "auto" and not task.has_l1
+    return is_plain and not task.wants_errors and shape.has_many_targets
 
 
 def categories_to_absorb(
@@ -172,6 +178,9 @@ def _least_squares(shape: Shape, task: Task) -> Iterator[Stage]:
     """Factor at once if that is cheap, and else once cheaper steps have cost as much."""
     if shape.has_moments:
         yield NEWTON
+        return
+    if _keeps_targets_apart(shape, task):
+        yield Stage("newton", "features", "curvature")
         return
     if task.is_penalised and _has_short_columns(shape):
         steps = min(THRESHOLDS.row_side_steps, shape.passes_for_factoring(THRESHOLDS.sparse_read))

@@ -70,6 +70,12 @@ class Shape(NamedTuple):
         return self.can_factor and self.factoring_work < few_passes
 
     @property
+    def has_many_targets(self) -> bool:
+        """Whether the targets' products with each other would be most of the Gram matrix."""
+        is_many = self.targets > max(THRESHOLDS.narrow_width, self.width)
+        return is_many and not self.has_moments and self.is_narrow
+
+    @property
     def factoring_work(self) -> float:
         """The multiplications in forming and inverting the smaller Gram matrix."""
         side = self.rows if self.has_few_rows else self.width

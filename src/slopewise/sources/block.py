@@ -91,17 +91,20 @@ class Block(NamedTuple):
         shift, width, weight = self._shift(), self.features.shape[1], self.weight
         feature_shift, targets = shift[:width], (self.targets - shift[width:]).T
         weighted = self.weigh(targets)
-        sums, products = np.empty(len(shift)), np.empty((1 + len(targets), len(shift)))
-        sums[:width], products[0, :width], products[1, :width] = self.features.column_sums(
+        sums, products = np.empty(len(shift)), np.zeros((1 + len(targets), width + 1))
+        sums[:width], products[0, :-1], products[1, :-1] = self.features.column_sums(
             targets[0], feature_shift, self.weights
         )
         if len(targets) > 1:
-            products[2:, :width] = self.features.transpose_matvec(weighted[1:], feature_shift)
-        sums[width:], products[1:, width:] = weighted.sum(axis=1), weighted @ targets.T
-        products[0, width:] = products[1:, width:].diagonal()
+            products[2:, :-1] = self.features.transpose_matvec(weighted[1:], feature_shift)
+        sums[width:], products[1:, -1] = (
+            weighted.sum(axis=1),
+            np.einsum("ki,ki->k", weighted, targets),
+        )
         offset = sums / (weight or 1)
-        products[0] -= sums * offset
-        products[1:] -= np.outer(sums[width:], offset)
+        products[0, :-1] -= sums[:width] * offset[:width]
+        products[1:, :-1] -= np.outer(sums[width:], offset[:width])
+        products[1:, -1] -= sums[width:] * offset[width:]
         return Marginals(self.weighted_rows, weight, shift, offset, products, len(targets))
 
 

@@ -56,10 +56,12 @@ class _Centred:
         """Return `products` with the columns measured from another origin than their mean."""
         return self.products + self.weight * self._pairs(mean_less_origin)
 
-    def _one_target(self, rows: Integers, columns: Integers) -> Self:
-        shift, offset = self.shift[columns], self.offset[columns]
-        products = self.products[np.ix_(rows, columns)]
-        return replace(self, shift=shift, offset=offset, products=products, n_targets=1)
+    def of_targets(self, targets: Integers) -> Self:
+        raise NotImplementedError
+
+    def of_target(self, target: int) -> Self:
+        """Keep every feature, and one target."""
+        return self.of_targets(np.array([target]))
 
     def __add__(self, other: Self) -> Self:
         """Merge two sets of rows by Chan's update, which never subtracts large sums."""
@@ -97,10 +99,13 @@ class Moments(_Centred):
     def squares(self) -> Floats:
         return self.products.diagonal()
 
-    def of_target(self, target: int) -> Moments:
-        """Keep every feature, and one target."""
-        kept = np.append(np.arange(self.width), self.width + target)
-        return self._one_target(kept, kept)
+    def of_targets(self, targets: Integers) -> Moments:
+        """Keep every feature, and some targets."""
+        kept = np.append(np.arange(self.width), self.width + targets)
+        products = self.products[np.ix_(kept, kept)]
+        return Moments(
+            self.rows, self.weight, self.shift[kept], self.offset[kept], products, len(targets)
+        )
 
     def select(self, features: Integers) -> Moments:
         """Keep some features, in the given order, and every target."""
@@ -122,22 +127,30 @@ class Moments(_Centred):
 
 
 class Marginals(_Centred):
-    """What is affordable of very many columns.
+    """What is affordable of very many columns, or of very many targets.
 
-    `products` holds each column's square, and below it its product with each target.
+    The first row of `products` holds each feature's square. Then each target has a row: its
+    product with each feature, and last its own square.
     """
 
     def _pairs(self, values: Floats) -> Floats:
-        return np.vstack([values, np.repeat(values[self.width :, None], len(values), 1)]) * values
+        features, targets = values[: self.width], values[self.width :]
+        pairs = np.zeros(self.products.shape)
+        pairs[0, :-1], pairs[1:, -1] = features * features, targets * targets
+        np.multiply.outer(targets, features, out=pairs[1:, :-1])
+        return pairs
 
     @property
     def squares(self) -> Floats:
-        return self.products[0]
+        return np.concatenate([self.products[0, :-1], self.products[1:, -1]])
 
-    def of_target(self, target: int) -> Marginals:
-        """Keep every feature, and one target."""
-        kept = np.append(np.arange(self.width), self.width + target)
-        return self._one_target(np.array([0, 1 + target]), kept)
+    def of_targets(self, targets: Integers) -> Marginals:
+        """Keep every feature, and some targets."""
+        kept = np.append(np.arange(self.width), self.width + targets)
+        products = self.products[np.append(0, 1 + targets)]
+        return Marginals(
+            self.rows, self.weight, self.shift[kept], self.offset[kept], products, len(targets)
+        )
 
 
 # What is known of some rows as a whole. It is passed as a value, and never kept on a source.
