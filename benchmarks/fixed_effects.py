@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.sparse.linalg import cg, splu
 
 import slopewise as sw
-from benchmarks.harness import Race, row
+from benchmarks.harness import Race, row, tuned
+from benchmarks.r_peers import fixest
 from benchmarks.workloads import _correlated
 
 FEATURES = ["x0", "x1", "x2"]
@@ -41,9 +42,10 @@ def _ours(table, effects):
     return np.append(model.coef, model.stderr)
 
 
-def _feols(library, table, effects):
+def _feols(library, table, effects, tol):
     formula = f"y ~ {' + '.join(FEATURES)} | {' + '.join(effects)}"
-    fitted = __import__(library).feols(formula, table, vcov={"CRV1": "worker"})
+    settings = {"fixef_tol": tol, "copy_data": False, "store_data": False}
+    fitted = __import__(library).feols(formula, table, vcov={"CRV1": "worker"}, **settings)
     return np.append(fitted.coef(), fitted.se())
 
 
@@ -78,15 +80,27 @@ def _worst_error(expected, answer):
     return float(np.abs(answer / expected - 1).max())
 
 
-def _races(title, effects, movers=None):
+def _races(title, effects, movers=None, shuffles=False):
     table = pd.DataFrame(panel(100_000, movers))
     error = partial(_worst_error, _by_sparse_algebra(table, effects, movers is None))
-    libraries = ["fereg"] if movers else ["fereg", "pyfixest"]  # It takes minutes on few movers.
-    shuffled = table.sample(frac=1, random_state=0, ignore_index=True)
-    for order, rows in (("sorted by worker", table), ("shuffled", shuffled)):
-        peers = {library: partial(_feols, library, rows, effects) for library in libraries}
-        size = int(rows.memory_usage().sum())
-        yield Race(f"{title}, {order}", 2, partial(_ours, rows, effects), peers, error, 1e-6, size)
+    if shuffles:
+        table = table.sample(frac=1, random_state=0, ignore_index=True)
+    peers = {
+        "fereg": tuned(partial(_feols, "fereg", table, effects), 1e-2),
+        "fixest": fixest(table, FEATURES, effects, vcov="~worker"),
+    }
+    if not movers:  # On few movers it takes minutes, in one call that cannot be cut off.
+        peers["pyfixest"] = tuned(partial(_feols, "pyfixest", table, effects), 1e-2)
+    size = int(table.memory_usage().sum())
+    yield Race(title, 2, partial(_ours, table, effects), peers, error, 1e-6, size)
+
+
+@row("effects-shuffled")
+def in_any_order():
+    yield from _races("worker and year effects, shuffled", ["worker", "year"], shuffles=True)
+    for movers in None, 0.05:
+        title = f"with firm effects{', 5% movers' if movers else ''}, shuffled"
+        yield from _races(title, ["worker", "firm", "year"], movers, shuffles=True)
 
 
 @row("S21")
