@@ -39,6 +39,7 @@ nav:
   - Results:
       - Models: models.md
       - Standard errors: standard-errors.md
+      - Fixed effects: fixed-effects.md
       - Comparisons: compare.md
       - Plots and reports: plots.md
   - Command line: command-line.md

@@ -21,6 +21,7 @@ def examples(penguins, tmp_path):
         ("five_experiments", 6, "slope 4.98099133, intercept 2.75130442"),
         ("three_specifications", 0, "F 77.9256 on 2 and 327"),
         ("overfitting", 6, "degree 3   training 0.093   test 0.098"),
+        ("fixed_effects", 0, "year effects & no & no & yes"),
         ("real_table", 5, "the largest stable rate is 2.454"),
     ],
 )

@@ -101,8 +101,19 @@ def model_facts(model: Model) -> dict[str, Any]:
         "mean_loss": model.mse
         if model.quality.loss is None
         else model.per_target(model.quality.loss),
+        **_absorbed_facts(model),
         **_held_out_facts(model),
         **_error_facts(model),
+    }
+
+
+def _absorbed_facts(model: Model) -> dict[str, Any]:
+    if model.within is None:
+        return {}
+    return {
+        "absorbed": {effect.column: len(effect.rows) for effect in model.design.effects},
+        "singletons": model.singletons,
+        "within_r2": model.within_r2,
     }
 
 

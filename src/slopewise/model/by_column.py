@@ -36,7 +36,7 @@ _PAIRS = 4096
 
 def inputs_of(model: Model) -> list[str]:
     """Return the columns that a prediction needs."""
-    return _design(model).survey.recipe.inputs
+    return _design(model).inputs
 
 
 def measure(model: Model, frame: Any) -> tuple[dict[str, float], dict[str, Floats]]:
@@ -90,23 +90,29 @@ def slopes(model: Model, columns: Sequence[str], measured: Mapping[str, Floats])
     design = _design(model)
     survey = design.survey
     coef = dict(zip(design.layout.keys, model.params.T, strict=False))
-    zero = np.zeros(len(model.params))
+    zero, absorbed = np.zeros(len(model.params)), {one.column: one for one in design.effects}
 
     def slope(name: str) -> Floats:
         term = plain(name)
         if name in survey.recipe.in_terms:
             return measured.get(name, zero + np.nan)
+        if effect := absorbed.get(name):
+            return _between_levels(effect.values.T, effect.rows / effect.rows.sum())
         if name not in design.levels:
             return coef.get((term, (None,)), zero)
         levels, weights = [(level,) for level in design.levels[name]], survey.weights_by_level(term)
         effects = np.array([coef.get((term, level), zero) for level in levels])
-        if len(levels) <= 2:
-            return effects[-1] - effects[0]
-        shares = np.array([weights[level] for level in levels]) / survey.weight
-        variance = shares @ (effects - shares @ effects) ** 2
-        return np.sqrt(2 * variance / (1 - shares @ shares))
+        return _between_levels(effects, np.array([weights[x] for x in levels]) / survey.weight)
 
     return np.column_stack([slope(name) for name in columns])
+
+
+def _between_levels(effects: Floats, shares: Floats) -> Floats:
+    """Return the difference of two levels, or its root mean square over pairs of more."""
+    if len(effects) <= 2:
+        return effects[-1] - effects[0]
+    variance = shares @ (effects - shares @ effects) ** 2
+    return np.sqrt(2 * variance / (1 - shares @ shares))
 
 
 def _slopes_through_terms(model: Model, part: Part, rows: Integers) -> dict[str, Floats]:

@@ -138,6 +138,9 @@ def test_restrictions(model: Model, restrictions: str | Sequence[str]) -> WaldTe
             equations.append(rows)
         else:
             equations.append(parse(text, positions, size))
+    lacks_error = np.isnan(inference.stderr[0]) & np.append(model.identified, True)
+    if inference.whole is not None and np.vstack(equations)[:, :-1][:, lacks_error].any():
+        raise InputError("This cannot be tested, as absorbed levels have no standard errors.")
     hypothesis, covariance = ", ".join(texts), inference.covariance
     return wald_test(hypothesis, np.vstack(equations), model.params, covariance, inference.df)
 

@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.core import threads
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, on_host
+from slopewise.design.base import Design
 from slopewise.inference.covariance import Whitening
 from slopewise.inference.identification import variance_inflation
 from slopewise.inference.results import Inference
@@ -44,16 +45,23 @@ def row_diagnostics(
 ) -> list[dict[str, Floats]]:
     """Return the columns of `Model.diagnose` for each target, by one pass over the rows."""
     inference = model.inference
-    whitening = inference and inference.covariance.whitening
-    with threads.limit(model.options.get("n_threads")):
-        source = load_for(
-            model.design, data, y, sample_weight, **model.design.row_options | table
-        ).source
+    # The leverage that absorbed effects give a row cannot be told from the model.
+    is_known = inference is not None and inference.whole is None
+    whitening = inference.covariance.whitening if inference and is_known else None
+
+    def read(design: Design) -> tuple[Floats, ...]:
+        source = load_for(design, data, y, sample_weight, **design.row_options | table).source
         with closing(source):
-            parts = source.sum(partial(_block_figures, model.params, whitening or None))
-            fitted, residuals, distances, weights = map(np.hstack, zip(*parts, strict=True))
-            if not np.isfinite(residuals[:, weights > 0]).all():
+            parts = source.sum(partial(_block_figures, model.params, whitening))
+            figures = tuple(map(np.hstack, zip(*parts, strict=True)))
+            if not np.isfinite(figures[1][:, figures[3] > 0]).all():
                 refuse_bad_values(source)
+            return figures
+
+    with threads.limit(model.options.get("n_threads")):
+        fitted, residuals, distances, weights = read(model.design)
+        if model.design.effects:  # They were taken off the targets, so the residuals show them.
+            fitted += read(model.design.without_effects())[1] - residuals
     if not model.quality.weighted:
         weights = np.ones(len(weights))
     elif sample_weight is None and (weights == 1).all() and not _has_equal_weights(inference):

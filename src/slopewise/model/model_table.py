@@ -122,8 +122,12 @@ def table(
     for name in names if keep is None else _kept(keep, names, [model for _, model in named]):
         values, errors = zip(*(column.get(name, ("", "")) for column in estimates), strict=True)
         coefficients += [[printable(name), *values]] + [["", *errors]] * any(errors)
-    columns = [_facts(model, target, digits) for _, model, target in fits]
-    facts = [[label, *(printable(column[label]) for column in columns)] for label in columns[0]]
+    absorbed = list(dict.fromkeys(x.column for _, model in named for x in model.design.effects))
+    columns = [_facts(model, target, digits, absorbed) for _, model, target in fits]
+    facts = [
+        [printable(label), *(printable(column[label]) for column in columns)]
+        for label in columns[0]
+    ]
     has_errors = any(model.inference for _, model in named)
     return ModelTable(
         ["", *(printable(name) for name, _, _ in fits)],
@@ -169,19 +173,22 @@ def _estimates(model: Model, target: int, digits: int, stars: bool) -> dict[str,
     return cells
 
 
-def _facts(model: Model, target: int, digits: int) -> dict[str, str]:
+def _facts(model: Model, target: int, digits: int, absorbed: list[str]) -> dict[str, str]:
     """Return what is said of a fit. A row that is empty for every model is left out."""
+    own = {effect.column for effect in model.design.effects}
     inference, loss = model.inference, describe_loss(model)
     adjusted = np.ravel(inference.adjusted_r2)[target] if inference else np.nan
     is_quantile = "quantile" in model.loss._fields
     alpha = np.broadcast_to(model.alpha, len(model.params))[target]
     return {
         "Target": model.target_names[target],
+        **{f"{name} effects": "yes" if name in own else "no" for name in absorbed},
         "Loss": loss if model.loss._fields else "",
         "Penalty": f"alpha {alpha:.{digits}g}" if alpha else "",
         "Rows": f"{model.rows_used:,}",
         "R²": "" if is_quantile else _number(model.quality.r2[target], digits),
         "Adjusted R²": _number(adjusted, digits),
+        "Within R²": _number(np.ravel(model.within_r2)[target], digits),
         "Errors": describe_errors(model, noun="") if inference else "",
     }
 
