@@ -363,3 +363,22 @@ def test_a_fit_that_diverges_is_reported_with_its_step_and_its_reason(penguins, 
     assert re.search(r'>sgd</th>.*\n<tr class="reason">.*by step 342', path.read_text("utf-8"))
     (run,) = data_of(path)["player"]["runs"]
     assert run["readings"][-1] > 1e6 * run["readings"][0]
+
+
+@pytest.mark.parametrize("source", ["file", "standard input"])
+def test_a_fit_with_fixed_effects_is_reported_within_them(penguins, tmp_path, source):
+    path, columns = tmp_path / "r.html", ["flipper_length_mm", "bill_depth_mm"]
+    formula = "body_mass_g ~ {} | species + year"
+    arguments = ["fit", str(penguins) if source == "file" else "-", "--report", str(path)]
+    arguments += ["--formula", formula.format(" + ".join(columns))]
+    result = CliRunner().invoke(app, arguments, penguins.read_bytes(), catch_exceptions=False)
+    assert result.exit_code == 0
+    model = sw.fit(penguins, formula=formula.format(" + ".join(columns)))
+    without = sw.fit(penguins, formula=formula.format(columns[1]))
+    share, p, added, *_ = table_in(path, "findings")[columns[0]]
+    assert float(added) == pytest.approx(without.mse - model.mse, rel=1e-3)
+    assert float(share.rstrip("%")) == pytest.approx(100 * (model.r2 - without.r2), rel=1e-2)
+    assert float(p) == pytest.approx(model[columns[0]].p, rel=1e-2, abs=0)
+    slider = data_of(path)["slider"]
+    assert (slider["startLoss"], slider["bestLoss"]) == pytest.approx(model.history.loss[[0, -1]])
+    assert ("effects" in sections(path)) == (source == "file")

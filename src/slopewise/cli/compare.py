@@ -50,7 +50,7 @@ def compare(
     check_output(report, files)
     names = None if methods is None else _each(str, methods)
     first = {"alpha": options["alpha"][0]} if "alpha" in options else {}
-    data = files if report is None else read_once(files, options | first)
+    data = files if report is None else read_once(files, options | first, may_absorb=False)
     comparison = sw.compare(data, methods=names, **options)
     if report is not None:
         write_report(comparison, files, data, report, options)

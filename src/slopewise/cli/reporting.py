@@ -32,12 +32,12 @@ Report = Annotated[
 ]
 
 
-def read_once(files: Any, options: Mapping[str, Any]) -> Dataset:
+def read_once(files: Any, options: Mapping[str, Any], may_absorb: bool = True) -> Dataset:
     """Load the data for both the fit and its report. Standard input cannot be read twice."""
     from slopewise.api.session import Session
 
     with Session({name: x for name, x in options.items() if name not in METHOD_OPTIONS}) as session:
-        return session.load(files)
+        return session.load(files, may_absorb=may_absorb)
 
 
 def write_report(

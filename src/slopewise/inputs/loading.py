@@ -69,8 +69,7 @@ def load(
     if dataset.absorbed and not may_absorb:
         dataset.source.close()
         raise InputError(
-            "Categories can be absorbed only by a single fit, with no report. Name them in "
-            "categorical."
+            "Categories can be absorbed only by a single fit. Name them in categorical."
         )
     has_weights = not (sample_weight is None or np.isscalar(sample_weight))
     if not (has_weights or table or given.labels):

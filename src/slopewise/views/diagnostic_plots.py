@@ -13,6 +13,7 @@ from slopewise.core.numeric import Floats, Integers, ratio
 from slopewise.model.diagnostics import row_diagnostics
 from slopewise.views import lettering, style
 from slopewise.views.row_plots import MAX_ROWS, count_rows, draw_trend
+from slopewise.views.sample import Sample
 from slopewise.views.scene import Scene
 
 if TYPE_CHECKING:
@@ -81,8 +82,10 @@ def examine(scene: Scene, max_rows: int) -> Checks:
     """Work out the figures of the first run's model, and choose the rows to draw."""
     model, reference = scene.runs[0].model, scene.main
     assert model is not None
-    count, sample = reference.sample(max_rows).rows, reference.sample(_EXAMINED_ROWS)
-    rows = reference.dataset.on(sample.source(reference.dataset.source))
+    # With fixed effects, the errors and so the leverage belong to the within rows.
+    whole = reference.fitted_rows if model.design.effects else reference.dataset
+    count, sample = reference.sample(max_rows).rows, Sample.of(whole.source, _EXAMINED_ROWS)
+    rows = whole.on(sample.source(whole.source))
     figures = row_diagnostics(model, rows, None, None, {})[scene.output]
     residual, standard, rank = figures["residual"], figures["studentized"], None
     if np.isnan(standard).all():
@@ -94,7 +97,7 @@ def examine(scene: Scene, max_rows: int) -> Checks:
         if not np.isnan(sizes).all():
             priority[np.argsort(-sizes)[: count // 50]] = -1
     drawn = np.sort(np.argsort(priority)[:count])
-    total = sample.rows if sample.is_whole else reference.dataset.source.rows
+    total = sample.rows if sample.is_whole else whole.source.rows
     return Checks(figures["fitted"], residual, standard, figures["leverage"], drawn, total, rank)
 
 
@@ -103,7 +106,7 @@ def draw_checks(axes: Sequence[Axes], scene: Scene, checks: Checks) -> None:
     fitted, residual, standard, leverage, drawn, total, rank = checks
     kind = "standardised residual" if rank is None else "studentised residual"
     predicted, dots = (
-        f"predicted {lettering.shown(scene.target_name)}",
+        f"predicted {scene.target_label}",
         style.dots(len(drawn), style.color(0)),
     )
     is_known = np.isfinite(standard)  # A row with a level of its own has no residual to scale.
@@ -137,7 +140,8 @@ def draw_checks(axes: Sequence[Axes], scene: Scene, checks: Checks) -> None:
         ax.plot(1, 0, label=f"{count_rows(saturated, saturated)} fitted exactly", **look)
     if rank is not None:
         _draw_cooks_lines(ax, rank, total - rank)
-    names = ("leverage", kind, "Leverage") if has_leverage else ("row", kind, "In order")
+    within = " within the effects" * bool(scene.main.design.effects)
+    names = (f"leverage{within}", kind, "Leverage") if has_leverage else ("row", kind, "In order")
     lettering.label(ax, *names)
     for ax in axes:
         lettering.legend(ax)

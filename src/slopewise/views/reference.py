@@ -17,11 +17,15 @@ from slopewise.design.base import Design
 from slopewise.inputs.dataset import Dataset
 from slopewise.inputs.loading import load, load_for
 from slopewise.io.files.reading import INPUT_OPTIONS
+from slopewise.io.labels import absorbed_kind
+from slopewise.model.curvature import MAX_KEPT_WIDTH
 from slopewise.model.model import Model
 from slopewise.objective.losses import name_of
 from slopewise.options import Options
+from slopewise.problem.absorbed.absorption import absorb
 from slopewise.problem.problem import Problem
 from slopewise.solvers.posing import pose
+from slopewise.sources.moments import Moments
 from slopewise.sources.root_source import RootSource
 from slopewise.validation import holdout
 from slopewise.views.runs import Run
@@ -31,6 +35,8 @@ PENALTY_AND_INTERCEPT = ("alpha", "l1_ratio", "standardize_penalty", "fit_interc
 _PICKING = (*INPUT_OPTIONS, "where")
 # A fit with a gap this small is drawn as the optimum.
 _EXACT_GAP = 1e-6
+_WITHIN_TOL = 1e-10
+_NO_DATA = "This plot needs the data. Pass X and y, or a table and its target."
 
 
 class Data(NamedTuple):
@@ -51,14 +57,25 @@ class Data(NamedTuple):
         """Read the rows as a fit with these options would."""
         return self.loaded or load(self.X, self.y, self.sample_weight, self.table, options)
 
-    def load_for(self, design: Design) -> Dataset:
-        """Read the rows in the columns of a model, which knows which to use and how."""
-        if self.loaded and self.loaded.design.feature_names == design.feature_names:
-            return self.loaded
+    def load_for(self, design: Design, labels: Mapping[str, str] = {}) -> Dataset:
+        """Read the rows in a model's columns. Its targets are then less any absorbed effects."""
+        loaded = None if design.effects else self.loaded
+        if loaded and loaded.design.feature_names == design.feature_names:
+            return loaded
         if self.X is None:
-            raise InputError("This plot needs the data. Pass X and y, or a table and its target.")
+            raise InputError(_NO_DATA)
         table = {name: value for name, value in self.table.items() if name in _PICKING}
-        return load_for(design, self.X, self.y, self.sample_weight, **design.row_options | table)
+        return load_for(
+            design, self.X, self.y, self.sample_weight, labels, **design.row_options | table
+        )
+
+    def within(self, design: Design) -> Dataset:
+        """Return the rows that a fit with fixed effects descends on: each column less its own."""
+        columns = {absorbed_kind(effect.column): effect.column for effect in design.effects}
+        rows = self.load_for(design.without_effects(), columns).with_moments()
+        assert isinstance(rows.stats, Moments)
+        absorption = absorb(rows.source, rows.stats, list(columns), _WITHIN_TOL)
+        return Dataset(absorption.source, design, stats=absorption.moments)
 
 
 class Reference:
@@ -105,8 +122,11 @@ class Reference:
     def dataset(self) -> Dataset:
         """The user's data, in the columns of the fit."""
         if not self.has_data:
-            raise InputError("This plot needs the data. Pass X and y, or a table and its target.")
-        return self.data.load_for(self.model.design) if self.model else self.data.load(self._stated)
+            raise InputError(_NO_DATA)
+        if self.model is None:
+            return self.data.load(self._stated)
+        is_read_once = self.model.design.effects and self.data.X is None
+        return self.fitted_rows if is_read_once else self.data.load_for(self.model.design)
 
     @property
     def design(self) -> Design:
@@ -144,12 +164,22 @@ class Reference:
         return (known or self.problem).mean[: len(self.feature_names)]
 
     @cached_property
+    def fitted_rows(self) -> Dataset:
+        """The rows that the fit descended on: less any that it held out, and within any effects."""
+        model = self.model
+        if model is None:
+            return self.dataset
+        # Of more features than this, the objective is drawn with the effects held as they are.
+        if model.design.effects and (model.design.width <= MAX_KEPT_WIDTH or self.data.X is None):
+            return self.data.within(model.design)
+        if not isinstance(model.options.get("validation"), float):
+            return self.dataset
+        split = {name: model.options.get(name, 0) for name in ("validation", "random_state")}
+        return holdout.split(self.dataset, Options(split))[0]
+
+    @cached_property
     def _problem_on_data(self) -> Problem:
-        model, dataset = self.model, self.dataset
-        if model is not None and isinstance(model.options.get("validation"), float):
-            split = {name: model.options.get(name, 0) for name in ("validation", "random_state")}
-            dataset = holdout.split(dataset, Options(split))[0]
-        return pose(dataset, self.options)
+        return pose(self.fitted_rows, self.options)
 
     @cached_property
     def _mismatch(self) -> str | None:

@@ -151,7 +151,7 @@ def _draw_curves(
     if first.kind(column) == DATE:
         lettering.date_ticks(ax)
     title = "Data" if scene.is_bare else "Fit"
-    lettering.label(ax, lettering.shown(column), lettering.shown(scene.target_name), title)
+    lettering.label(ax, lettering.shown(column), scene.target_label, title)
     return shapes
 
 
@@ -181,7 +181,7 @@ def _draw_clouds(ax: Axes, scene: Scene, max_rows: int, truth: Floats | None) ->
     ends = style.padded(observed, 0.04)
     ax.plot(ends, ends, label="a perfect fit", **style.guide(ax))
     ax.set(xlim=ends, ylim=style.padded(np.concatenate(spans), 0.04))
-    name = lettering.shown(scene.target_name)
+    name = scene.target_label
     lettering.label(ax, f"observed {name}", f"predicted {name}", "Fit")
     return shapes
 
@@ -196,7 +196,7 @@ def draw_residuals(ax: Axes, scene: Scene, max_rows: int) -> None:
         if len(scene.settled) == 1:
             draw_trend(ax, predicted, errors)
     ax.axhline(0, **style.guide(ax))
-    name = lettering.shown(scene.target_name)
+    name = scene.target_label
     lettering.label(ax, f"predicted {name}", "residual: observed less predicted", "Residuals")
     lettering.legend(ax, may_cover=False)
 

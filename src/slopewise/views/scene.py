@@ -22,6 +22,7 @@ from slopewise.objective.losses import NAMED_LOSSES, Squared, name_of
 from slopewise.options import split_options
 from slopewise.options.methods import LOSS_PARAMETERS
 from slopewise.views import style
+from slopewise.views.lettering import shown
 from slopewise.views.reference import PENALTY_AND_INTERCEPT, Data, Reference
 from slopewise.views.runs import Run, Subject, as_subject, has_run_away, holds_runs
 
@@ -100,6 +101,12 @@ class Scene:
     @property
     def target_name(self) -> str:
         return self.main.target_names[self.output]
+
+    @property
+    def target_label(self) -> str:
+        """The target's name for an axis of rows, from which any absorbed effects are taken."""
+        model = self.main.model
+        return shown(self.target_name) + " less the effects" * bool(model and model.design.effects)
 
     @cached_property
     def loss_output(self) -> int | None:

@@ -89,10 +89,11 @@ class Variables:
             return reference.sample(self._max_rows), {x: k for k, x in enumerate(names)}
         recipe = design.survey.recipe
         wanted = [plain(name) for name in recipe.inputs if self.kind(name) != CATEGORY]
-        if not (lacking := [term for term in wanted if term not in recipe.terms]):
-            sample = reference.sample(self._max_rows)
-        elif reference.data.X is None:
+        lacking = [term for term in wanted if term not in recipe.terms]
+        if reference.data.X is None and (lacking or design.effects):
             return None
+        if not lacking:
+            sample = reference.sample(self._max_rows)
         else:  # Of `log(x)` or `bs(x)`, the features alone do not tell x.
             survey = replace(design.survey, recipe=replace(recipe, terms=(*recipe.terms, *lacking)))
             design = replace(design, survey=survey)
@@ -125,7 +126,9 @@ class Variables:
             rows[:, varied] = x[:, None] ** (1 if self._powers is None else self._powers[1][varied])
             return Sweep(x, levels, rows, {})
         table = {name: self._cells(name, [one] * len(x)) for name, one in self._typical.items()}
-        (encoded,) = self._table.encode(table | {column: self._cells(column, cells)})
+        (encoded,) = self._table.without_effects().encode(
+            table | {column: self._cells(column, cells)}
+        )
         rows[:, varied] = encoded.features.to_array()[:, varied]
         held = {name: self._spelled(name, self._typical[name]) for name in linked if name != column}
         return Sweep(x, levels, rows, held)
