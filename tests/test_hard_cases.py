@@ -127,7 +127,7 @@ def test_a_matrix_factored_by_panels_gives_the_same_fit(width, monkeypatch):
     if width == 600:
         X[:, 1], X[:, 3] = X[:, 0], X[:, 2] + 1e-6 * X[:, 3]
     expected = sw.fit(X, y)
-    monkeypatch.setattr("slopewise.linalg.cholesky._BLOCKED_FROM_WIDTH", 1)
+    monkeypatch.setattr("slopewise.linalg.cholesky.BLOCKED_FROM_WIDTH", 1)
     monkeypatch.setattr("slopewise.linalg.cholesky._THREADED_FROM_WIDTH", 1)
     model = sw.fit(X, y)
     assert (model.status, model.collinear) == ("converged", expected.collinear)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from slopewise.core.numeric import NUMBER_TYPES, Floats
@@ -42,7 +44,7 @@ class DictReader:
             elif kinds[factor.name] != EMPTY:
                 numbers[factor.name] = position
         self._levels = [(name, _with_integers(places)) for name, places in levels.items()]
-        self._numbers = list(numbers)
+        self._numbers = itemgetter(*numbers) if len(numbers) > 1 else partial(_cells, [*numbers])
         # Packing writes the numbers in one go, with zeros in the places of empty columns.
         places = set(numbers.values())
         self.count = max(places, default=-1) + 1
@@ -52,7 +54,7 @@ class DictReader:
     def read(self, row: dict[Any, Any], features: Floats | memoryview) -> list[int] | None:
         """Write the row's numbers into `features`, and return the places that its levels mark."""
         try:
-            numbers = [*map(row.__getitem__, self._numbers)]
+            numbers = self._numbers(row)
             if not NUMBER_TYPES.issuperset(map(type, numbers)):
                 return None
             self._pack(features, 0, *numbers)  # type: ignore[arg-type]
@@ -61,6 +63,11 @@ class DictReader:
             return [places[level_key(row[name])] for name, places in self._levels]
         except (KeyError, OverflowError, struct.error):
             return None
+
+
+def _cells(names: list[str], row: dict[Any, Any]) -> list[Any]:
+    """`itemgetter` is quicker, but gives no sequence for fewer than two names."""
+    return [*map(row.__getitem__, names)]
 
 
 def _with_integers(places: Mapping[str | None, int]) -> dict[Any, int]:

@@ -58,10 +58,13 @@ def blocked_inverse_root(matrix: Floats) -> Floats | None:
 
 
 def pivoted_cholesky(matrix: Floats, least: float) -> tuple[Floats, Integers]:
-    """Return the upper factor's rows whose pivots exceed `least`, and the order of its columns."""
+    """Return the upper factor's rows whose pivots exceed `least`, and the order of its columns.
+
+    The matrix is overwritten.
+    """
     size = len(matrix)
     upper, left, chosen = np.zeros((size, size)), np.arange(size), list[int]()
-    rooms = cycle(np.empty((2, size, size)))  # Fresh memory for each panel would cost more.
+    rooms = cycle([np.empty((size, size)), matrix])  # Fresh memory for each panel would cost more.
     while len(left):
         progress.report("Factoring the Gram matrix", 1 - (len(left) / size) ** 3)
         panel, pivots = _panel(matrix, least)

@@ -19,7 +19,7 @@ _SCIPY_FROM_WIDTH = 100
 # From here there are enough panels to keep several threads busy.
 _THREADED_FROM_WIDTH = 2048
 # From here one LAPACK call takes about a second.
-_BLOCKED_FROM_WIDTH = 5000
+BLOCKED_FROM_WIDTH = 5000
 
 
 def inverse_root(matrix: Floats) -> Floats | None:
@@ -38,13 +38,16 @@ def inverse_root(matrix: Floats) -> Floats | None:
 
 
 def split_small_pivots(scaled: Floats, least: float) -> tuple[Floats, Floats]:
-    """Whiten the clear directions by pivoted Cholesky, and return the faint ones beside them."""
+    """Whiten the clear directions by pivoted Cholesky, and return the faint ones beside them.
+
+    The matrix is overwritten.
+    """
     from scipy.linalg import lapack
 
     from slopewise.linalg.blocked_cholesky import pivoted_cholesky, reorder_columns, whitening_rows
 
     with threads.limit():
-        if len(scaled) >= _BLOCKED_FROM_WIDTH:
+        if len(scaled) >= BLOCKED_FROM_WIDTH:
             upper, pivots = pivoted_cholesky(scaled, least)
             rank = len(upper)
         else:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats
-from slopewise.linalg.cholesky import inverse_root, split_small_pivots
+from slopewise.linalg.cholesky import BLOCKED_FROM_WIDTH, inverse_root, split_small_pivots
 
 # Given directions V as rows, return `V G V'` and `V G`, computed from the data and not from G.
 Remeasure = Callable[[Floats], tuple[Floats, Floats]]
@@ -59,12 +59,11 @@ def factor_gram(
         result[:, live] = rows
         return result
 
-    root = inverse_root(scaled)
+    # On a large matrix, an attempt without pivots would cost seconds if it failed.
+    root = inverse_root(scaled) if len(scaled) < BLOCKED_FROM_WIDTH else None
     if root is not None and np.vdot(root, root) * _TRUSTED < 1:
         return InverseRoot(in_data_units(root), np.empty((0, len(scale))))
-    del root  # Each of these matrices can take half a gigabyte.
     clear, faint = map(in_data_units, split_small_pivots(scaled, 100 * _TRUSTED))
-    del scaled
     return _settle(clear, faint, magnitude, remeasure)
 
 
