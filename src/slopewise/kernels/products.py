@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from slopewise.core.numeric import Floats, Integers, Numbers
@@ -105,11 +107,16 @@ def _add_gram_row(
     start, stop = span(columns, j)
     for position in range(start, stop):
         if position + 2 * _AHEAD < stop:
-            locate(rows, np.intp(entry(columns, j, position + 2 * _AHEAD)[0]))
+            locate(rows, _row_at(columns, j, position + 2 * _AHEAD))
         if position + _AHEAD < stop:
-            fetch(rows, np.intp(entry(columns, j, position + _AHEAD)[0]))
-        i, value = entry(columns, j, position)
-        add_row(sums, rows, np.intp(i), weight_of(weights, i) * value)
+            fetch(rows, _row_at(columns, j, position + _AHEAD))
+        i, value = _row_at(columns, j, position), entry(columns, j, position)[1]
+        add_row(sums, rows, i, weight_of(weights, i) * value)
+
+
+@inlined
+def _row_at(columns: SparseRows, j: int, position: int) -> Any:
+    return np.intp(entry(columns, j, position)[0])
 
 
 @kernel

@@ -96,6 +96,8 @@ def damped_solver(matrix: Floats, sizes: Floats) -> Solve:
 
 
 def _numpy_inverse_root(matrix: Floats) -> Floats | None:
+    if matrix.size == 1:
+        return 1 / np.sqrt(matrix) if matrix.item() > 0 else None
     try:
         return np.linalg.inv(np.linalg.cholesky(matrix))
     except np.linalg.LinAlgError:

@@ -54,7 +54,8 @@ class RowGradients:
     def __call__(self, wanted: Floats) -> Floats | None:
         """Return the solution for each row of `wanted`, or None if the steps run out."""
         solution, residual = np.zeros(wanted.shape), wanted.copy()
-        direction, before = np.zeros(wanted.shape), np.zeros(len(wanted))
+        direction: Floats = np.zeros(wanted.shape)
+        before: Floats = np.zeros(len(wanted))
         for step in range(self._max_steps):
             if (row_dots(residual, residual) <= _GAP * row_dots(solution, wanted)).all():
                 return solution
