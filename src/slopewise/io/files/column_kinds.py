@@ -13,6 +13,7 @@ from slopewise.io.files.dates import DATE, LIKE_A_MONTH, MONTH_ALONE
 from slopewise.io.files.numbers import FLAGGED, NUMBER_PATTERN, QUANTITY
 
 _PATTERNS = {"number": NUMBER_PATTERN, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")  # The usual case, at a tenth of the cost.
 
 _DISTINCT_KEPT = 100
 _MANY_CODES = 20
@@ -22,6 +23,8 @@ _FEW_UNITS = 3
 
 def is_value(cell: str) -> bool:
     """Tell whether a cell holds a number, a date, or true or false."""
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return True
     return cell != "" and any(re.match(pattern, cell) for pattern in _PATTERNS.values())
 
 
