@@ -291,3 +291,20 @@ def test_a_file_may_spell_its_levels_otherwise_after_many_whole_numbers(
     assert model.design.effects[0].names == expected.design.effects[0].names
     assert_allclose(model.stderr, expected.stderr, rtol=1e-8)
     assert_allclose(model.predict(tmp_path / "a.csv"), expected.predict(table), atol=1e-7)
+
+
+def test_a_category_inside_an_absorbed_one_is_told_from_rounding_among_many_rows():
+    table = panel(30_000, 300).sort_values("town")
+    table = table.assign(town=table.town.astype(str), c=table.a + table.year / 3)
+    model = sw.fit(table, formula="y ~ b + a + c + town | worker + firm + year")
+    expected = sw.fit(table, **MODEL, absorb=EFFECTS)
+    assert (model.status, model.certified) == ("converged", True)
+    assert model.gap <= 1e-10
+    assert model.identified.tolist() == [True] + [False] * 18
+    assert_allclose(model["b"][1:3], expected["b"][1:3], rtol=1e-8)
+
+
+def test_words_beside_an_array_of_as_many_rows_are_its_clusters():
+    X, y = [1, 2, 4], [3, 4, 9]
+    model = sw.fit(X, y, cluster=["a", "b", "c"])
+    assert_allclose(model.stderr, sw.fit(X, y, cluster=[0, 1, 2]).stderr)

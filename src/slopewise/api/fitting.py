@@ -11,9 +11,11 @@ import numpy as np
 from slopewise.api.session import Session
 from slopewise.core.errors import ConvergenceWarning, warn
 from slopewise.core.thresholds import THRESHOLDS
+from slopewise.design.base import ArrayDesign
 from slopewise.inference.estimation import refuse_impossible_errors
 from slopewise.inference.scores import Absorbed
 from slopewise.inputs.dataset import Dataset
+from slopewise.io.labels import for_an_array
 from slopewise.model.assembly import assemble
 from slopewise.model.model import Model
 from slopewise.model.quality import Quality
@@ -73,6 +75,8 @@ def fit_dataset(dataset: Dataset, options: Options, began: float) -> Model:
         model = fit_used_columns(lambda used: fit_dataset(used, options, began), dataset, options)
         if model is not None:
             return model
+    if options.cluster is not None and isinstance(dataset.design, ArrayDesign):
+        options = for_an_array(options, dataset.source.rows)
     with np.errstate(all="ignore"):  # The solvers look for overflow themselves.
         if (categories := _large_categories(dataset, options)) or dataset.absorbed:
             from slopewise.api.absorbing import fit_absorbing

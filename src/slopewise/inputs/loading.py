@@ -21,7 +21,7 @@ from slopewise.io.input_kinds import (
     sample_of,
     target_names,
 )
-from slopewise.io.labels import CLUSTER, GROUPS, given_labels, with_counts
+from slopewise.io.labels import CLUSTER, GROUPS, for_an_array, given_labels, with_counts
 from slopewise.io.matrix_files import read_matrix_files
 from slopewise.options.checked import Options
 from slopewise.sources.block import Block
@@ -51,10 +51,10 @@ def load(
         return X
     X, y, first_index = read_matrix_files(X, y, table)
     sample_weight, table = with_counts(options.counts, sample_weight, table)
-    kind, given = (
-        input_kind(X),
-        Given(X, y, sample_weight, {**given_labels(options), **labels}, table),
-    )
+    kind = input_kind(X)
+    if kind is InputKind.ARRAY and options.cluster is not None and hasattr(y, "__len__"):
+        options = for_an_array(options, len(y))
+    given = Given(X, y, sample_weight, {**given_labels(options), **labels}, table)
     refuse_reordered(X, {"y": y, "sample_weight": sample_weight, **given.labels})
     if kind in (InputKind.DASK_ARRAY, InputKind.DASK_TABLE) and options.batch_size is not None:
         from slopewise.sources.dask_source import refuse_batches

@@ -53,6 +53,18 @@ def cluster_ways(cluster: Any) -> dict[str, Any]:
     return {f"{CLUSTER} {k + 1}" if k else CLUSTER: way for k, way in enumerate(ways)}
 
 
+def for_an_array(options: Options, rows: int) -> Options:
+    """An array has no columns to name, so a word for each of its rows is that row's cluster."""
+    cluster = options.cluster
+    if (
+        isinstance(cluster, list | tuple)
+        and len(cluster) == rows
+        and all(map(np.isscalar, cluster))
+    ):
+        return options.changed(cluster=np.array(cluster, object)) if rows <= MAX_WAYS else options
+    return options
+
+
 def with_counts(
     counts: Any, sample_weight: Any, table: Mapping[str, Any]
 ) -> tuple[Any, Mapping[str, Any]]:

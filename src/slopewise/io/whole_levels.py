@@ -56,8 +56,8 @@ class WholeNumbering(Mapping[str | None, int]):
 
     def extended(self, distinct: Integers) -> tuple[WholeNumbering, Integers]:
         """Return a numbering that has these numbers too, and their positions in it."""
-        count, positions = len(self.numbers), np.zeros(len(distinct), np.intp)
-        is_new = np.ones(len(distinct), bool)
+        count, is_new = len(self.numbers), np.ones(len(distinct), bool)
+        positions: Integers = np.zeros(len(distinct), np.intp)
         if count:
             positions = self.order[self.numbers.searchsorted(distinct, sorter=self.order) % count]
             is_new = self.numbers[positions] != distinct

@@ -8,12 +8,12 @@ high, whatever the coefficients and the penalty.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,8 +39,8 @@ _WANTED_ERROR = 5e-11
 # What it goes on to if a step is this cheap.
 _FINEST_ERROR, _CHEAP_CELLS = 1e-18, 2**17
 # A combination of columns counts as at least this share of their variances. So one that the levels
-# explain wholly is left with a spread of 3e-12 of theirs at most, by which it can be told.
-_FLOOR = 1e-13
+# explain wholly is left with a spread of 3e-11 of theirs at most, by which it can be told.
+_FLOOR = 1e-11
 _LEFTOVER = 4 * (_WANTED_ERROR * _FLOOR) ** 0.5
 # As in every gap, the objective counts as at least this share of the best constant's.
 _BASELINE_SHARE = 1e-12
@@ -48,8 +48,10 @@ _BASELINE_SHARE = 1e-12
 _ASSUMED_LOOSENESS = 1e8
 # Rounding leaves about this share of a column's variance in the sums by level.
 _NOISE = 1e-30
-# Within moments that are this much smaller than the whole ones are measured, not subtracted.
+# Within columns that are this much smaller than the whole ones are measured and absorbed again.
 _CANCELLATION = 1e4
+# So the first solve can count a combination as at least this share.
+_FIRST_FLOOR = 1e-5
 # Within columns whose correlations have an eigenvalue below this may be collinear.
 _FAINT = 1e-7
 
@@ -133,26 +135,69 @@ def absorb(source: Source, moments: Moments, kinds: Sequence[str], tol: float | 
     start = threads.in_background if source.is_in_memory else partial  # Passes must take turns.
     cells = start(partial(gather_cells, source), categories) if len(kinds) > 1 else None
     sums = categories.sums(source, moments.mean)
-    means = scaled(sums[0], ratio(np.ones(1), categories.weights[0]))
-    within = moments.products - (means.T @ sums[0])[:width, :width]
-    rank = int(np.count_nonzero(categories.counts[0]))
-    effects, held, certified, solved = [means], None, True, _Solved(np.zeros(0), within)
-    if cells is not None:
-        held, weights = cells(), np.concatenate(categories.weights[1:])
-        solvers = schur.preconditioners(held, weights)
-        first, grown = start(next, solvers), start(partial(Forest.of, held), weights)
-        right = np.vstack(sums[1:]) - held.whole.spread(means)
-        forest, floor = grown(), _FLOOR * moments.squares
-        steps = partial(schur.steps, held, chain([first()], solvers), right)
-        solved = _solve(steps, right, forest, within, floor, _wanted_error(held, tol))
-        others = held.sample.split(solved.effects)
-        for table, level_weights in zip(others, categories.weights[1:], strict=True):
-            table -= level_weights @ table / moments.weight  # Then the first has no mean either.
-        effects = [held.whole.subtract_means(means, solved.effects), *others]
-        rank, certified = rank + forest.rank, forest.is_proof and solved.certified
-    rows, left = _within_rows(source, categories.kinds, effects, moments, solved.gram)
-    ending = solved.error, certified, solved.steps, solved.settled
+    others = cells and _Others.of(cells(), categories, start, tol)
+    effects, solved = _project(categories, others, sums, moments, _FIRST_FLOOR * moments.squares)
+    rows, left = (
+        WithinSource(source, categories.kinds, effects),
+        replace(moments, products=solved.gram),
+    )
+    error, steps = (1 + _FIRST_FLOOR * _CANCELLATION) * solved.error, solved.steps
+    if _least_share(solved.gram, moments.squares) * _CANCELLATION <= 1:
+        # The sums' rounding may be all that is left of some columns. The within rows' is far less.
+        measured = gather_moments(rows)
+        sums = categories.sums(rows, measured.mean)
+        more, solved = _project(categories, others, sums, measured, _FLOOR * moments.squares)
+        effects, error, steps = list(map(np.add, effects, more)), solved.error, steps + solved.steps
+        rows, left = _without_leftovers(source, categories.kinds, effects, moments, solved.gram)
+    held, rank = others and others.held, int(np.count_nonzero(categories.counts[0]))
+    rank += others.forest().rank if others else 0
+    certified = solved.certified and (others is None or others.forest().is_proof)
+    ending = error, certified, steps, solved.settled
     return Absorption(categories, held, tuple(effects), moments, rows, left, rank, *ending)
+
+
+class _Others(NamedTuple):
+    """What solves for the categories beside the largest. Its callables may still be at work."""
+
+    held: HeldCells
+    solvers: Callable[[], Iterable[tuple[schur.Solve, int]]]
+    forest: Callable[[], Forest]
+    wanted: float
+
+    @classmethod
+    def of(cls, held: HeldCells, categories: Categories, start: Any, tol: float | None) -> _Others:
+        weights = np.concatenate(categories.weights[1:])
+        first = cache(start(next, schur.preconditioners(held, weights)))
+        forest = cache(start(partial(Forest.of, held), weights))
+
+        def solvers() -> Iterator[tuple[schur.Solve, int]]:
+            yield first()
+            yield from schur.preconditioners(held, weights, skipped=1)
+
+        return cls(held, solvers, forest, _wanted_error(held, tol))
+
+
+def _project(
+    categories: Categories,
+    others: _Others | None,
+    sums: Sequence[Floats],
+    moments: Moments,
+    floor: Floats,
+) -> tuple[list[Floats], _Solved]:
+    """Return the effects of columns with these moments and these sums by level."""
+    width, means = len(floor), scaled(sums[0], ratio(np.ones(1), categories.weights[0]))
+    gram = moments.products - (means.T @ sums[0])[:width, :width]
+    if others is None:
+        return [means], _Solved(np.zeros(0), gram)
+    held = others.held
+    right = np.vstack(sums[1:]) - held.whole.spread(means)
+    noise = np.pad(_NOISE * (moments.squares + floor), (0, right.shape[1] - width), "edge")
+    steps = schur.steps(held, others.solvers(), right, noise)
+    solved = _solve(steps, right, others.forest(), gram, floor, others.wanted)
+    tables = held.sample.split(solved.effects)
+    for table, level_weights in zip(tables, categories.weights[1:], strict=True):
+        table -= level_weights @ table / moments.weight  # Then the first has no mean either.
+    return [held.whole.subtract_means(means, solved.effects), *tables], solved
 
 
 def _wanted_error(held: HeldCells, tol: float | None) -> float:
@@ -173,7 +218,7 @@ class _Solved(NamedTuple):
 
 
 def _solve(
-    steps: Callable[[Floats], Iterable[schur.Step]],
+    steps: Iterable[schur.Step],
     right: Floats,
     forest: Forest,
     gram: Floats,
@@ -194,8 +239,7 @@ def _solve(
         return _Solved(step.solution, left, float(error))
 
     best, by_error = _Solved(np.zeros_like(right), gram, np.inf), attrgetter("error")
-    noise = np.pad(floor * (_NOISE / _FLOOR), (0, right.shape[1] - width), "edge")
-    for count, step in enumerate(steps(noise)):
+    for count, step in enumerate(steps):
         progress.report(f"Absorbing, step {count:,}", None)
         rough = float(np.max(step.energy[:width] / (np.abs(best.gram.diagonal()) + floor)))
         if rough * looseness <= 10 * wanted:  # Only then is a proof worth its cost.
@@ -210,25 +254,21 @@ def _solve(
     return best._replace(steps=count, settled=step.is_settled)
 
 
-def _within_rows(
+def _without_leftovers(
     source: Source, kinds: Sequence[str], effects: Sequence[Floats], whole: Moments, gram: Floats
 ) -> tuple[WithinSource, Moments]:
-    """Return the within rows and their moments, given their Gram matrix as it was subtracted."""
-    rows, moments = WithinSource(source, kinds, effects), replace(whole, products=gram)
-    if _least_share(gram, whole.squares) * _CANCELLATION > 1:
-        return rows, moments
-    moments = gather_moments(rows)
-    spread = np.sqrt(whole.variance)
-    noise = _LEFTOVER * spread + 16 * EPSILON * np.abs(whole.mean)
-    is_left = np.sqrt(moments.variance) > noise
-    rows = WithinSource(
-        source, kinds, effects, {int(j): whole.mean[j] for j in np.flatnonzero(~is_left)}
+    """Return the within rows and their moments, where the levels may explain columns wholly."""
+    spread, left = np.sqrt(whole.variance), np.sqrt(replace(whole, products=gram).variance)
+    is_left = left > _LEFTOVER * spread + 16 * EPSILON * np.abs(whole.mean)
+    constants = {int(j): whole.mean[j] for j in np.flatnonzero(~is_left)}
+    rows, live = (
+        WithinSource(source, kinds, effects, constants),
+        np.flatnonzero(is_left[: source.width]),
     )
-    live = np.flatnonzero(is_left[: source.width])
-    if _least_share(moments.products[np.ix_(live, live)], moments.squares[live]) < _FAINT:
+    if _least_share(gram[np.ix_(live, live)], gram[live, live]) < _FAINT:
         # What is left of a combination that the levels explain must pass for rounding.
-        rows.rounding += _LEFTOVER * float(np.max(spread[live] / np.sqrt(moments.variance[live])))
-    return rows, replace(whole, products=moments.products * is_left * is_left[:, None])
+        rows.rounding += _LEFTOVER * float(np.max(spread[live] / left[live]))
+    return rows, replace(whole, products=gram * is_left * is_left[:, None])
 
 
 def _least_share(gram: Floats, squares: Floats) -> float:

@@ -111,15 +111,17 @@ def _column_dots(left: Floats, right: Floats) -> Floats:
     return np.einsum("ij,ij->j", left, right)
 
 
-def preconditioners(held: HeldCells, weights: Floats) -> Iterator[tuple[Solve, int]]:
+def preconditioners(
+    held: HeldCells, weights: Floats, skipped: int = 0
+) -> Iterator[tuple[Solve, int]]:
     """Yield ever dearer preconditioners, each with its number of steps."""
     cells, by_weight = held.sample, _scaling(weights)
     if held.whole is not cells:
-        yield by_weight, _LAST_STEPS
+        yield from [(by_weight, _LAST_STEPS)][skipped:]
         return
     are_stuck = [_moves(cells, k) < _FEW_MOVES for k in range(len(cells.sizes))]
     stages = [(_FIRST_STEPS, 0), (_SECOND_STEPS, _CHEAP_WORK), (_LAST_STEPS, _DEAR_WORK)]
-    for count, work in stages:
+    for count, work in stages[skipped:]:
         solves = [
             _block_solver(cells, k, own, max(work, _CHEAP_WORK))
             if work or is_stuck
