@@ -176,7 +176,7 @@ class TableDesign(Design):
     def dict_reader(self) -> DictReader | None:
         keys, kinds = self.layout.keys, self.survey.kinds
         is_simple = all(kinds[x] in (NUMBER, BOOLEAN, CATEGORY) for x in self.survey.recipe.inputs)
-        if not (is_simple and all(is_plain(term) for term, _ in self._effects)):
+        if self.effects or not (is_simple and all(is_plain(term) for term, _ in self._effects)):
             return None
         return DictReader(keys, kinds, self.levels)
 

@@ -78,6 +78,7 @@ def row_space_newton(problem: Problem, start: Evaluation, cg_steps: int | None =
     block = whole.take(slice(None))
     rows = _Rows(problem, block)
     solve: Callable[[Floats], Floats | None]
+    unreachable: Floats
     if cg_steps:
         solve = RowGradients(problem, block, rows.roots, rows.units, cg_steps)
         is_live, unreachable = np.ones(block.rows, bool), np.empty((block.rows, 0))
