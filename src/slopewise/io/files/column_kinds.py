@@ -13,7 +13,9 @@ from slopewise.io.files.dates import DATE, LIKE_A_MONTH, MONTH_ALONE
 from slopewise.io.files.numbers import FLAGGED, NUMBER_PATTERN, QUANTITY
 
 _PATTERNS = {"number": NUMBER_PATTERN, "date": DATE, "boolean": "(?i)^(?:true|false)$"}
-_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")  # The usual case, at a tenth of the cost.
+# These two settle most cells, without the milliseconds that compiling the full patterns takes.
+_SIGN_OF_VALUE = re.compile("(?i)[0-9]|inf|true|false")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 
 _DISTINCT_KEPT = 100
 _MANY_CODES = 20
@@ -25,7 +27,9 @@ def is_value(cell: str) -> bool:
     """Tell whether a cell holds a number, a date, or true or false."""
     if _PLAIN_NUMBER.fullmatch(cell):
         return True
-    return cell != "" and any(re.match(pattern, cell) for pattern in _PATTERNS.values())
+    return bool(_SIGN_OF_VALUE.search(cell)) and any(
+        re.match(pattern, cell) for pattern in _PATTERNS.values()
+    )
 
 
 def kinds_of(cells: pl.Series) -> pl.Series:
