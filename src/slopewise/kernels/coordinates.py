@@ -6,8 +6,10 @@ from typing import Any
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import inlined, kernel
+from slopewise.kernels.lanes import any_positive, greater, lesser, repeat
+from slopewise.kernels.lanes import load_row as load
+from slopewise.kernels.lanes import store_row as store
 from slopewise.kernels.rows import SparseRows, entry, span, weight_of
-from slopewise.kernels.wide_lanes import any_positive, greater, lesser, load, repeat, store
 
 # A zero is worth visiting again once its correlation reaches this share of its threshold.
 _NEAR = 0.95

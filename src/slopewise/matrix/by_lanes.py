@@ -8,8 +8,9 @@ import numpy as np
 
 from slopewise.core.numeric import Floats
 from slopewise.kernels import coordinates
+from slopewise.kernels.lanes import WIDE_LANES as LANES
+from slopewise.kernels.lanes import lane_table
 from slopewise.kernels.rows import SparseRows
-from slopewise.kernels.wide_lanes import LANES, lane_table
 from slopewise.matrix.compiled import SparseMatrix, vector
 
 # The folds of a cross-validation share a matrix, and so its columns, which last as long as it does.

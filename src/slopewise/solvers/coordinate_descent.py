@@ -15,7 +15,8 @@ import numpy as np
 from slopewise.core import threads
 from slopewise.core.numeric import EPSILON, Floats, Integers, ratio
 from slopewise.kernels.coordinates import sweep
-from slopewise.kernels.wide_lanes import LANES, lane_table
+from slopewise.kernels.lanes import WIDE_LANES as LANES
+from slopewise.kernels.lanes import lane_table
 from slopewise.matrix.by_lanes import as_lanes, stored_columns
 from slopewise.matrix.compiled import SparseMatrix, vector
 from slopewise.problem.problem import Problem
