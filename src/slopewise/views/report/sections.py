@@ -99,7 +99,7 @@ def _ranked_rows(scene: Scene, ranking: Ranking) -> Iterator[RankedRow]:
     stats = main.problem.stats if main.has_objective else main.model.curvature
     assert stats is not None
     variance = stats.variance[len(main.feature_names) + scene.output]
-    if (within_r2 := main.model.quality.within_r2) is not None:  # That was what the effects leave.
+    if (within_r2 := main.model.within) is not None:  # That was what the effects leave.
         variance *= ratio(1 - within_r2, 1 - main.model.quality.r2)[scene.output]
     for columns, loss, df, p in ranking.columns:
         is_repeated = ranking.is_refitted and not df
