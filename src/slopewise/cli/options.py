@@ -30,7 +30,7 @@ ModelFile = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 
 
-class Option(NamedTuple):
+class Flag(NamedTuple):
     """One keyword of the Python interface.
 
     Attributes:
@@ -92,22 +92,22 @@ class CommandWithPanels(TyperCommand):
                 formatter.write_dl(records, col_max=24)
 
 
-def table_options(only: Collection[str] = registry.COLUMN_OPTIONS) -> Iterator[Option]:
+def table_options(only: Collection[str] = registry.COLUMN_OPTIONS) -> Iterator[Flag]:
     """Yield the options that choose columns."""
     return _options_named(only)
 
 
-def reading_options() -> Iterator[Option]:
+def reading_options() -> Iterator[Flag]:
     """Yield the options that say how a file is written."""
     return _options_named(registry.READING_OPTIONS)
 
 
-def fit_options(without: Collection[str] = ()) -> Iterator[Option]:
+def fit_options(without: Collection[str] = ()) -> Iterator[Flag]:
     """Yield the options that say how to fit."""
     return _options_named(registry.FIELDS.keys() - without)
 
 
-def _options_named(names: Collection[str]) -> Iterator[Option]:
+def _options_named(names: Collection[str]) -> Iterator[Flag]:
     """Yield those of these options that can be written as text, each in its group's panel."""
     for panel, group in registry.GROUPS.items():
         for name, declared in group.items():
@@ -115,9 +115,9 @@ def _options_named(names: Collection[str]) -> Iterator[Option]:
                 yield option
 
 
-def _as_flag(name: str, declared: registry.Option, panel: str) -> Option | None:
+def _as_flag(name: str, declared: registry.Option, panel: str) -> Flag | None:
     default = "" if declared.default is None else f" Default: {declared.default}."
-    option = Option(name, str, declared.help + default, panel, alias=declared.alias)
+    option = Flag(name, str, declared.help + default, panel, alias=declared.alias)
     written = next((kind for kind in declared.kinds if kind.parse), None)
     if FLAG in declared.kinds:
         return option._replace(kind=bool)
@@ -144,7 +144,7 @@ def _parsed(declared: registry.Option, text: str) -> Any:
     return text
 
 
-def taking(*groups: Iterable[Option]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def taking(*groups: Iterable[Flag]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command more options. Those that the user gave arrive in its `**options`."""
     options = {option.name: option for group in groups for option in group}
 

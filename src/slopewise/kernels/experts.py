@@ -19,7 +19,7 @@ from slopewise.kernels.running import (
     SQUARES,
     TYPICAL_LOSS,
     TYPICAL_SQUARE,
-    Chunk,
+    StreamRows,
     count_row,
     is_usable,
     slope_in_units,
@@ -53,7 +53,7 @@ def value(loss: Loss, r: float) -> float:
 
 
 @inlined
-def _predict(coef: Floats, panel: Floats, chunk: Chunk, i: int) -> float:
+def _predict(coef: Floats, panel: Floats, chunk: StreamRows, i: int) -> float:
     predictions = panel[_PREDICTION]
     for k in range(EXPERTS):
         predictions[k] = panel[INTERCEPT, k]
@@ -151,7 +151,7 @@ def experts(
     columns: Floats,
     panel: Floats,
     totals: Floats,
-    chunk: Chunk,
+    chunk: StreamRows,
     loss: Loss,
     is_smooth: bool,
     scales_loss: bool,

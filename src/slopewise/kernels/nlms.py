@@ -5,7 +5,7 @@ from __future__ import annotations
 from slopewise.core.numeric import Floats
 from slopewise.kernels.compiler import kernel
 from slopewise.kernels.rows import add_row, entry, span, weight_of
-from slopewise.kernels.running import ROWS, SPREAD, TYPICAL_LOSS, Chunk, count_row, is_usable
+from slopewise.kernels.running import ROWS, SPREAD, TYPICAL_LOSS, StreamRows, count_row, is_usable
 
 # A row with less than this share of the recent energy mostly carries noise, so it moves less.
 _QUIET = 1e-2
@@ -16,7 +16,12 @@ _POWER = TYPICAL_LOSS
 
 @kernel
 def nlms(
-    params: Floats, totals: Floats, chunk: Chunk, rate: float, forget: float, has_intercept: bool
+    params: Floats,
+    totals: Floats,
+    chunk: StreamRows,
+    rate: float,
+    forget: float,
+    has_intercept: bool,
 ) -> int:
     """Move the prediction for each row `rate` of the way to its target, by the shortest step.
 

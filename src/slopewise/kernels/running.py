@@ -28,7 +28,7 @@ COLUMN_FACTS = 2
 _NORMAL_SPREAD = 1.256
 
 
-class Chunk(NamedTuple):
+class StreamRows(NamedTuple):
     """Rows with one target. `limit` is the size that no value may reach."""
 
     rows: StoredRows
@@ -39,7 +39,7 @@ class Chunk(NamedTuple):
 
 
 @inlined
-def is_usable(chunk: Chunk, i: int) -> bool:
+def is_usable(chunk: StreamRows, i: int) -> bool:
     limit = chunk.limit if weight_of(chunk.weights, i) else math.inf
     faults = 0 if abs(chunk.targets[i]) < limit else 1
     start, stop = span(chunk.rows, i)
@@ -49,7 +49,7 @@ def is_usable(chunk: Chunk, i: int) -> bool:
 
 
 @kernel
-def count_usable(chunk: Chunk) -> int:
+def count_usable(chunk: StreamRows) -> int:
     """Return how many rows come before the first that cannot be used."""
     for i in range(len(chunk.targets)):
         if not is_usable(chunk, i):

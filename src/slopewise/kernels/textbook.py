@@ -18,7 +18,7 @@ from slopewise.kernels.running import (
     TARGET_SQUARES,
     TYPICAL_SQUARE,
     WEIGHT,
-    Chunk,
+    StreamRows,
     count_row,
     is_usable,
     slope_in_units,
@@ -69,7 +69,7 @@ def _rescale(
 
 @inlined
 def _has_blown_up(
-    params: Floats, centre: Floats, totals: Floats, chunk: Chunk, i: int, before: float
+    params: Floats, centre: Floats, totals: Floats, chunk: StreamRows, i: int, before: float
 ) -> bool:
     after = chunk.targets[i] - offset_of(params, centre) - dot(chunk.rows, i, params)
     size = abs(totals[TARGET_MEAN]) + math.sqrt(totals[TARGET_SQUARES] / totals[WEIGHT])
@@ -84,7 +84,7 @@ def textbook(
     centre: Floats,
     values: Floats,
     totals: Floats,
-    chunk: Chunk,
+    chunk: StreamRows,
     rates: Floats,
     loss: Loss,
     is_smooth: bool,

@@ -314,8 +314,8 @@ def _mean_curvature(loss: Loss, spread: float) -> float:
 
     The geometric mean of the two sides allows for the few residuals near an extreme quantile.
     """
-    reach = 2 * spread + getattr(loss, "epsilon", 0)
-    return float(np.sqrt(loss.slope(reach) / reach) * np.sqrt(-loss.slope(-reach) / reach))
+    width = 2 * spread + getattr(loss, "epsilon", 0)
+    return float(np.sqrt(loss.slope(width) / width) * np.sqrt(-loss.slope(-width) / width))
 
 
 def _pooled_median(

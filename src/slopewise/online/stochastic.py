@@ -14,7 +14,7 @@ from slopewise.core.errors import DivergenceError, InputError
 from slopewise.core.numeric import Floats, Integers
 from slopewise.design.base import Design, Omissions
 from slopewise.kernels import running
-from slopewise.kernels.running import Chunk
+from slopewise.kernels.running import StreamRows
 from slopewise.matrix.base import BLOCK_CELLS, ArrayMatrix
 from slopewise.matrix.compiled import SparseMatrix, vector
 from slopewise.matrix.wrapping import compiled
@@ -82,7 +82,7 @@ class Stochastic(Learner):
     def _set_params(self, params: Floats) -> None: ...
 
     @abstractmethod
-    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: StreamRows, levels: Levels) -> Callable[[], int]:
         """Return the call that learns whatever `chunk` then holds."""
 
     @property
@@ -132,7 +132,7 @@ class Stochastic(Learner):
     def port(self, levels: Levels) -> Port:
         values, target, weight, prediction = np.zeros((1, self.width)), *np.ones((3, 1))
         rows = compiled(ArrayMatrix(values)).rows(np.zeros(self.width))[0]
-        learn = Chunk(rows, vector(target), vector(weight), _NO_PREDICTIONS, VALUE_LIMIT)
+        learn = StreamRows(rows, vector(target), vector(weight), _NO_PREDICTIONS, VALUE_LIMIT)
         predict = learn._replace(weights=vector(np.zeros(1)), predictions=prediction)
         step = self._stepper(0, learn, levels)
 
@@ -186,7 +186,7 @@ class Stochastic(Learner):
             fitted = block.features.matvec(anchor[:, :-1], np.zeros(self.width)) + anchor[:, -1:]
             predictions += shares * (fitted - predictions)
 
-    def _chunks(self, block: Block, predictions: Floats | None) -> Iterator[tuple[int, Chunk]]:
+    def _chunks(self, block: Block, predictions: Floats | None) -> Iterator[tuple[int, StreamRows]]:
         """Yield each target's share of the rows, in whole batches, few enough to allow Ctrl-C."""
         batch = self._batch_size or block.rows
         step = BLOCK_CELLS * block.rows // (block.features.cells + block.rows)
@@ -199,7 +199,7 @@ class Stochastic(Learner):
             for k in range(self.n_targets):
                 found = _NO_PREDICTIONS if predictions is None else predictions[k, start:]
                 targets, weights = vector(part.targets[:, k]), vector(part.weights)
-                yield k, Chunk(rows, targets, weights, found, VALUE_LIMIT)
+                yield k, StreamRows(rows, targets, weights, found, VALUE_LIMIT)
 
     def _diverged(self) -> DivergenceError:
         return DivergenceError(
@@ -240,5 +240,5 @@ class Stochastic(Learner):
         )
 
 
-def _is_usable(chunk: Chunk) -> bool:
+def _is_usable(chunk: StreamRows) -> bool:
     return running.count_usable(chunk) == len(chunk.targets)

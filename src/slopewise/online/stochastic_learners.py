@@ -13,7 +13,7 @@ from slopewise.core.numeric import Floats
 from slopewise.kernels import experts, running
 from slopewise.kernels.descent import Position
 from slopewise.kernels.nlms import nlms
-from slopewise.kernels.running import Chunk
+from slopewise.kernels.running import StreamRows
 from slopewise.kernels.textbook import textbook
 from slopewise.objective.penalties import Penalty
 from slopewise.objective.rules import AdaGrad, Plain, Rule
@@ -59,7 +59,7 @@ class Experts(Stochastic):
         self.arrays["panel"][:, experts.INTERCEPT] = params[:, -1:]
         self.arrays["panel"][:, experts.REGRET, 1:] = _FITTED_LEAD
 
-    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: StreamRows, levels: Levels) -> Callable[[], int]:
         options = self.settings.options
         penalty = Penalty(float(options.alpha), options.l1_ratio, np.ones(1))
         (l1,), (l2,) = penalty.l1, penalty.l2
@@ -96,7 +96,7 @@ class Filter(Stochastic):
     def _set_params(self, params: Floats) -> None:
         self.arrays["params"][:] = params
 
-    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: StreamRows, levels: Levels) -> Callable[[], int]:
         options = self.settings.options
         rate = float(options.learning_rate) if options.has_numeric_rate else _NLMS_RATE
         params, totals = self._of_target(target)
@@ -158,7 +158,7 @@ class Textbook(Stochastic):
             factors = 1 / np.sqrt(1 + np.minimum(done, self.settings.memory) / (patience * batch))
         return rate * factors * np.minimum((done + 1) * batch / _WARM_UP, 1) ** 2
 
-    def _stepper(self, target: int, chunk: Chunk, levels: Levels) -> Callable[[], int]:
+    def _stepper(self, target: int, chunk: StreamRows, levels: Levels) -> Callable[[], int]:
         options, size, rule = (
             self.settings.options,
             self.width + 1,

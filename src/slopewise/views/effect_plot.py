@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _RUG_ROWS = 300
 
 
-class Effect(NamedTuple):
+class EffectCurve(NamedTuple):
     """One run's predictions along a sweep, NaN where they are not identified, and their margins."""
 
     run: int
@@ -76,7 +76,7 @@ def effect(
 
 def effect_of(
     scene: Scene, index: int, variables: Variables, column: str, level: float = 0.95
-) -> Effect:
+) -> EffectCurve:
     """Predict along a column. The variance of the prediction for a row r is `r V r'`."""
     sweep, own, reference = (
         variables.sweep(column),
@@ -92,13 +92,18 @@ def effect_of(
         variance = np.maximum(covariance.of(sweep.rows)[scene.output].diagonal(), 0)
         margin = np.where(has_error, t_margin(level, own.inference.df) * np.sqrt(variance), np.nan)
         is_known |= has_error
-    return Effect(
+    return EffectCurve(
         index, sweep, np.where(is_known, sweep.rows @ scene.result(index), np.nan), margin
     )
 
 
 def draw_effect(
-    ax: Axes, scene: Scene, variables: Variables, column: str, effects: list[Effect], level: float
+    ax: Axes,
+    scene: Scene,
+    variables: Variables,
+    column: str,
+    effects: list[EffectCurve],
+    level: float,
 ) -> None:
     """Draw a curve for a number, and a row of marks for each level of a category."""
     sweep, band = effects[0].sweep, f"{100 * level:g}% confidence"

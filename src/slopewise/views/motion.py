@@ -32,6 +32,6 @@ class Profile(NamedTuple):
         """Return the heights at these rows, shrunk where they are too far out to be drawn."""
         assert self.line.axes is not None
         low, high = self.line.axes.get_ylim()
-        middle, reach = (low + high) / 2, 100 * (high - low)
+        middle, limit = (low + high) / 2, 100 * (high - low)
         away = np.nan_to_num(self.heights(rows)).clip(-1e300, 1e300) - middle
-        return middle + away * (reach / np.maximum(np.abs(away).max(axis=1, keepdims=True), reach))
+        return middle + away * (limit / np.maximum(np.abs(away).max(axis=1, keepdims=True), limit))

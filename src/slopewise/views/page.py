@@ -20,7 +20,7 @@ from slopewise.model.comparison import Comparison
 from slopewise.model.summary import Section, Summary, coefficient_section, printable, summarise
 from slopewise.views.coefficients import strengths
 from slopewise.views.report.pictures import report_look
-from slopewise.views.report.sections import Limits, target_sections
+from slopewise.views.report.sections import SizeLimits, target_sections
 from slopewise.views.scene import Scene
 
 MAX_ROWS = 1_000
@@ -115,7 +115,7 @@ def _render(given: Any, whole: Scene, max_rows: int, truth: Any, pair: Any) -> s
     steps = (MAX_STEPS + 2) // (count * runs)
     scene, max_rows = whole.thinned(steps), min(max_rows, _CLOUD_POINTS // runs)
     rows = scene.main.sample(max_rows).rows if scene.main.has_data else 0
-    limits = Limits(rows and max_rows, _PLAYER_NUMBERS // count, _EFFECTS if count <= 2 else 3)
+    limits = SizeLimits(rows and max_rows, _PLAYER_NUMBERS // count, _EFFECTS if count <= 2 else 3)
     scenes = [scene.for_target(output) for output in outputs]
     with report_look():
         targets = [target_sections(one, limits, truth, pair) for one in scenes]

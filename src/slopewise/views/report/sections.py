@@ -30,7 +30,7 @@ _MAX_RANKED = 100
 _FEW_ROWS = 5
 
 
-class Limits(NamedTuple):
+class SizeLimits(NamedTuple):
     """What one target may put in the file.
 
     Attributes:
@@ -69,7 +69,7 @@ class TargetSections(NamedTuple):
     slider: dict[str, Any] | None
 
 
-def target_sections(scene: Scene, limits: Limits, truth: Any, pair: Any) -> TargetSections:
+def target_sections(scene: Scene, limits: SizeLimits, truth: Any, pair: Any) -> TargetSections:
     """Draw and work out one target's part of the page."""
     main, ranking, effects = scene.main, None, []
     if main.model is not None and (main.has_objective or main.model.curvature):
