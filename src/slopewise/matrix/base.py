@@ -146,9 +146,7 @@ def dense_row_gram(values: Numbers, factors: Floats, shift: Floats) -> Floats:
 
 def median_row(rows: Floats) -> Floats:
     """Return each column's middle value. `np.median` takes ten times as long on a few rows."""
-    ordered = rows.copy()
-    ordered.sort(axis=0)
-    return ordered[len(rows) // 2]
+    return np.sort(rows, axis=0)[len(rows) // 2]
 
 
 class ArrayMatrix(Matrix):

@@ -67,8 +67,8 @@ class Block(NamedTuple):
 
     def in_float64(self) -> Block:
         """Return all the rows, as `take` would."""
-        is_ready = self.targets.dtype == np.float64 and self.weights is None
-        return self if is_ready and type(self.targets) is np.ndarray else self.take(slice(None))
+        is_ready = type(self.targets) is np.ndarray and self.targets.dtype == np.float64
+        return self if is_ready and self.weights is None else self.take(slice(None))
 
     def reweighted(self, factors: Floats) -> Block:
         """Multiply each row's weight by a factor. Zero leaves the row out of every sum."""
