@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from slopewise.io.whole_levels import in_rising_order
 from slopewise.matrix.base import ArrayMatrix
 from slopewise.problem.absorbed import parameters
 from slopewise.problem.absorbed.absorption import absorb
 from slopewise.problem.absorbed.forest import Forest
 from slopewise.sources.block import Block
+from slopewise.sources.factorizing import in_rising_order
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.source import Source
 from slopewise.sources.statistics import gather_moments

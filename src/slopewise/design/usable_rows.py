@@ -12,11 +12,11 @@ from slopewise.core.numeric import Floats, Integers, Numbers, Rows
 from slopewise.design.expressions import evaluate, undefined_error
 from slopewise.design.recipe import Recipe
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Labels, Part, as_labels
-from slopewise.io.factorizing import factorize
 from slopewise.io.whole_levels import WholeLevels, WholeNumbering
 from slopewise.matrix.base import Matrix
 from slopewise.matrix.table_matrices import stack_rows
 from slopewise.sources.block import Block
+from slopewise.sources.factorizing import factorize
 from slopewise.sources.statistics import LARGEST_VALUE
 
 # For each kind of label, the number of each label.

@@ -11,6 +11,7 @@ from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers
 from slopewise.inference.scores import Chunk
 from slopewise.sources.block import Block
+from slopewise.sources.factorizing import distinct_keys
 
 # The most sums that are kept for all the groups together: 0.5 GB.
 MAX_GROUP_SUMS = 2**26
@@ -25,16 +26,6 @@ def labels_of(block: Block, kinds: Sequence[str]) -> Integers:
 def sorting_order(block: Block, kinds: Sequence[str]) -> Integers:
     """Return the order that brings rows with equal labels together."""
     return np.lexsort(labels_of(block, kinds))
-
-
-def number_groups(labels: Integers) -> tuple[Integers, Integers]:
-    """Return the distinct columns of `labels` in order, and the position of each among them."""
-    groups = np.zeros(labels.shape[1], np.int64)
-    for row in labels:
-        groups = np.unique(groups * (row.max(initial=0) + 1) + row, return_inverse=True)[1]
-    distinct = np.empty((len(labels), groups.max(initial=-1) + 1), np.int64)
-    distinct[:, groups] = labels
-    return distinct, groups
 
 
 def sum_by(groups: Integers, rows: Iterable[Floats], count: int) -> Floats:
@@ -63,7 +54,7 @@ class GroupSums:
     def merged(self) -> tuple[Integers, Floats]:
         """Return the distinct labels in order, and a column of sums for each."""
         labels, sums = zip(*self.pieces, strict=True)
-        distinct, groups = number_groups(np.hstack(labels))
+        distinct, groups = distinct_keys(np.hstack(labels))
         if distinct.shape[1] * len(sums[0]) > MAX_GROUP_SUMS:
             raise InputError(
                 f"cluster or time has over {MAX_GROUP_SUMS // len(sums[0]):,} labels, or "

@@ -18,13 +18,13 @@ from slopewise.inference.cluster_table import cluster_table, suits_a_table
 from slopewise.inference.group_sums import (
     GroupSums,
     labels_of,
-    number_groups,
     sorting_order,
     sum_by,
 )
 from slopewise.inference.nesting import LabelRanges, nested_rank
 from slopewise.inference.scores import Chunk, SandwichSums, Scoring, squares
 from slopewise.sources.block import Block
+from slopewise.sources.factorizing import distinct_keys
 from slopewise.sources.source import Source, add
 
 # With fewer clusters than this, their errors are known to run small.
@@ -139,7 +139,7 @@ def _clustered_levels(scores: Floats, by_pair: GroupSums, ways: list[int], width
     """Return `_level_products` for the clusters that some of the ways make."""
     pieces = tuple((labels[[*ways, -1]], sums) for labels, sums in by_pair.pieces)
     pairs, residuals = GroupSums(pieces).merged()
-    return _level_products(scores, number_groups(pairs[:-1])[1], residuals, pairs[-1], width)
+    return _level_products(scores, distinct_keys(pairs[:-1])[1], residuals, pairs[-1], width)
 
 
 def _level_products(

@@ -21,6 +21,7 @@ from slopewise.io.columns import (
 )
 from slopewise.io.input_kinds import is_frame, is_series, series_name, target_names
 from slopewise.io.table import Table, listed, open_table
+from slopewise.sources.factorizing import factorize
 
 
 def find_targets(table: Table, y: Any, target: Any) -> tuple[str, ...]:
@@ -78,10 +79,8 @@ def numbered_labels(kind: str, given: Any, rows: int) -> tuple[Integers, list[st
         raise InputError(f"X has {rows:,} rows, but {kind} has {len(codes):,}.")
     if (gaps := codes == len(levels) - 1).any():
         raise InputError(f"{kind} has no label at {place_in_memory(int(gaps.argmax()))}.")
-    occurs = np.bincount(codes) > 0
-    return (np.cumsum(occurs) - 1)[codes], [
-        levels[code] for code in np.flatnonzero(occurs).tolist()
-    ]
+    numbers, present = factorize(codes)
+    return numbers, [levels[code] for code in present.tolist()]
 
 
 def _target_columns(y: Any) -> list[tuple[str, Column]]:

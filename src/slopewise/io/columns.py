@@ -10,8 +10,8 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
-from slopewise.io.factorizing import factorize
-from slopewise.io.whole_levels import WholeLevels, in_rising_order
+from slopewise.io.whole_levels import WholeLevels
+from slopewise.sources.factorizing import factorize, in_rising_order
 from slopewise.sources.statistics import LARGEST_VALUE
 
 NUMBER, BOOLEAN, DATE, CATEGORY = "number", "boolean", "date", "category"

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.numeric import Integers
-from slopewise.io.factorizing import factorize
-from slopewise.matrix.base import SMALL_CELLS
 
 
 class WholeLevels(Sequence[str | None]):
@@ -74,37 +72,3 @@ class WholeNumbering(Mapping[str | None, int]):
 
     def __iter__(self) -> Iterator[str | None]:
         return iter(self._positions)
-
-
-def in_rising_order(values: Integers) -> tuple[Integers, Integers]:
-    """Return each value's position among the distinct ones, and those in rising order.
-
-    Where the values are their own positions already, they are returned with no copy.
-    """
-    if len(values) <= SMALL_CELLS or values.dtype == np.uint64:
-        return factorize(values)
-    from slopewise.kernels.levels import extremes, mark_levels
-    from slopewise.matrix.compiled import read_only
-
-    values = read_only(np.ascontiguousarray(values, np.intp))
-    lowest, highest = map(int, extremes(values))
-    if highest - lowest > 4 * len(values):
-        return _by_hash(values)
-    seen = np.zeros(highest - lowest + 1, bool)
-    mark_levels(seen, values, lowest)
-    offsets = values - lowest if lowest else values
-    if seen.all():
-        return offsets, np.arange(lowest, highest + 1)
-    return (np.cumsum(seen) - 1).take(offsets), np.flatnonzero(seen) + lowest
-
-
-def _by_hash(values: Integers) -> tuple[Integers, Integers]:
-    from slopewise.kernels.levels import number_by_hash
-
-    codes, distinct = np.empty_like(values), np.empty_like(values)
-    slots = 2**15  # A small table stays in cache, and a try that fills it ends early.
-    while (count := number_by_hash(codes, distinct, np.zeros(slots, np.int32), values)) < 0:
-        slots *= 16
-    order, ranks = np.argsort(distinct[:count]), np.empty(count, np.intp)
-    ranks[order] = np.arange(count)
-    return ranks.take(codes), distinct[order]

@@ -6,7 +6,7 @@ rows in, which is as accurate as a QR factorisation. Either way the rows are rea
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.core.threads import stop_if_cancelled
 from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices
 from slopewise.sources.block import Block
+from slopewise.sources.factorizing import distinct_keys
 from slopewise.sources.moments import Moments
 
 # A Gram matrix serves if each column keeps this share of its square beside the earlier ones.
@@ -90,23 +91,6 @@ def _for_kernel(stack: RootStack) -> tuple[Floats, Floats, Floats]:
 def _joined_columns(block: Block) -> Floats:
     """Return the features and then the targets, a column in each row."""
     return np.array([*block.features.to_columns(), *block.targets.T], np.float64)
-
-
-def distinct_keys(keys: Sequence[Integers] | Integers) -> tuple[Integers, Integers]:
-    """Return the distinct columns of label numbers in order, and each column's place among them."""
-    groups, distinct = keys[0], np.empty((0, 1), np.intp)
-    for k, numbers in enumerate(keys):
-        count = int(numbers.max(initial=0)) + 1
-        pairs = groups * count + numbers if k else numbers
-        if distinct.shape[1] * count > 4 * len(pairs):
-            present, groups = np.unique(pairs, return_inverse=True)
-        else:
-            occurs = np.zeros(distinct.shape[1] * count, bool)
-            occurs[pairs] = True
-            present = np.flatnonzero(occurs)
-            groups = pairs if occurs.all() else (np.cumsum(occurs) - 1)[pairs]
-        distinct = np.vstack([distinct[:, present // count], present % count])
-    return distinct, groups
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from slopewise.io.input_kinds import (
     series_name,
 )
 from slopewise.io.table import open_table
-from slopewise.sources.root_stack import distinct_keys
+from slopewise.sources.factorizing import distinct_keys
 
 UNKNOWN = -1
 # How each kind of key is read from a level and spelled as one, the narrowest first.
