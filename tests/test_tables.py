@@ -251,7 +251,7 @@ def test_clusters_are_numbered_from_zero_and_are_no_feature():
     labelled = read(np.arange(6), PEOPLE["pay"], cluster=PEOPLE["town"])
     beside = read(PEOPLE, target="pay", cluster=pd.Series([7, 9, 7, 9, 9, 7]))
     for source in (dataset.source, labelled.source, beside.source):
-        assert source.in_memory().clusters.tolist() == [0, 1, 0, 1, 1, 0]
+        assert source.in_memory().labels["cluster"].tolist() == [0, 1, 0, 1, 1, 0]
 
 
 def test_frames_and_arrays_stand_in_for_each_other():

@@ -128,7 +128,7 @@ def test_later_passes_come_from_the_spool_with_the_same_clusters(monkeypatch):
     for blocks in passes:
         assert_array_equal(joined(blocks), joined(passes[0]))
         assert_array_equal(np.concatenate([block.weights for block in blocks]), table["w"])
-        clusters = np.concatenate([block.clusters for block in blocks])
+        clusters = np.concatenate([block.labels["cluster"] for block in blocks])
         assert len(set(zip(clusters, table["shop"], strict=True))) == len(set(clusters)) == 4
 
 

@@ -29,7 +29,6 @@ class Thresholds:
         min_row_side_width: The rows' Gram matrix stands in for the columns' only beyond this.
         max_direct_levels: Up to this many columns beside the largest category are factored...
         large_category: ...and beyond that, every category of this many levels is absorbed.
-        dense_read: The work of reading a dense value.
         sparse_read: The work of reading a sparse value.
         robust_read: The work that a robust loss's step spends on each value.
         sampled_steps: The conjugate-gradient steps that a sampled Gram matrix is given.
@@ -67,7 +66,6 @@ class Thresholds:
     min_row_side_width: int = 64
     max_direct_levels: int = 1536
     large_category: int = 100
-    dense_read: int = 30
     sparse_read: int = 100
     robust_read: int = 200
     sampled_steps: int = 30

@@ -95,9 +95,7 @@ class Scoring(NamedTuple):
         is_singleton = self.absorbed.is_singleton
         if is_singleton and (marks := is_singleton(block)) is not None:
             block = block.reweighted(1.0 - marks)
-        if block.weights is None or block.weights.all():
-            return block
-        return block.take(np.flatnonzero(block.weights))
+        return block.with_weight()
 
     def residuals(self, block: Block) -> Floats:
         return block.features.residuals(self.params, self.whitening.centre, block.targets)

@@ -153,7 +153,7 @@ class Renewable(Learner):
         if MemorySource(block).sum(first_bad_value):
             raise UnusableRow
         if predictions is None and block.rows < self._most_waiting and not block.features.is_sparse:
-            weights = block.weigh(np.ones(block.rows))
+            weights = block.row_weights()
             values = np.column_stack([block.features.to_array(), block.targets, weights])
             self._wait(values[weights > 0], levels)
             return

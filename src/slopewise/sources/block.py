@@ -41,11 +41,6 @@ class Block(NamedTuple):
         return self.start + np.arange(self.rows) if self.scattered is None else self.scattered
 
     @property
-    def clusters(self) -> Integers:
-        """Each row's cluster, for clustered errors."""
-        return self.labels["cluster"]
-
-    @property
     def weighted_rows(self) -> int:
         """The number of rows with positive weight."""
         return self.rows if self.weights is None else int(np.count_nonzero(self.weights))
@@ -73,6 +68,16 @@ class Block(NamedTuple):
     def reweighted(self, factors: Floats) -> Block:
         """Multiply each row's weight by a factor. Zero leaves the row out of every sum."""
         return self._replace(weights=factors if self.weights is None else self.weights * factors)
+
+    def with_weight(self) -> Block:
+        """Leave out the rows of zero weight."""
+        if self.weights is None or self.weights.all():
+            return self
+        return self.take(np.flatnonzero(self.weights))
+
+    def row_weights(self) -> Floats:
+        """Return each row's weight, which is 1 if there are none."""
+        return self.weigh(np.ones(self.rows))
 
     def weigh(self, values: Floats) -> Floats:
         """Multiply values, one for each row along the last axis, by the rows' weights."""

@@ -203,7 +203,7 @@ def _plane_columns(centre: Floats, stack: Floats, output: int, block: Block) -> 
 
 def _plane_sums(loss: Loss, columns: Any, block: Block) -> tuple[Floats, Floats]:
     values = columns(block)
-    weights = block.weigh(np.ones(block.rows))
+    weights = block.row_weights()
     return (values * weights) @ values.T, _tangent(loss, values, weights)
 
 

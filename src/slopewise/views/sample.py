@@ -39,7 +39,7 @@ class Sample(NamedTuple):
 
     @property
     def weights(self) -> Floats:
-        return np.concatenate([[], *(block.weigh(np.ones(block.rows)) for block in self.blocks)])
+        return np.concatenate([[], *(block.row_weights() for block in self.blocks)])
 
     def target(self, output: int) -> Floats:
         return np.concatenate([[], *(block.targets[:, output] for block in self.blocks)])

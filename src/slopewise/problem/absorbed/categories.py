@@ -40,13 +40,6 @@ def codes_of(block: Block, kinds: Sequence[str]) -> tuple[Integers, ...]:
     return tuple(read_only(np.ascontiguousarray(block.labels[kind], np.intp)) for kind in kinds)
 
 
-def with_weight(block: Block) -> Block:
-    """Leave out the rows of zero weight."""
-    if block.weights is None or block.weights.all():
-        return block
-    return block.take(np.flatnonzero(block.weights))
-
-
 class Categories(NamedTuple):
     """The categories to absorb, the largest first. Some of their levels may have no rows.
 

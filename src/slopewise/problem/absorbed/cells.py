@@ -20,7 +20,7 @@ from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers, Numbers, ratio
 from slopewise.kernels import levels as kernels
 from slopewise.matrix.compiled import read_only, vector
-from slopewise.problem.absorbed.categories import Categories, codes_of, panels, with_weight
+from slopewise.problem.absorbed.categories import Categories, codes_of, panels
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source
 
@@ -205,7 +205,7 @@ class StreamedCells:
 def _on_cells(
     function: Callable[[Cells], Any], kinds: Sequence[str], sizes: Sequence[int], block: Block
 ) -> Any:
-    block = with_weight(block)
+    block = block.with_weight()
     return function(Cells.of(codes_of(block, kinds), block.weights, sizes))
 
 
@@ -241,7 +241,7 @@ def gather_cells(source: Source, categories: Categories) -> HeldCells:
     """Sort rows that are in memory. Collect the distinct cells of any others, in one pass."""
     kinds, sizes = categories.kinds, categories.sizes
     if (block := source.in_memory()) is not None:
-        block = with_weight(block)
+        block = block.with_weight()
         cells = Cells.of(codes_of(block, kinds), block.weights, sizes, categories.counts[0])
         return HeldCells(cells, cells)
     collect = partial(_Collection.of, sizes, held_cells_limit(sizes))

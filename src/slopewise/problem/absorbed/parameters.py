@@ -17,7 +17,7 @@ from slopewise.kernels.panels import padded
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices
 from slopewise.problem.absorbed.absorption import Absorption
-from slopewise.problem.absorbed.categories import Categories, codes_of, pieces, with_weight
+from slopewise.problem.absorbed.categories import Categories, codes_of, pieces
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source
 
@@ -95,7 +95,7 @@ class _Marks:
     @classmethod
     def of(cls, kinds: Sequence[str], offsets: Integers, size: int, block: Block) -> _Marks:
         marks = np.zeros((size, len(kinds)), np.intp)
-        for part in pieces(with_weight(block), BLOCK_CELLS // 16):
+        for part in pieces(block.with_weight(), BLOCK_CELLS // 16):
             kernels.mark_edges(marks, np.column_stack(codes_of(part, kinds)) + offsets, len(kinds))
         return cls(marks)
 
@@ -138,9 +138,9 @@ def _owners(
 ) -> tuple[_Owners, ...]:
     def counted(part: Block) -> Block:
         alone = singletons.among(part)
-        return with_weight(
-            part if alone is None or not alone.any() else part.reweighted(1.0 * ~alone)
-        )
+        if alone is not None and alone.any():
+            part = part.reweighted(1.0 * ~alone)
+        return part.with_weight()
 
     def of_pair(pair: tuple[str, str]) -> _Owners:
         owners, parts = np.full(sizes[pair[0]], -1), map(counted, pieces(block, _LOOKED_AT))
