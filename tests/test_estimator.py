@@ -221,3 +221,9 @@ def test_partial_fit_refuses_a_change_of_features():
     regressor = sw.GDRegressor().partial_fit(table, [1, 2, 3, 4])
     with pytest.raises(sw.InputError, match="cannot change the features"):
         regressor.set_params(terms=["x^2"]).partial_fit(table, [1, 2, 3, 4])
+
+
+def test_a_column_of_lists_has_a_coefficient_for_each_position():
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    frame = pd.DataFrame({"a": X[:, 0], "emb": X[:, 1:3].tolist(), "b": X[:, 3]})
+    np.testing.assert_allclose(sw.GDRegressor().fit(frame, X @ [1, 2, 3, 4]).coef_, [1, 2, 3, 4])

@@ -15,6 +15,7 @@ import slopewise as sw
 from slopewise.api.many import groups
 from slopewise.cli import app
 from slopewise.io import table as table_module
+from slopewise.io.labels import described
 from slopewise.sources import root_stack
 from tests.hard_cases import CASES, MUST_REJECT
 
@@ -336,3 +337,15 @@ def test_formulas_with_where_the_original_scale_and_the_time():
     table = table[["a", "y"]].assign(t=np.arange(len(table)))
     for formula, names in ("y ~ .", ["a"]), ("y ~ a + t", ["a", "t"]):
         assert sw.rolling(table, formula=formula, window=9, time="t").feature_names == names
+
+
+def test_new_rows_that_lack_the_groups_are_told_so():
+    fits = sw.fit_groups(shops(), target="y", by="shop")
+    with pytest.raises(sw.InputError, match="no column 'shop', which holds the groups"):
+        fits.predict(shops().drop(columns="shop"))
+
+
+def test_a_column_of_labels_is_left_out_for_a_reason_in_words():
+    model = sw.fit(shops(), target="y", cluster=["shop", "kind"])
+    assert [*model.omissions.columns.values()] == ["it holds the clusters"] * 2
+    assert [described(kind) for kind in ("by", "by[1]", "cv")] == ["groups", "groups", "folds"]

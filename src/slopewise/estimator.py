@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sized
 from operator import attrgetter, is_
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -24,6 +24,9 @@ from slopewise.model.model import Model
 from slopewise.options import COLUMN_OPTIONS, FIELDS, OPTIONS, READING_OPTIONS
 from slopewise.options.declarations.objective import is_chosen
 from slopewise.options.signatures import FitOptions, lists_options
+
+if TYPE_CHECKING:
+    from slopewise.design.table_design import TableDesign
 
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 _option_values = attrgetter(*OPTIONS)
@@ -207,15 +210,18 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
         It is a plain column's coefficient, and 0 for a column that was left out. For a category or
         a column in `terms`, it is the root mean square change in the prediction for a change of
-        level, or of one unit. `expanded_coef_` has their own coefficients.
+        level, or of one unit. `expanded_coef_` has their own coefficients. A column of lists has
+        a number for each position.
         """
         model = self.model_
         if isinstance(model.design, ArrayDesign):
             return model.coef
 
+        from slopewise.io.lists import Lists, fitted_lengths
         from slopewise.model.by_column import inputs_of, slopes
 
-        columns = dict.fromkeys([*vars(self).get("_columns", ()), *inputs_of(model)])
+        lists = Lists(fitted_lengths(cast("TableDesign", model.design).formats), {})
+        columns = dict.fromkeys([*lists.spread(vars(self).get("_columns", [])), *inputs_of(model)])
         coef = slopes(model, list(columns), self._slopes)
         if np.isnan(coef).any():
             raise AttributeError(

@@ -180,11 +180,14 @@ class TableDesign(Design):
             return None
         return DictReader(keys, kinds, self.levels)
 
-    def encode(self, data: Any, keep: Sequence[str] = (), **reading: Any) -> Iterator[Encoded]:
+    def encode(
+        self, data: Any, by: Sequence[str] = (), /, keep: Sequence[str] = (), **reading: Any
+    ) -> Iterator[Encoded]:
         _check_names(reading, READING_OPTIONS)
         table, recipe = self.open_rows(data, reading), self.survey.recipe
         columns = self._find_inputs(table)
-        kept = table.find_all(keep, "keep")
+        keys = [table.find(name, "which holds the groups") for name in by]
+        kept = list(dict.fromkeys([*table.find_all(keep, "keep"), *keys]))
         kinds = {name: self.survey.kinds.get(name, CATEGORY) for name in columns}
         unseen: dict[str, set[str | None]] = {}
         for part, carried in table.parts_to_predict(columns, kinds, kept):

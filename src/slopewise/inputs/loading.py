@@ -106,15 +106,18 @@ def load_for(
 
 
 def encode(
-    design: Design, data: Any, keep: Sequence[str] = (), **reading: Any
+    design: Design, data: Any, by: Sequence[str] = (), /, keep: Sequence[str] = (), **reading: Any
 ) -> Iterable[Encoded]:
-    """Return the features of every row of `data`, in order, a part at a time."""
+    """Return the features of every row of `data`, in order, a part at a time.
+
+    Each part carries the columns of the groups, `by`, and those in `keep`, as they came in.
+    """
     if isinstance(design, ArrayDesign):
         data = read_matrix_files(data, None, reading, design).X
     kind = input_kind(data)
     if table_design := _table_design(design, kind, data, reading):
-        return table_design.encode(data, keep, **reading)
-    refuse_table_options({"keep": keep or None, **reading})
+        return table_design.encode(data, by, keep=keep, **reading)
+    refuse_table_options({"by": by or None, "keep": keep or None, **reading})
     if kind is InputKind.SOURCE:
         _check_width(design, data.width)
         return (Encoded(block.features) for block in data.blocks())

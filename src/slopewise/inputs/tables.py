@@ -25,6 +25,7 @@ from slopewise.design.table_design import TableDesign
 from slopewise.design.usable_rows import check_dropped
 from slopewise.inputs.dataset import Dataset, Given
 from slopewise.io.columns import IDENTIFIER, Part
+from slopewise.io.labels import described
 from slopewise.options.checked import Options
 from slopewise.sources.moments import Moments, Stats
 from slopewise.sources.source import Source
@@ -170,10 +171,7 @@ def _settle(findings: Findings, options: Options) -> tuple[TableDesign, Omission
         own = replace(own, recipe=replace(recipe, weights=weights, labels={}, tracked=frozenset()))
     for kind, name in recipe.labels.items():
         if name not in (*beside, *recipe.inputs, *recipe.responses, *recipe.absorbed):
-            left_out = {
-                name: f"it holds the {kind.rstrip('0123456789_ ').removesuffix('s')}s",
-                **left_out,
-            }
+            left_out = {name: f"it holds the {described(kind)}", **left_out}
     flags = not options.is_penalised, options.fit_intercept
     design, omissions = choose_features(own, *flags, formats, left_out)
     check_categories(design)

@@ -6,6 +6,7 @@ as numbers from zero, in `Block.labels`.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,6 +32,12 @@ def given_labels(options: Options) -> dict[str, Any]:
         TIME: options.time,
     }
     return {kind: labels for kind, labels in given.items() if labels is not None}
+
+
+def described(kind: str) -> str:
+    """Say in a word what labels of a kind are: "clusters" for "cluster 2", "groups" for "by[0]"."""
+    option = re.split(r"\W", kind)[0]
+    return {CLUSTER: "clusters", FOLD: "folds", TIME: "times"}.get(option, "groups")
 
 
 def absorbed_kind(column: str) -> str:

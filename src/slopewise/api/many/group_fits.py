@@ -165,7 +165,7 @@ class GroupFits(Estimated):
         labels, start, unknown = self._labels(data, by), 0, 0
         names = [given for given in labels.values() if isinstance(given, str)]
         extra = set(map(name_key, names)) - set(map(name_key, keep))
-        for part in encode(self.design, data, [*keep, *names], **reading):
+        for part in encode(self.design, data, names, keep=keep, **reading):
             kept = {name_key(name): values for name, values in part.kept.items()}
             end, places = start + part.features.shape[0], []
             for column, (kind, given) in zip(self.columns, labels.items(), strict=True):
