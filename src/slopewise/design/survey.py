@@ -100,7 +100,7 @@ class Survey:
             for name in recipe.columns
         }
         for name, tree in [*recipe.derived, *recipe.transforms.items()]:
-            check_kinds(name, tree, kinds)  # type: ignore[arg-type]
+            check_kinds(name, tree, kinds)
         rows = usable_rows(part, recipe, kinds)
         weights, used = row_weights(part, recipe, rows), count_rows(part, rows)
         gaps = {name: part.count_gaps(name) for name, kind in kinds.items() if kind != IDENTIFIER}
