@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 import slopewise
-from slopewise.cli import compare, fit, predict, rolling, score, show, update
+from slopewise.cli import compare, export, fit, predict, rolling, score, show, update
 from slopewise.cli.options import CommandWithPanels
 from slopewise.cli.terminal import guarded
 
@@ -26,6 +26,7 @@ _COMMANDS = (
     update.update,
     rolling.rolling,
     show.show,
+    export.export,
 )
 
 

@@ -21,6 +21,9 @@ def fit(
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model as JSON.")
     ] = None,
+    slim: Annotated[
+        bool, typer.Option("--slim", help="Save only what predictions need, and no statistics.")
+    ] = False,
     by: Annotated[
         list[str] | None,
         typer.Option(
@@ -45,6 +48,10 @@ def fit(
     check_output(report, files)
     if output and report and os.path.realpath(output) == os.path.realpath(report):
         raise InputError("-o and --report name the same file. Give each its own.")
+    if slim and output is None:
+        raise InputError("--slim says how to save the model. Name its file with -o.")
+    if slim and by:
+        raise InputError("--slim saves one model, not one for each group. Leave one option out.")
     if by and report:
         raise InputError("A report shows one model, not one for each group. Leave --by out.")
     with nullcontext(files) if scheduler is None else on_cluster(scheduler, files) as data:
@@ -54,7 +61,9 @@ def fit(
             model: Any = (
                 sw.fit_groups(data, by=columns, **options) if by else sw.fit(loaded, **options)
             )
-        if output is not None:
+        if slim:
+            model.save(output, slim=True)
+        elif output is not None:
             model.save(output)
         if report is not None:
             write_report(model, files, loaded, report, options)

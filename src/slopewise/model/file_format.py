@@ -10,7 +10,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from slopewise.model.soundness import find_fault
 from slopewise.objective.losses import NAMED_LOSSES, Loss
 
 if TYPE_CHECKING:
+    from slopewise.design.table_design import TableDesign
     from slopewise.model.model import Model
 
 FORMAT = "slopewise-model"
@@ -44,11 +45,14 @@ register_tagged(Loss, {name: named.formula for name, named in NAMED_LOSSES.items
 register_custom(Design, design_to_dict, design_from_dict)
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Model, path: str | os.PathLike[str], slim: bool = False) -> None:
     """Write a model file atomically, unless it would not load."""
-    name, stored = checked_path(path), model_to_dict(model)
+    name, stored = checked_path(path), _slim_dict(model) if slim else model_to_dict(model)
     try:
-        model_from_dict(stored, type(model))
+        if slim:
+            predictor_from_dict(stored)
+        else:
+            model_from_dict(stored, type(model))
     except Damaged as error:
         raise InputError(f"The model was not saved to {name}, since {error}.") from error
     write_file(name, stored)
@@ -72,13 +76,25 @@ def model_to_dict(model: Model) -> dict[str, Any]:
     fields = to_json_values(replace(model, params=np.empty(0)))
     del fields["params"]
     fields["history"] = fields.pop("history")
+    return _start(model) | {STORED_KEYS.get(name, name): value for name, value in fields.items()}
+
+
+def _slim_dict(model: Model) -> dict[str, Any]:
+    design = model.design
+    if not isinstance(design, ArrayDesign):
+        from slopewise.design.slimming import slimmed
+
+        design = slimmed(cast("TableDesign", design))
+    return _start(model) | {"slim": True, "schema": design_to_dict(design)}
+
+
+def _start(model: Model) -> dict[str, Any]:
     return {
         **heading(FORMAT),
         "target_names": model.target_names,
         "feature_names": model.feature_names,
         "coef": spell_out(model.params[:, :-1]),
         "intercept": spell_out(model.params[:, -1]),
-        **{STORED_KEYS.get(name, name): value for name, value in fields.items()},
     }
 
 
@@ -89,22 +105,38 @@ class _Header(NamedTuple):
     intercept: Floats
 
 
+class _Slim(NamedTuple):
+    schema: Design
+
+
 def model_from_dict(stored: dict[str, Any], kind: type[Model]) -> Model:
     """Rebuild a model from `model_to_dict`, or raise `Damaged`."""
-    targets, features, coef, intercept = from_json_values(stored, _Header)
+    header = from_json_values(stored, _Header)
     renamed = {name: stored[key] for name, key in STORED_KEYS.items() if key in stored}
     model: Model = from_json_values(stored | renamed | {"params": []}, kind)
-    if coef.shape != (len(targets), len(features)) or intercept.shape != (len(targets),):
-        raise Damaged("coef and intercept do not have one value for each feature and target")
-    # An array design's sizes are checked first, as it would make up that many names.
-    design = model.design
-    is_sized = not isinstance(design, ArrayDesign) or (design.n_targets, design.width) == coef.shape
-    if not (is_sized and (design.feature_names, design.target_names) == (features, targets)):
-        raise Damaged("the schema does not agree with feature_names and target_names")
-    model = replace(model, params=np.column_stack([coef, intercept]))
+    model = replace(model, params=_params(header, model.design))
     if fault := find_fault(model):
         raise Damaged(fault)
     return model
+
+
+def predictor_from_dict(stored: dict[str, Any]) -> tuple[Floats, Design]:
+    """Return the parameters and the design, which are all of a slim file, or raise `Damaged`."""
+    header, (design,) = from_json_values(stored, _Header), from_json_values(stored, _Slim)
+    if not np.isfinite(params := _params(header, design)).all():
+        raise Damaged("coef or intercept is not finite")
+    return params, design
+
+
+def _params(header: _Header, design: Design) -> Floats:
+    targets, features, coef, intercept = header
+    if coef.shape != (len(targets), len(features)) or intercept.shape != (len(targets),):
+        raise Damaged("coef and intercept do not have one value for each feature and target")
+    # An array design's sizes are checked first, as it would make up that many names.
+    is_sized = not isinstance(design, ArrayDesign) or (design.n_targets, design.width) == coef.shape
+    if not (is_sized and (design.feature_names, design.target_names) == (features, targets)):
+        raise Damaged("the schema does not agree with feature_names and target_names")
+    return np.column_stack([coef, intercept])
 
 
 def checked_path(path: Any) -> str:

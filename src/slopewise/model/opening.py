@@ -16,8 +16,10 @@ from slopewise.model.file_format import (
     VERSION,
     checked_path,
     model_from_dict,
+    predictor_from_dict,
 )
 from slopewise.model.model import Model
+from slopewise.model.slim import SlimModel
 
 Stored = TypeVar("Stored")
 
@@ -36,6 +38,8 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def one_model(stored: dict[str, Any]) -> Model:
     """Rebuild what `Model.save` wrote."""
+    if stored.get("slim") is True:
+        return SlimModel(*predictor_from_dict(stored))
     return model_from_dict(stored, Model)
 
 
