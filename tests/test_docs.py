@@ -1,11 +1,10 @@
-"""Every example in the manual runs, and its generated tables are current."""
+"""Every example in the manual runs, and its outputs and tables are current."""
 
 import doctest
 import importlib
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,10 +12,9 @@ import matplotlib.pyplot as plt
 import pytest
 
 import slopewise as sw
-from docs import write_tables
+from docs import write_outputs, write_tables
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCE = Path(sw.__file__).parent
 WITH_EXAMPLES = sorted(
     ".".join(file.relative_to(SOURCE.parent).with_suffix("").parts)
@@ -35,16 +33,22 @@ def scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_runs(page):
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(python|console)\n(.*?)^```", text, re.M | re.S):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-            continue
-        for command in re.findall(r"^\$ (slopewise .*)", code, re.M):
-            done = subprocess.run(command, shell=True, capture_output=True, text=True)
-            assert done.returncode == 0, f"{command}\n{done.stderr}"
+@pytest.mark.parametrize("page", write_outputs.PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_shows_what_it_prints(page):
+    text = page.read_text(encoding="utf-8")
+    assert write_outputs.run(page) == text, f"run: python docs/write_outputs.py {page}"
+
+
+def test_only_rounding_may_separate_an_output_from_its_page():
+    assert write_outputs.agree("gap 1.6e-25,  coef 20.7712", "gap 3e-27, coef 20.7713")
+    assert not write_outputs.agree("coef 20.7712", "coef 20.8")
+    assert not write_outputs.agree("converged 1", "budget 1")
+    assert not write_outputs.agree("1 2", "1")
+
+
+def test_the_reference_lists_every_public_name():
+    index = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in sw.__all__ if not re.search(rf"`sw\.{name}\b", index)] == []
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
