@@ -3,12 +3,14 @@ site_description: "Linear regression by gradient descent: untuned, certified and
 theme:
   name: mkdocs
   highlightjs: false
+extra_css: [site.css]
 exclude_docs: "*.py"
 validation:
   omitted_files: warn
   anchors: warn
 plugins:
-  - search
+  - search:
+      separator: "[\\s\\-,:()]+"  # Not the full stop, so that `sw.fit` is one word.
   - mkdocstrings:
       handlers:
         python:
@@ -17,33 +19,49 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
-            heading_level: 3
+            heading_level: 2
+            separate_signature: true
+            line_length: 80
 nav:
   - Start: index.md
-  - Fitting:
-      - Options: options.md
-      - Methods: methods.md
-      - The gap: gap.md
-      - Losses: losses.md
-      - Penalties: penalties.md
-      - Streams: streams.md
-      - Many fits: many-fits.md
-      - The estimator: estimator.md
-      - Equivalents: equivalents.md
-  - Data:
-      - Tables: tables.md
-      - Formulas: formulas.md
+  - Tutorials:
+      - For a student: tutorial-student.md
+      - For an analyst: tutorial-analyst.md
+      - For an engineer: tutorial-engineer.md
+  - Tasks:
+      - Tables and dataframes: tables.md
       - Files: files.md
+      - Formulas: formulas.md
+      - Standard errors and tests: standard-errors.md
+      - Fixed effects: fixed-effects.md
+      - Ridge, lasso and cross-validation: penalties.md
+      - Robust and quantile regression: losses.md
+      - Many fits: many-fits.md
+      - Models: models.md
+      - Streams and updates: streams.md
+      - scikit-learn: estimator.md
       - Dask: dask.md
       - GPUs: gpu.md
-  - Results:
-      - Models: models.md
-      - Standard errors: standard-errors.md
-      - Fixed effects: fixed-effects.md
+      - Methods: methods.md
       - Comparisons: compare.md
       - Plots and reports: plots.md
-  - Command line: command-line.md
-  - Reference: reference.md
+  - Reference:
+      - Options: options.md
+      - Command line: command-line.md
+      - Equivalents: equivalents.md
+      - Limits: limits.md
+      - The gap: gap.md
+      - Solvers: solvers.md
+  - Python:
+      - Index: reference.md
+      - Fitting: reference/fitting.md
+      - The model: reference/model.md
+      - Tests, tables and history: reference/results.md
+      - Groups and windows: reference/many-fits.md
+      - Streams and sources: reference/streams.md
+      - Teaching: reference/teaching.md
+      - Pictures: reference/pictures.md
+      - Errors and warnings: reference/errors.md
   - Project:
       - Speed: speed.md
       - Architecture: architecture.md

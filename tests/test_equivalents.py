@@ -1,6 +1,12 @@
 """Each line of docs/equivalents.md, against the peer that it names."""
 
+import math
+import os
+import shutil
+import subprocess
+
 import numpy as np
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -65,7 +71,7 @@ def test_lasso_and_elastic_net_cv(peer, l1_ratio):
 def test_ridge_cv():
     alphas = np.geomspace(0.1, 1000, 9)
     peer = peers.RidgeCV(alphas, store_cv_results=True).fit(X, y)
-    curve = sw.path(X, y, alphas / (n - 1), alpha="cv", cv=n).validation_curve
+    curve = sw.path(X, y, alphas / (n - 1), alpha="cv", cv="loo").validation_curve
     assert_allclose(curve.loss[::-1], peer.cv_results_.mean(axis=0))
     assert_same(sw.fit(X, y, alpha=curve.alpha * (n - 1) / n), peer)
 
@@ -118,6 +124,12 @@ GROUPS = np.arange(n) % 40
     [
         (None, {}, {}),
         (None, {"cov_type": "HC3"}, {"errors": "robust"}),
+        (None, {"cov_type": "HC1"}, {"errors": "hc1"}),
+        (
+            None,
+            {"cov_type": "HAC", "cov_kwds": {"maxlags": 4, "use_correction": True}},
+            {"errors": "hac", "lags": 4},
+        ),
         (None, {"cov_type": "cluster", "cov_kwds": {"groups": GROUPS}}, {"cluster": GROUPS}),
         (WEIGHTS, {}, {}),
     ],
@@ -129,3 +141,135 @@ def test_statsmodels(weights, theirs, ours):
     assert_allclose([model.intercept, *model.coef], peer.params)
     assert_allclose([model.intercept_stderr, *model.stderr], peer.bse)
     assert model.r2 == pytest.approx(peer.rsquared)
+
+
+TABLE = pl.DataFrame(
+    {
+        **{f"x{j}": column for j, column in enumerate(X.T)},
+        "y": y,
+        "w": WEIGHTS,
+        "g": RNG.choice(["A", "B", "C"], n),
+        "firm": GROUPS % 20,
+        "year": np.arange(n) // 20,
+        "fold": np.arange(n) % 5 + 1,
+    }
+)
+
+
+@pytest.fixture
+def in_r(tmp_path):
+    """Evaluate R expressions, with the table as `d`, and return the numbers of each."""
+    if not (rscript := shutil.which(os.environ.get("RSCRIPT", "Rscript"))):
+        pytest.skip("there is no Rscript on the path or in RSCRIPT")
+    TABLE.write_csv(tmp_path / "d.csv")
+
+    def evaluate(package, setup, expressions):
+        script = [
+            f'if (!require("{package}", quietly = TRUE)) quit()',
+            'd <- read.csv("d.csv", stringsAsFactors = TRUE); x <- as.matrix(d[1:12]); y <- d$y',
+            setup,
+            *(f'cat(sprintf("%.17g", as.numeric({each})), "\\n")' for each in expressions),
+        ]
+        (tmp_path / "peer.R").write_text("\n".join(script))
+        printed = subprocess.check_output([rscript, "--vanilla", "peer.R"], cwd=tmp_path, text=True)
+        if not printed:
+            pytest.skip(f"R has no package {package}")
+        return [np.array(line.split(), float) for line in printed.splitlines()]
+
+    return evaluate
+
+
+def assert_as_in_r(in_r, package, setup, ours, **tolerance):
+    for (expression, numbers), theirs in zip(ours.items(), in_r(package, setup, ours), strict=True):
+        assert_allclose(np.ravel(numbers), theirs, err_msg=expression, **tolerance)
+
+
+def params(model):
+    return [model.intercept, *model.coef]
+
+
+def test_lm(in_r):
+    def fit(formula="y ~ x0 + g", **options):
+        return sw.fit(TABLE, formula=formula, missing="complete", **options)
+
+    m = fit()
+    rows = m.diagnose(TABLE)
+    ours = {
+        "coef(m)": params(m),
+        "coef(update(m, weights = w))": params(fit(weights="w")),
+        "coef(update(m, subset = x0 > 0))": params(fit(where="x0 > 0")),
+        "coef(lm(y ~ factor(year), d))": params(fit("y ~ C(year)")),
+        'coef(lm(y ~ x0 + relevel(g, "B"), d))': params(fit(baseline={"g": "B"})),
+        "coef(lm(y ~ poly(x0, 2, raw = TRUE), d))": params(fit("y ~ poly(x0, 2)")),
+        "coef(lm(y ~ splines::bs(x0, df = 5), d))": params(fit("y ~ bs(x0, df=5)")),
+        "fitted(lm(y ~ x0 + x1 * g, d))": fit("y ~ x0 + x1 * g").predict(TABLE),
+        "confint(m)": m.to_frame().select("lower", "upper").to_numpy().T,
+        "vcov(m)": m.covariance(),
+        "anova(lm(y ~ x0, d), m)$F[2]": m.test("g").statistic,
+        'predict(m, d, interval = "prediction")[, -1]': m.predict_interval(TABLE),
+        'predict(m, d, interval = "confidence")[, -1]': m.predict_interval(TABLE, weight=math.inf),
+        "hatvalues(m)": rows["leverage"],
+        "rstudent(m)": rows["studentized"],
+        "cooks.distance(m)": rows["cooks"],
+        "c(AIC(m), BIC(m))": [m.aic + 2, m.bic + math.log(n)],
+    }
+    assert_as_in_r(in_r, "stats", "m <- lm(y ~ x0 + g, d)", ours)
+
+
+def test_glmnet(in_r):
+    def fit(**options):
+        return params(sw.fit(X, y, **{"standardize_penalty": True, **options}))
+
+    def path(**options):
+        return sw.path(X, y, strengths, l1_ratio=1, standardize_penalty=True, **options)
+
+    s, strengths, folds = np.std(y), 0.8 ** np.arange(20), TABLE["fold"].to_numpy() - 1
+    k = 0.3 + (1 - 0.3) / s
+    setup = """
+        net <- function(...) coef(glmnet(x, y, ..., thresh = 1e-20))
+        searched <- cv.glmnet(x, y, lambda = 0.8^(0:19), foldid = d$fold)
+    """
+    ours = {
+        "net(lambda = 0.2)": fit(alpha=0.2, l1_ratio=1),
+        "net(lambda = 0.2, alpha = 0)": fit(alpha=0.2 / s),
+        "net(lambda = 0.2, alpha = 0.3)": fit(alpha=0.2 * k, l1_ratio=0.3 / k),
+        "net(lambda = 0.2, standardize = FALSE)": fit(
+            alpha=0.2, l1_ratio=1, standardize_penalty=False
+        ),
+        "net(lambda = 0.8^(0:19))[-1, ]": path().coef,
+        "searched$lambda.min": path(alpha="cv", cv=folds).validation_curve.alpha,
+        "searched$lambda.1se": path(alpha="cv1se", cv=folds).validation_curve.alpha,
+    }
+    assert_as_in_r(in_r, "glmnet", setup, ours, atol=1e-7)
+
+
+def test_quantreg(in_r):
+    m = sw.fit(TABLE, formula="y ~ x0 + x1", loss="quantile", quantile=0.8, errors="robust")
+    setup = "m <- rq(y ~ x0 + x1, tau = 0.8, data = d)"
+    coef, stderr = in_r("quantreg", setup, ["coef(m)", 'coef(summary(m, se = "ker"))[, 2]'])
+    assert_allclose(params(m), coef, atol=1e-4)
+    assert_allclose([m.intercept_stderr, *m.stderr], stderr, rtol=0.15)
+
+
+def test_fixest(in_r):
+    def fit(**options):
+        return sw.fit(TABLE, formula="y ~ x0 + x1 | firm + year", **options)
+
+    def table(**options):
+        model = fit(**options)
+        return [model.coef, model.stderr]
+
+    setup = """
+        m <- feols(y ~ x0 + x1 | firm + year, d)
+        table <- function(...) coeftable(feols(y ~ x0 + x1 | firm + year, d, ...))[, 1:2]
+    """
+    ours = {
+        'table(vcov = "iid")': table(),
+        'table(vcov = "hetero")': table(errors="hc1"),
+        "table(cluster = ~firm)": table(cluster="firm"),
+        "table(cluster = ~firm + year)": table(cluster=["firm", "year"]),
+        'table(vcov = "iid", weights = ~w)': table(weights="w"),
+        'r2(m, "wr2")': fit().within_r2,
+        "fixef(m)$firm - mean(fixef(m)$firm)": fit().effects("firm")["effect"],
+    }
+    assert_as_in_r(in_r, "fixest", setup, ours, atol=1e-6)
