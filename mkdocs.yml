@@ -22,6 +22,8 @@ plugins:
             heading_level: 2
             separate_signature: true
             line_length: 80
+            docstring_section_style: list
+            filters: ["!^_", "^__getitem__$"]
 nav:
   - Start: index.md
   - Tutorials:

@@ -33,7 +33,7 @@ def scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", write_outputs.PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", write_outputs.PAGES, ids=lambda page: os.path.relpath(page, ROOT))
 def test_a_page_runs_and_shows_what_it_prints(page):
     text = page.read_text(encoding="utf-8")
     assert write_outputs.run(page) == text, f"run: python docs/write_outputs.py {page}"
