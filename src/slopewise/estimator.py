@@ -185,7 +185,10 @@ class GDRegressor(RegressorMixin, BaseEstimator):
                 else self._learnt[0].predict(X)
             )
         reading = self._reading(X) | ({"original_scale": True} if original_scale else {})
-        predictions = self._learnt[0].predict(X, **reading)
+        if isinstance(learnt := self._learnt[0], Model):  # Any blanks are about to be filled.
+            predictions = learnt._predicted(X, original_scale, self._reading(X))
+        else:
+            predictions = learnt.predict(X, **reading)
         if is_dask(predictions) or not np.isnan(predictions).any():
             return predictions
         if self.missing == "error":

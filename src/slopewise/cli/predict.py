@@ -10,7 +10,7 @@ import typer
 
 import slopewise as sw
 from slopewise.cli.options import Files, ModelFile, reading_options, taking
-from slopewise.cli.terminal import check_output, notice, open_output
+from slopewise.cli.terminal import check_output, open_output
 from slopewise.core import progress
 from slopewise.core.errors import InputError
 
@@ -65,6 +65,8 @@ def _batches(
     original_scale: bool,
     reading: Mapping[str, Any],
 ) -> Iterator[dict[str, Any]]:
+    from slopewise.design.base import counting_blanks
+
     targets, names = model.target_names, ["prediction"]
     parts: Iterator[tuple[Any, ...]] = model.predict_parts(files, keep=keep, **reading)
     if level is not None:
@@ -72,17 +74,13 @@ def _batches(
         parts = model.interval_parts(files, level, keep=keep, **reading)
     if len(targets) > 1:
         names = [f"{name}_{target}" for name in names for target in targets]
-    is_empty, rows, blank = True, 0, 0
-    for part, *results in parts:
+    is_empty = True
+    for part, *results in counting_blanks(parts):
         if clash := part.kept.keys() & names:
             raise InputError(f"Column {clash.pop()!r} cannot be kept: the output has its own.")
         if original_scale:
             results = list(map(model.design.on_original_scale, results))
-        rows += part.features.shape[0]
-        blank += 0 if part.incomplete is None else int(part.incomplete.sum())
         yield {**part.kept, **dict(zip(names, chain(*results), strict=True))}
         is_empty = False
     if is_empty:
         yield {name: [] for name in chain(keep, names)}
-    if blank:
-        notice(f"No prediction for {blank:,} of {rows:,} rows, for want of a value that it needs.")

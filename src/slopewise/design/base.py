@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from slopewise.core.errors import DataWarning, warn
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.matrix.base import Matrix
 
@@ -30,6 +31,20 @@ class Encoded(NamedTuple):
     incomplete: Numbers | None = None
     kept: Mapping[str, Any] = {}
     offsets: Floats | None = None
+
+
+def counting_blanks(parts: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    """Pass on some `Encoded` rows with their predictions, and then warn if any got none."""
+    rows = blank = 0
+    for part in parts:
+        rows += part[0].features.shape[0]
+        blank += 0 if part[0].incomplete is None else int(part[0].incomplete.sum())
+        yield part
+    if blank:
+        message = (
+            f"No prediction for {blank:,} of {rows:,} rows, for want of a value that it needs."
+        )
+        warn(message, DataWarning)
 
 
 class Design(ABC):

@@ -14,6 +14,7 @@ from scipy import sparse
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Integers
 from slopewise.design.base import Omissions
+from slopewise.design.booleans import with_both_levels
 from slopewise.design.features import MOSTLY_DISTINCT, choose_features, row_number_columns
 from slopewise.design.layout import Effect, Key, Layout
 from slopewise.design.recipe import Recipe, make_recipe
@@ -177,7 +178,9 @@ class GrowingTable:
             for part in selected_parts(opened, columns, recipe.fixed_kinds, recipe.where):
                 if table is None:
                     left_out = row_number_columns(opened, part, recipe)
-                    zoned = recipe.with_zones(opened.formats)
+                    kinds = {name: part[name].kind for name in recipe.inputs}
+                    coded = with_both_levels(recipe, kinds, options.get("formula"))
+                    zoned = coded.with_zones(opened.formats)
                     own = replace(zoned.without(left_out), weights=weights)
                     nothing = Survey(own, 0, 0, 0.0, dict.fromkeys(own.columns, EMPTY))
                     table = cls(nothing, {}, left_out, max_width)

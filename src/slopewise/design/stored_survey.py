@@ -50,6 +50,7 @@ class _Stored:
     terms: list[Any]
     transforms: list[Any] = field(default_factory=list)
     baselines: dict[str, str] = field(default_factory=dict)
+    absorbed: tuple[str, ...] = ()
     where: str | None = None
     rows_excluded: int = 0
 
@@ -82,6 +83,7 @@ def survey_to_dict(survey: Survey) -> dict[str, Any]:
         replace(
             stored,
             baselines=dict(recipe.baselines),
+            absorbed=recipe.absorbed,
             where=recipe.where,
             rows_excluded=survey.excluded,
         )
@@ -113,6 +115,7 @@ def survey_from_dict(values: Mapping[str, Any], *more_kinds: str) -> Survey:
         transforms=transforms,
         named=frozenset(name for name, column in columns.items() if column.named),
         baselines=stored.baselines,
+        absorbed=stored.absorbed,
         where=stored.where,
     )
     if not (all(recipe.terms) and recipe.targets and set(recipe.columns) == set(kinds)):

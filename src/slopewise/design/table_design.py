@@ -148,10 +148,20 @@ class TableDesign(Design):
             wanted = (
                 k for k in categories if self.has_baselines or term[k].name in recipe.baselines
             )
-            based[term] = [k for k in wanted if frozenset(term) - {term[k]} in present]
+            rests = {k: frozenset(term) - {term[k]} for k in wanted}
+            based[term] = [k for k, x in rests.items() if x in present or self._is_absorbed(x)]
             if len(categories) == len(term):
                 present.add(frozenset())
+        if recipe.absorbed:  # They may span any rest, as in an event study, so a choice holds.
+            unmet = recipe.baselines.keys() - {x[k].name for x, ks in based.items() for k in ks}
+            for term, places in based.items():
+                places += [k for k, factor in enumerate(term) if factor.name in unmet]
         return based
+
+    def _is_absorbed(self, factors: frozenset[Factor]) -> bool:
+        """Tell whether they are made of just one column, whose effects are absorbed."""
+        columns = set(columns_of(tuple(factors)))
+        return len(columns) == 1 and columns <= set(self.survey.recipe.absorbed)
 
     @cached_property
     def _effects(self) -> list[Effect]:

@@ -140,17 +140,22 @@ class DaskRoute(TableRoute):
         return source, gathered_moments(self._survey, recipe, layout)
 
     def source_for(self, design: TableDesign) -> Source:
-        data, y, sample_weight, _, options = self.given
+        data, y, sample_weight, labels, options = self.given
+        names = {kind: one for kind, one in labels.items() if isinstance(one, str)}
         samples = sample_of(data), sample_of(y), sample_of(sample_weight)
-        recipe = design.read_to_score(*samples, options, {})[0]
+        recipe = design.read_to_score(*samples, options, {}, labels=names)[0]
         partitions = partitioned(data, {"y": y, "sample_weight": sample_weight})
-        rows, counts, gaps, news = partitions.fold(partial(_count, design, options))
+        rows, counts, gaps, news, distinct = partitions.fold(
+            partial(_count, design, options, names)
+        )
         check_dropped(rows, sum(counts), gaps, is_fit=False)
         unseen: dict[str, set[str | None]] = {}
         for name, levels in news:
             unseen.setdefault(name, set()).update(levels)
         warn_of_unseen(unseen)
-        encoded = partitions.mapped(partial(_encode_to_score, design, options))
+        encoded = partitions.mapped(
+            partial(_encode_to_score, design, options, names, distinct.numbering())
+        )
         return _source(encoded, recipe, design.layout_for_new_rows, counts)
 
 
@@ -247,17 +252,34 @@ def _source(encoded: Partitions, recipe: Recipe, layout: Layout, counts: list[in
 
 
 def _count(
-    design: TableDesign, options: Mapping[str, Any], number: int, data: Any, y: Any, weights: Any
+    design: TableDesign,
+    options: Mapping[str, Any],
+    labels: Mapping[str, str],
+    number: int,
+    data: Any,
+    y: Any,
+    weights: Any,
 ) -> Any:
     unseen: dict[str, set[str | None]] = {}
-    recipe, kinds, parts = design.read_to_score(data, y, weights, options, unseen)
+    numbering: Numbering = {}
+    recipe, kinds, parts = design.read_to_score(data, y, weights, options, unseen, labels=labels)
     (part,) = parts()
     rows, used, gaps = count_usable(part, recipe, kinds)
-    return rows, [used], gaps, list(unseen.items())
+    if labels:
+        row_labels(part, recipe, usable_rows(part, recipe, design.survey.kinds), numbering)
+    distinct = DistinctLabels((kind, frozenset(found)) for kind, found in numbering.items())
+    return rows, [used], gaps, list(unseen.items()), distinct
 
 
 def _encode_to_score(
-    design: TableDesign, options: Mapping[str, Any], data: Any, y: Any, weights: Any
+    design: TableDesign,
+    options: Mapping[str, Any],
+    labels: Mapping[str, str],
+    numbering: Any,
+    data: Any,
+    y: Any,
+    weights: Any,
 ) -> Any:
-    recipe, _, parts = design.read_to_score(data, y, weights, options, {})
-    return [tuple(EncodedRows.of(part, recipe, design.layout_for_new_rows, {})) for part in parts()]
+    recipe, _, parts = design.read_to_score(data, y, weights, options, {}, labels=labels)
+    layout = design.layout_for_new_rows
+    return [tuple(EncodedRows.of(part, recipe, layout, numbering)) for part in parts()]

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from slopewise.core import progress, threads
 from slopewise.core.errors import InputError, KindChanged
 from slopewise.design.base import Omissions
+from slopewise.design.booleans import with_both_levels
 from slopewise.design.checks import check_categories, check_named_columns
 from slopewise.design.features import MOSTLY_DISTINCT, choose_features
 from slopewise.design.knots import with_knots
@@ -78,7 +79,7 @@ class TableRoute(ABC):
 def load_table(route: TableRoute, options: Options) -> Dataset:
     """Do the work of `load` for a frame, files or a Dask frame."""
     findings = route.survey()
-    while revised := _revised(findings):
+    while revised := _revised(findings, route.given.table.get("formula")):
         left_out = {**findings.left_out, **revised[1]}
         findings = route.survey(revised[0])._replace(left_out=left_out)
     _check_rows(findings.survey)
@@ -130,7 +131,7 @@ def no_rows_error() -> InputError:
     return InputError("The table has no rows, so there is nothing to fit.")
 
 
-def _revised(findings: Findings) -> tuple[Recipe, dict[str, str]] | None:
+def _revised(findings: Findings, formula: str | None) -> tuple[Recipe, dict[str, str]] | None:
     """Return the recipe and the columns left out, if what all the rows show needs a new reading."""
     survey = findings.survey
     recipe = survey.recipe
@@ -138,6 +139,8 @@ def _revised(findings: Findings) -> tuple[Recipe, dict[str, str]] | None:
         return replace(recipe, tracked=recipe.tracked | doubtful), {}
     if (zoned := recipe.with_zones(findings.formats)) != recipe:
         return zoned, {}
+    if (coded := with_both_levels(recipe, survey.kinds, formula)) != recipe:
+        return coded, {}
     if recipe.missing != "complete":
         return None
     # A gap must not cost its row in a column that is left out anyway.

@@ -15,7 +15,7 @@ from slopewise.core import threads
 from slopewise.core.history import History
 from slopewise.core.numeric import Floats, Numbers
 from slopewise.core.packing import PicklesPacked
-from slopewise.design.base import Design, Encoded, Omissions
+from slopewise.design.base import Design, Encoded, Omissions, counting_blanks
 from slopewise.inference.results import Inference, checked_level, per_target
 from slopewise.inputs.loading import encode, load_for
 from slopewise.io.forking import require_polars_threads
@@ -223,14 +223,20 @@ class Model(PicklesPacked):
                 median, not a mean.
             **reading: How to read a file, as in `fit`.
         """
+        return self._predicted(data, original_scale, reading, counting_blanks)
+
+    def _predicted(
+        self, data: Any, original_scale: bool, reading: Mapping[str, Any], watch: Any = iter
+    ) -> Floats:
+        """Do the work of `predict`. By default it says nothing of rows that it leaves blank."""
         if not (reading or original_scale) and (quick := self._few_rows.predict(data)) is not None:
             return quick
         if is_dask(data):
             from slopewise.inputs.dask_predictions import lazily
 
-            predict = partial(self.predict, original_scale=original_scale, **reading)
+            predict = partial(self._predicted, original_scale=original_scale, reading=reading)
             return lazily(predict, data, self.target_names)
-        parts = [predictions for _, predictions in self.predict_parts(data, **reading)]
+        parts = [predictions for _, predictions in watch(self.predict_parts(data, **reading))]
         return like(data, self._joined(parts, original_scale))
 
     @cached_property
@@ -286,7 +292,8 @@ class Model(PicklesPacked):
             ends = (partial(_end, interval, side) for side in (0, 1))
             lower, upper = (lazily(end, data, self.target_names) for end in ends)
             return lower, upper
-        parts = [part[2:] for part in self.interval_parts(data, level, weight=weight, **reading)]
+        intervals = self.interval_parts(data, level, weight=weight, **reading)
+        parts = [part[2:] for part in counting_blanks(intervals)]
         lower, upper = (
             self._joined([part[side] for part in parts], original_scale) for side in (0, 1)
         )

@@ -132,7 +132,7 @@ class Online:
                 _BUFFERS.release()
             if prediction is not None:
                 return prediction
-        return self.model.predict(X, **reading)
+        return self.model._predicted(X, reading.pop("original_scale", False), reading)
 
     @property
     def model(self) -> Model:

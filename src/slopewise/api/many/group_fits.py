@@ -21,7 +21,7 @@ from slopewise.core import threads
 from slopewise.core.codec import Damaged, from_json_values, to_json_values
 from slopewise.core.errors import DataWarning, InputError, warn
 from slopewise.core.numeric import EPSILON, Floats, Integers
-from slopewise.design.base import Design, Encoded, Omissions
+from slopewise.design.base import Design, Encoded, Omissions, counting_blanks
 from slopewise.inference.results import per_target
 from slopewise.inputs.dataset import Dataset
 from slopewise.inputs.loading import encode, load_for
@@ -152,7 +152,10 @@ class GroupFits(Estimated):
                 raise InputError("On Dask the groups must be columns of a frame. Leave by out.")
             predict = partial(self.predict, original_scale=original_scale, **reading)
             return lazily(predict, data, self.target_names)
-        parts = [predictions for _, predictions in self.predict_parts(data, by=by, **reading)]
+        parts = [
+            predictions
+            for _, predictions in counting_blanks(self.predict_parts(data, by=by, **reading))
+        ]
         whole = np.hstack([self.estimates.r2[:, :0], *parts])
         return per_target(self.design.on_original_scale(whole) if original_scale else whole).T
 

@@ -156,6 +156,12 @@ def clustered_rank(absorption: Absorption, singletons: Singletons, nested: set[s
     return min(1 + free, rank) if nested else rank
 
 
+def has_distances(categories: Categories) -> bool:
+    """Tell whether the levels are few enough for `distances`."""
+    groups, others = categories.sizes[0], sum(categories.sizes[1:])
+    return others <= _MAX_LEVERAGE_LEVELS and groups * others <= _MAX_LEVERAGE_VALUES
+
+
 def distances(absorption: Absorption) -> Callable[[Block], Floats]:
     """Return what gives each row's leverage from the effects and the intercept, over its weight.
 
@@ -167,7 +173,7 @@ def distances(absorption: Absorption) -> Callable[[Block], Floats]:
     inverse = ratio(np.ones(1), categories.weights[0])
     if held is None:
         return partial(_distances, categories.kinds, inverse, ())
-    if others > _MAX_LEVERAGE_LEVELS or groups * others > _MAX_LEVERAGE_VALUES:
+    if not has_distances(categories):
         raise InputError(
             f"errors='robust' needs each row's leverage, which takes too long with {groups:,} "
             f"levels in one absorbed category and {others:,} in the rest. Use errors='hc1', or "
