@@ -103,3 +103,28 @@ def test_predictions_count_the_rows_that_they_leave_blank(panel):
             predict(panel)
     with warnings.catch_warnings(action="error"):
         assert np.isfinite(regressor.predict(panel)).all()
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("y ~ 1", "y ~ 1"), ("y ~ 1 | firm", "y ~ C(firm)")])
+def test_a_formula_needs_no_features(panel, tmp_path, ours, theirs):
+    panel.to_csv(path := tmp_path / "panel.csv", index=False)
+    model, expected = reopened(sw.fit(path, formula=ours), tmp_path), smf.ols(theirs, panel).fit()
+    assert_allclose(model.aic, expected.aic)
+    assert_allclose(model.intercept_stderr, (expected.scale / expected.nobs) ** 0.5, rtol=0.02)
+    for data in panel, path:
+        assert_allclose(model.predict(data), expected.fittedvalues)
+    assert "(intercept)" in str(sw.table([model]))
+
+
+def test_what_needs_features_refuses_a_formula_without_any(panel):
+    model = sw.fit(panel, formula="y ~ 1")
+    for call in (
+        lambda: sw.rolling(panel, formula="y ~ 1", window=9),
+        lambda: sw.path(panel, formula="y ~ 1"),
+        lambda: sw.fit(panel, formula="y ~ 1", alpha="cv"),
+        lambda: sw.fit(panel, formula="y ~ 0"),
+        lambda: sw.Online.resume(model),
+        lambda: sw.report(model, panel),
+    ):
+        with pytest.raises(sw.InputError, match=r"no (features|columns)"):
+            call()

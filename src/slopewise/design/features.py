@@ -35,7 +35,8 @@ def choose_features(
     kept = survey.for_recipe(recipe.without(reasons))
     design = TableDesign(kept, has_baselines, has_intercept, formats)
     reasons |= dict.fromkeys(design.idle_columns, "it has a single level")
-    if not design.layout.width:
+    is_null_model = recipe.is_constant and has_intercept and has_baselines
+    if not (design.layout.width or is_null_model):
         causes = "".join(
             f" Column {name!r} is left out, as {why}." for name, why in reasons.items()
         )

@@ -119,7 +119,7 @@ class Layout:
 
     def encode(self, part: Part, rows: Rows) -> Matrix:
         """Return the features of some rows. A table of plain numbers is not copied."""
-        if self._coded or not isinstance(rows, slice):
+        if self._coded or not (self.width and isinstance(rows, slice)):
             return self.matrix(*self.cells(part, rows))
         return column_matrix([column[rows] for column in self._numbers(part, rows)])
 

@@ -47,6 +47,7 @@ class Recipe:
         baselines: The level that has no coefficient, for the categories where the user chose it.
         where: An SQL condition that picks the rows to learn from.
         tracked: Text whose levels are all counted, even while it looks mostly distinct.
+        is_constant: Whether a formula asks for no features, as `y ~ 1` does.
     """
 
     targets: tuple[str, ...]
@@ -61,6 +62,7 @@ class Recipe:
     baselines: Mapping[str, str] = field(default_factory=dict)
     where: str | None = None
     tracked: frozenset[str] = frozenset()
+    is_constant: bool = False
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -224,6 +226,7 @@ def _with_formula(
         transforms={one.name: one.expression for one in targets if one.expression},
         absorbed=absorbed or recipe.absorbed,
         named=named,
+        is_constant=not terms,
     )
 
 

@@ -57,6 +57,6 @@ def design_from_dict(stored: Any) -> Design:
     design = replace(TableDesign(survey_from_dict(stored), *settings), effects=effects)
     if not all(effect.is_sound(len(design.target_names)) for effect in effects):
         raise ValueError("the effects do not have one value for each level and target")
-    if not design.width:
+    if not design.width and (design.inputs[len(effects) :] or not design.has_intercept):
         raise ValueError("it has no features")
     return design

@@ -195,7 +195,8 @@ class TableDesign(Design):
     ) -> Iterator[Encoded]:
         _check_names(reading, READING_OPTIONS)
         table, recipe = self.open_rows(data, reading), self.survey.recipe
-        columns = self._find_inputs(table)
+        # A model of no columns still reads one, to count the rows.
+        columns = self._find_inputs(table) or {name: name for name in table.names[:1]}
         keys = [table.find(name, "which holds the groups") for name in by]
         kept = list(dict.fromkeys([*table.find_all(keep, "keep"), *keys]))
         kinds = {name: self.survey.kinds.get(name, CATEGORY) for name in columns}

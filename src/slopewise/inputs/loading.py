@@ -45,7 +45,7 @@ def load(
     """Check the data for a fit, and choose its design.
 
     `table` holds any of `TABLE_OPTIONS`, and `labels` any beside those that the options give.
-    Only a caller that `may_absorb` knows what to do with fixed effects.
+    Only a caller that `may_absorb` knows what to do with fixed effects, or with no features.
     """
     if isinstance(X, Dataset):  # Loaded already, to serve both a fit and its report.
         return X
@@ -71,6 +71,9 @@ def load(
         raise InputError(
             "Categories can be absorbed only by a single fit. Name them in categorical."
         )
+    if not (dataset.source.width or may_absorb):
+        dataset.source.close()
+        raise InputError("A formula with no features serves only a single fit.")
     has_weights = not (sample_weight is None or np.isscalar(sample_weight))
     if not (has_weights or table or given.labels):
         return dataset

@@ -46,6 +46,8 @@ def resumed_settings(
         raise InputError(
             "A model with absorbed categories cannot be updated. Fit all the rows together."
         )
+    if not model.design.width:
+        raise InputError("A model with no features cannot be updated. Fit all the rows together.")
     if model.quality.counted:
         raise InputError("A model with counts cannot be updated. Fit all the rows together.")
     stream, stored = model.stream, model.options

@@ -72,6 +72,8 @@ class Scene:
             subject = Subject([Run(EXACT, exact.history, model=exact)], exact)
         runs = subject.runs
         models = [run.exact or run.model or subject.model for run in runs]
+        if any(model and not model.design.width for model in models):
+            raise InputError("The model has no features, so there is nothing to draw.")
         by_model: dict[Model | None, Reference] = {
             model: Reference(model, runs[0], data, stated, intercept_first) for model in models
         }
