@@ -128,3 +128,21 @@ def test_what_needs_features_refuses_a_formula_without_any(panel):
     ):
         with pytest.raises(sw.InputError, match=r"no (features|columns)"):
             call()
+
+
+@pytest.mark.parametrize(("step", "zone"), [("D", None), ("h", None), ("h", "Europe/Paris")])
+def test_dates_as_levels_are_the_same_by_every_route(panel, tmp_path, step, zone):
+    panel["day"] = pd.Timestamp("2020-01-01", tz=zone) + pd.to_timedelta(panel.year - 2000, step)
+    panel.to_csv(text := tmp_path / "panel.csv", index=False)
+    panel.to_parquet(typed := tmp_path / "panel.parquet")
+    shifts, slopes = (smf.ols(f"y ~ x {sign} C(year)", panel).fit().fittedvalues for sign in "+*")
+    for old, new in (panel, typed), (typed, text), (text, panel):
+        for formula in "y ~ x | day", "y ~ x + C(day)":
+            assert_allclose(sw.fit(old, formula=formula).predict(new), shifts)
+        assert_allclose(sw.fit_groups(old, formula="y ~ x", by="day").predict(new), slopes)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x:arm", "y ~ arm - 1"])
+def test_a_baseline_that_would_be_ignored_is_refused(panel, formula):
+    with pytest.raises(sw.InputError, match="'arm' has no baseline here"):
+        sw.fit(panel, formula=formula, baseline={"arm": "B"})

@@ -46,6 +46,11 @@ def check_categories(design: TableDesign) -> None:
             raise InputError(
                 f"The baseline {baseline!r} is no level of {name!r} in the rows used.{hint}"
             )
+        if design.levels[name][1:] and f"{name}[{design.levels[name][0]}]" not in design.baselines:
+            raise InputError(
+                f"{name!r} has no baseline here, as every level needs a coefficient. Add the "
+                "intercept or the rest of its interaction as a term, or leave baseline out."
+            )
     for name in recipe.inputs:
         if levels := design.levels.get(name):
             _warn_if_alike(name, [level for level in levels if level is not None])

@@ -16,7 +16,7 @@ from slopewise.design.recipe import wrapped_column
 from slopewise.design.survey import Survey
 from slopewise.design.terms import Factor, Term, term_name
 from slopewise.design.usable_rows import among
-from slopewise.io.columns import Labels, Part, level_value, parse_level
+from slopewise.io.columns import Labels, Part, level_meaning, level_value, parse_level
 from slopewise.io.files.reading import MISSING
 
 _UNSEEN_SHOWN = 5
@@ -134,7 +134,7 @@ def meaning(level: str | None) -> object:
     text = unicodedata.normalize("NFC", level or "").strip().replace("\u00a0", " ")
     if text in MISSING:
         return None
-    return text if (number := level_value(text)) is None else number
+    return level_meaning(text)
 
 
 def warn_of_unseen(unseen: Mapping[str, set[str | None]]) -> None:

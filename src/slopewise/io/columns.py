@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -240,3 +241,17 @@ def level_value(level: str | None) -> float | None:
     except ValueError:
         return None
     return number if abs(number) < 2**53 else None
+
+
+def level_meaning(text: str) -> float | str:
+    """Return the number that a level spells, or its time as `as_labels` spells that, or itself."""
+    if (number := level_value(text)) is not None:
+        return number
+    if text[4:8:3] != "--" or text[10:11] not in ("T", " "):
+        return text
+    try:
+        time = datetime.fromisoformat(text)
+        time = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    except (ValueError, OverflowError):
+        return text
+    return str(np.datetime_as_string(np.datetime64(time, "us"), "auto"))

@@ -13,7 +13,7 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Integers
-from slopewise.io.columns import level_name, level_value
+from slopewise.io.columns import level_meaning, level_name
 from slopewise.io.input_kinds import (
     InputKind,
     input_kind,
@@ -88,7 +88,7 @@ class KeyColumn:
 
 
 def _meaning(level: str) -> object:
-    return level.strip() if (number := level_value(level)) is None else number
+    return level_meaning(level.strip())
 
 
 def _parsed(levels: list[str]) -> tuple[str, list[Any]]:
