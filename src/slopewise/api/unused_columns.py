@@ -26,7 +26,9 @@ from slopewise.sources.memory import MemorySource
 from slopewise.sources.source import Source
 
 # These speak of every column by its position, or watch them all.
-_BY_COLUMN = frozenset({"callback", "coef_init", "bounds", "validation"})
+_BY_COLUMN = frozenset(
+    {"callback", "coef_init", "validation", "bounds", "positive", "penalty_factor"}
+)
 # A column costs a fit about as much as this many stored values do.
 _COLUMN_COST = 16
 

@@ -122,7 +122,7 @@ def _as_flag(name: str, declared: registry.Option, panel: str) -> Flag | None:
     if FLAG in declared.kinds:
         return option._replace(kind=bool)
     if written and written.repeats:
-        return option._replace(kind=list[str], metavar=written.metavar)
+        return option._replace(kind=list[str], metavar=written.metavar, parse=written.gather)
     option = option._replace(parse=partial(_parsed, declared))
     if written:
         return option._replace(metavar=written.metavar)

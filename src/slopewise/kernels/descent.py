@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from slopewise.core.numeric import Floats, Integers
 from slopewise.kernels.compiler import bridge, inlined, kernel
 from slopewise.kernels.intrinsics import prefetch
@@ -75,6 +77,8 @@ class Position(NamedTuple):
     anchor: Floats
     anchor_gradient: Floats
     sums: Floats
+    lower: Floats = np.empty(0)
+    upper: Floats = np.empty(0)
 
 
 @inlined
@@ -163,6 +167,11 @@ def apply_step(at: Position, rule: Rule, rate: float, step: int, share: float) -
     for j in range(len(at.l1)):
         rate_scale = rate * gain(rule, at.state, j, step) * at.gradient_scale[j] * at.step_scale[j]
         params[j] = soft_threshold(params[j], rate_scale * at.l1[j])
+    for j in range(len(at.lower)):
+        if params[j] < at.lower[j]:
+            params[j] = at.lower[j]
+        elif params[j] > at.upper[j]:
+            params[j] = at.upper[j]
     for j in range(len(at.total)):
         at.total[j] += params[j]
 

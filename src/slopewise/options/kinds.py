@@ -21,6 +21,7 @@ class Kind(NamedTuple):
         parse: Reads one from a command line, if it can be written there.
         metavar: What stands for it in the command line's help.
         repeats: Whether it is a list, which a command line gives by repeating the option.
+        gather: Makes the value from those repeated texts.
     """
 
     description: str
@@ -28,6 +29,7 @@ class Kind(NamedTuple):
     parse: Callable[[str], Any] | None = None
     metavar: str = "N"
     repeats: bool = False
+    gather: Callable[[list[str]], Any] = list
 
 
 def _is_number(value: object, kind: type = Real) -> bool:

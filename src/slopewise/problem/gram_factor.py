@@ -127,8 +127,9 @@ def partial_scaling(problem: Problem) -> GramFactor:
     step, unless scaling has made them differ.
     """
     scale, l2 = curvature_scale(problem), problem.penalty.l2[:-1]
-    sizes, count = scale**2 / l2, problem.source.rows // 8 + 1
+    sizes, count = ratio(scale**2, l2), problem.source.rows // 8 + 1
     floored = l2 * np.maximum(sizes, np.partition(sizes, -count)[-count])
+    floored = np.where(l2 > 0, floored, scale**2)
     return GramFactor(scale, 0.0, diagonal=ratio(np.sign(scale), floored))
 
 
