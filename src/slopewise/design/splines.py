@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,13 +32,17 @@ class Spline(NamedTuple):
     def is_placed(self) -> bool:
         return None not in self
 
-    def at(self, x: Floats) -> Floats:
-        """Return B(c) + B'(c) (x - c), where c is x clipped to the ends."""
+    def between_ends(self) -> Any:
+        """Return the function B as SciPy's `BSpline`."""
         from scipy.interpolate import BSpline
 
         assert self.knots is not None
         knots = [self.lower] * (DEGREE + 1) + [*self.knots] + [self.upper] * (DEGREE + 1)
-        function = BSpline(knots, np.arange(self.df + 1) == self.position, DEGREE)
+        return BSpline(knots, np.arange(self.df + 1) == self.position, DEGREE)
+
+    def at(self, x: Floats) -> Floats:
+        """Return B(c) + B'(c) (x - c), where c is x clipped to the ends."""
+        function = self.between_ends()
         below, above = function([self.lower, self.upper], nu=1)
         clipped = np.clip(x, self.lower, self.upper)
         return function(clipped) + np.where(x < clipped, below, above) * (x - clipped)
