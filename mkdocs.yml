@@ -40,6 +40,7 @@ nav:
       - Robust and quantile regression: losses.md
       - Many fits: many-fits.md
       - Models: models.md
+      - Export: export.md
       - Streams and updates: streams.md
       - scikit-learn: estimator.md
       - Dask: dask.md

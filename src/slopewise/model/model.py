@@ -394,11 +394,25 @@ class Model(PicklesPacked):
         """Describe the fit in plain text, listing at most `max_coefficients`, or all for None."""
         return display.as_text(summarise(self, max_coefficients))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, which `slopewise.load` reads back exactly."""
+    def save(self, path: str | os.PathLike[str], *, slim: bool = False) -> None:
+        """Write the model as JSON for `slopewise.load`: exactly, or if `slim`, only to predict."""
         from slopewise.model.file_format import save
 
-        save(self, path)
+        save(self, path, slim)
+
+    def export(self, to: str, dialect: str | None = None) -> Any:
+        """Return the model in a form that predicts without Slopewise.
+
+        Args:
+            to: "sql" for an expression or "python" for a module, as text, or "onnx" for bytes.
+            dialect: For SQL, "duckdb" (the default), "sqlite" or "postgres".
+
+        Raises:
+            InputError: That form cannot express one of the terms.
+        """
+        from slopewise.export.exporting import export
+
+        return export(self.design, self.params, to, dialect)
 
     def __repr__(self) -> str:
         return (
