@@ -180,7 +180,7 @@ def test_listed_folds_may_be_masks_or_repeat_rows():
     held, drawn = np.arange(90) >= 60, np.random.default_rng(0).integers(0, 60, 60)
     curve = sw.fit(X, y, alpha="cv", cv=iter([(drawn, held)])).validation_curve
     alone = sw.fit(X[drawn], y[drawn], alpha=curve.alpha, standardize_penalty=True)
-    assert curve.loss.min() == pytest.approx(alone.evaluate(X[held], y[held]).mse[0])
+    assert curve.loss.min() == pytest.approx(alone.evaluate(X[held], y[held]).mse)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def repeated_rows(groups, rng):
 
 
 def mse(model, X, y):
-    return model.evaluate(X, y).mse[0]
+    return model.evaluate(X, y).mse
 
 
 @pytest.fixture
@@ -154,21 +154,33 @@ def test_validation_returns_the_best_epoch_however_the_descent_ends(ending):
     )
     model = sw.fit(X, y, method="cg", validation=held, **ending)
     assert mse(model, *held) == pytest.approx(min(seen))
-    assert (model.status, model.quality.held_out.mse[0]) == ("stopped", pytest.approx(min(seen)))
+    assert (model.status, model.held_out.mse) == ("stopped", pytest.approx(min(seen)))
 
 
 def test_held_out_rows_and_weights_reach_the_summary_the_file_and_the_shell(tmp_path):
     X, y = sw.make_data(500, [1, 2])
     model = sw.fit(X, y, np.arange(500) % 3 + 1, validation=0.2)
-    assert model.quality.held_out.mse[0] == pytest.approx(model.history.validation_loss[-1])
+    assert model.held_out.mse == pytest.approx(model.history.validation_loss[-1])
     model.save(tmp_path / "model.json")
     loaded = sw.load(tmp_path / "model.json")
     for text in (loaded.summary(), loaded._repr_html_()):
         assert "400 used with weights, 100 held out" in text
-        assert f"held-out rows: R² {model.quality.held_out.r2[0]:.6g}" in text
+        assert f"held-out rows: R² {model.held_out.r2:.6g}" in text
     shown = CliRunner().invoke(app, ["show", str(tmp_path / "model.json"), "--json"])
     facts = json.loads(shown.stdout)
     assert (facts["rows_held_out"], facts["weighted"]) == (100, True)
-    assert facts["held_out_mse"] == model.quality.held_out.mse[0]
+    assert facts["held_out_mse"] == model.held_out.mse
     assert CliRunner().invoke(app, ["show", str(tmp_path / "model.json")]).stdout.count("held") == 2
     assert "weight" not in sw.fit(X, y).summary()
+
+
+def test_the_scores_of_one_target_are_plain_numbers():
+    X, y = sw.make_data(100, [1, 2])
+    model, halves = sw.fit(X, y, validation=0.2), np.arange(100) % 2
+    by_group = sw.fit_groups(X, y, by=halves).evaluate(X, y, by=halves)
+    for scores in model.evaluate(X, y), model.held_out, by_group:
+        assert [type(figure) for figure in (scores.mse, scores.rmse, scores.r2)] == [float] * 3
+    assert model.evaluate(X, y).rmse == pytest.approx(np.sqrt(np.mean((y - model.predict(X)) ** 2)))
+    both = sw.fit(X, np.c_[y, 2 * y])
+    assert both.evaluate(X, np.c_[y, 2 * y]).mse.shape == (2,)
+    assert both.held_out is None

@@ -21,7 +21,9 @@ def print_groups(fits: GroupFits, as_json: bool) -> None:
             "targets": fits.target_names,
             "rows_used": fits.rows.sum(),
             "rows_dropped": fits.omissions.rows,
+            "rows_excluded": fits.omissions.excluded,
             "columns_left_out": fits.omissions.columns,
+            "notes": fits.omissions.notes,
             "groups": fits.to_frame().to_dicts(),
         }
     )

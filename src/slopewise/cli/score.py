@@ -11,12 +11,16 @@ from slopewise.core import progress
 @taking(table_options(only=("target", "weights", "where")), reading_options())
 def score(model_file: ModelFile, files: Files, as_json: AsJson = False, **options: Any) -> None:
     """Measure a saved model on files that hold its target."""
+    import numpy as np
+
     model = sw.load(model_file)
     with progress.display():
-        rows, mse, r2 = model.evaluate(files, **options)
+        scores = model.evaluate(files, **options)
     if as_json:
-        figures = {"mse": mse, "rmse": mse**0.5, "r2": r2}
-        say_json({"rows_used": rows} | {key: model.per_target(x) for key, x in figures.items()})
+        say_json(
+            {"rows_used": scores.rows, "mse": scores.mse, "rmse": scores.rmse, "r2": scores.r2}
+        )
         return
-    for name, error, share in zip(model.target_names, mse, r2, strict=True):
-        say(f"{name}: R2 {share:.6g}, RMSE {error**0.5:.6g}, MSE {error:.6g} on {rows:,} rows")
+    figures = np.atleast_1d(scores.r2, scores.rmse, scores.mse)
+    for name, r2, rmse, mse in zip(model.target_names, *figures, strict=True):
+        say(f"{name}: R2 {r2:.6g}, RMSE {rmse:.6g}, MSE {mse:.6g} on {scores.rows:,} rows")

@@ -78,13 +78,17 @@ def print_model(model: Model | GroupFits, as_json: bool) -> None:
 
 def model_facts(model: Model) -> dict[str, Any]:
     """Return what `--json` prints. With several targets, a figure is a list with one for each."""
+    from slopewise.objective.losses import name_of
+
     return {
         "status": model.status,
         "gap": model.gap,
         "certified": model.certified,
         "method": model.method,
         "passes": model.passes,
+        "loss": name_of(model.loss),
         "alpha": model.alpha,
+        "l1_ratio": model.l1_ratio,
         "targets": model.target_names,
         "rows_used": model.rows_used,
         "rows_dropped": model.rows_dropped,
@@ -97,6 +101,7 @@ def model_facts(model: Model) -> dict[str, Any]:
         "coef": dict(zip(model.feature_names, model.coef.T, strict=True)),
         "not_identified": [*compress(model.feature_names, ~model.identified)],
         "mse": model.mse,
+        "rmse": model.quality.scores.rmse,
         "r2": model.r2,
         "mean_loss": model.mse
         if model.quality.loss is None
@@ -118,12 +123,12 @@ def _absorbed_facts(model: Model) -> dict[str, Any]:
 
 
 def _held_out_facts(model: Model) -> dict[str, Any]:
-    if (scores := model.quality.held_out) is None:
+    if (scores := model.held_out) is None:
         return {"rows_held_out": 0}
     return {
         "rows_held_out": scores.rows,
-        "held_out_mse": model.per_target(scores.mse),
-        "held_out_r2": model.per_target(scores.r2),
+        "held_out_mse": scores.mse,
+        "held_out_r2": scores.r2,
     }
 
 
@@ -138,6 +143,7 @@ def _error_facts(model: Model) -> dict[str, Any]:
         "df": inference.df,
         "clusters": inference.clusters,
         "lags": inference.lags,
+        "residual_sd": inference.residual_sd,
         "adjusted_r2": inference.adjusted_r2,
         "aic": model.aic,
         "bic": model.bic,

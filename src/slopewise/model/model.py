@@ -25,16 +25,14 @@ from slopewise.model import coefficients, display
 from slopewise.model.curvature import Curvature
 from slopewise.model.few_rows import FewRows
 from slopewise.model.penalty_paths import ValidationCurve
-from slopewise.model.quality import Quality
+from slopewise.model.prediction import join_parts, predict_part
+from slopewise.model.quality import Quality, Scores
 from slopewise.model.stream_record import Stream
 from slopewise.model.summary import MAX_COEFFICIENTS, summarise
 from slopewise.objective.losses import Loss
 from slopewise.problem.problem import Problem
 from slopewise.solvers.plan import Plan, Stage
-from slopewise.sources.block import Block
-from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Moments
-from slopewise.sources.statistics import refuse_bad_values
 
 if TYPE_CHECKING:
     from slopewise.inference.wald import WaldTest
@@ -195,6 +193,11 @@ class Model(PicklesPacked):
         return self.per_target(self.quality.r2)
 
     @property
+    def held_out(self) -> Scores | None:
+        """The `rows`, `mse` and `r2` of the rows that `validation` held out, if any."""
+        return None if (quality := self.quality.held_out) is None else quality.scores
+
+    @property
     def within_r2(self) -> Any:
         """The features' share of the variance that absorbed effects leave, or NaN without any."""
         within = self.within
@@ -237,15 +240,11 @@ class Model(PicklesPacked):
             predict = partial(self._predicted, original_scale=original_scale, reading=reading)
             return lazily(predict, data, self.target_names)
         parts = [predictions for _, predictions in watch(self.predict_parts(data, **reading))]
-        return like(data, self._joined(parts, original_scale))
+        return like(data, join_parts(self.design, parts, original_scale))
 
     @cached_property
     def _few_rows(self) -> FewRows:
         return FewRows(self.design, self.params)
-
-    def _joined(self, parts: list[Floats], original_scale: bool = False) -> Floats:
-        whole = parts[0] if len(parts) == 1 else np.hstack([self.params[:, :0], *parts])
-        return self.per_target(self.design.on_original_scale(whole) if original_scale else whole).T
 
     def predict_parts(self, data: Any, **reading: Any) -> Iterator[tuple[Encoded, Floats]]:
         """Yield the rows a part at a time, each with a row of predictions for each target."""
@@ -254,7 +253,7 @@ class Model(PicklesPacked):
             with threads.limit_for(data, self.options.get("n_threads")):  # Not while we yield.
                 if (part := next(parts, None)) is None:
                     return
-                predictions = _predict(self.params, part)
+                predictions = predict_part(self.params, part)
             yield part, predictions
 
     def predict_interval(
@@ -295,7 +294,8 @@ class Model(PicklesPacked):
         intervals = self.interval_parts(data, level, weight=weight, **reading)
         parts = [part[2:] for part in counting_blanks(intervals)]
         lower, upper = (
-            self._joined([part[side] for part in parts], original_scale) for side in (0, 1)
+            join_parts(self.design, [part[side] for part in parts], original_scale)
+            for side in (0, 1)
         )
         return like(data, lower), like(data, upper)
 
@@ -371,24 +371,22 @@ class Model(PicklesPacked):
 
         return self._frame(row_diagnostics(self, data, y, sample_weight, table))
 
-    def evaluate(
-        self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any
-    ) -> Quality:
+    def evaluate(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Scores:
         """Return the number of usable rows of `data`, and the MSE and R² on them."""
         with threads.limit(self.options.get("n_threads")):
             dataset = load_for(self.design, data, y, sample_weight, **table)
             with closing(dataset.source):
                 quality = Quality.measure(dataset, self.params)
             if not self.design.effects:
-                return quality
+                return quality.scores
             # Those targets were less the effects, but R² is a share of the targets as they are.
             whole = load_for(self.design.without_effects(), data, y, sample_weight, **table).source
             with closing(whole):
-                return replace(quality, r2=Quality.of(Problem.of(whole), quality.mse).r2)
+                return replace(quality, r2=Quality.of(Problem.of(whole), quality.mse).r2).scores
 
     def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:
         """Return R² on `data`, averaged over the targets. A table can hold its own target."""
-        return float(self.evaluate(data, y, sample_weight, **table).r2.mean())
+        return float(np.mean(self.evaluate(data, y, sample_weight, **table).r2))
 
     def summary(self, max_coefficients: int | None = MAX_COEFFICIENTS) -> str:
         """Describe the fit in plain text, listing at most `max_coefficients`, or all for None."""
@@ -430,29 +428,3 @@ class Model(PicklesPacked):
 
 def _end(interval: Callable[[Any], tuple[Floats, Floats]], side: int, data: Any) -> Floats:
     return interval(data)[side]
-
-
-def _predict(params: Floats, part: Encoded) -> Floats:
-    if not part.features.is_compilable:
-        from slopewise.sources.device_source import predict_on_device
-
-        return predict_on_device(params, part.features)
-    rows = part.features.shape[0]
-    predictions = np.empty((len(params), rows))
-    if rows:
-        source = MemorySource(Block(part.features, np.empty((rows, 0))))
-        if not source.sum(partial(_fill_predictions, predictions, params)) < np.inf:
-            refuse_bad_values(source)
-    if part.offsets is not None:
-        predictions += part.offsets
-    if part.incomplete is not None:
-        predictions[:, part.incomplete] = np.nan
-    return predictions
-
-
-def _fill_predictions(predictions: Floats, params: Floats, block: Block) -> float:
-    """Fill in a block's share of `predictions`. Returns a sum that shows any NaN or infinity."""
-    share = predictions[:, block.start : block.start + block.rows]
-    products = block.features.matvec(params[:, :-1], np.zeros(block.features.shape[1]))
-    np.add(products, params[:, -1:], out=share)
-    return abs(float(share.sum()))

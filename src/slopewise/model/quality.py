@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.core.numeric import Floats
+from slopewise.inference.results import per_target
 from slopewise.inputs.dataset import Dataset
 from slopewise.objective.losses import SQUARED, Loss, Squared
 from slopewise.problem.problem import Problem
 
 
+class Scores(NamedTuple):
+    """The number of usable rows, and the MSE and R² on them; with several targets, one each."""
+
+    rows: int
+    mse: Any
+    r2: Any
+
+    @property
+    def rmse(self) -> Any:
+        """The square root of `mse`, in the target's units."""
+        return self.mse**0.5
+
+
 @dataclass(frozen=True, eq=False)
 class Quality:
-    """How well a model fits some rows. It unpacks as `rows, mse, r2`.
+    """How well a model fits some rows, with a figure for each target even if there is one.
 
     Attributes:
         rows: How many of them have a positive weight.
@@ -36,18 +49,13 @@ class Quality:
     loss: Floats | None = None
     counted: bool = False
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.rows, self.mse, self.r2))
+    @property
+    def scores(self) -> Scores:
+        return Scores(self.rows, per_target(self.mse), per_target(self.r2))
 
     @classmethod
     def of(cls, problem: Problem, mse: Floats, weighted: bool = False) -> Quality:
-        variance = problem.target_variance
-        # As in scikit-learn, a constant target scores 1 if it is met and 0 if not.
-        if np.count_nonzero(variance) == len(variance):
-            unexplained = mse / variance
-        else:
-            unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
-        return cls(problem.stats.rows, mse, 1 - unexplained, weighted)
+        return cls(problem.stats.rows, mse, explained_share(mse, problem.target_variance), weighted)
 
     @classmethod
     def measure(cls, dataset: Dataset, params: Floats, loss: Loss = SQUARED) -> Quality:
@@ -57,3 +65,10 @@ class Quality:
         if isinstance(loss, Squared):
             return quality
         return replace(quality, loss=problem.with_loss(loss).measure(params).data_loss)
+
+
+def explained_share(mse: Floats, variance: Floats) -> Floats:
+    """Return R². As in scikit-learn, a constant target scores 1 if it is met and 0 if not."""
+    if np.count_nonzero(variance) == len(variance):
+        return 1 - mse / variance
+    return 1 - np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)

@@ -22,7 +22,6 @@ from slopewise.core.codec import Damaged, from_json_values, to_json_values
 from slopewise.core.errors import DataWarning, InputError, warn
 from slopewise.core.numeric import EPSILON, Floats, Integers
 from slopewise.design.base import Design, Encoded, Omissions, counting_blanks
-from slopewise.inference.results import per_target
 from slopewise.inputs.dataset import Dataset
 from slopewise.inputs.loading import encode, load_for
 from slopewise.io.alignment import refuse_reordered
@@ -33,7 +32,8 @@ from slopewise.matrix.base import ArrayMatrix, Matrix
 from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices
 from slopewise.model import display, file_format
 from slopewise.model.model import Model
-from slopewise.model.quality import Quality
+from slopewise.model.prediction import join_parts
+from slopewise.model.quality import Quality, Scores, explained_share
 from slopewise.options import Options
 from slopewise.options.many import GROUP_OPTIONS, accepted
 from slopewise.solvers.stacked_fits import OK, Estimates, solve_stack
@@ -156,10 +156,7 @@ class GroupFits(Estimated):
             predictions
             for _, predictions in counting_blanks(self.predict_parts(data, by=by, **reading))
         ]
-        whole = np.hstack([self.estimates.r2[:, :0], *parts])
-        return per_target(self.design.on_original_scale(whole) if original_scale else whole).T
-
-    per_target = staticmethod(per_target)
+        return join_parts(self.design, parts, original_scale)
 
     def predict_parts(
         self, data: Any, *, by: Any = None, keep: Sequence[str] = (), **reading: Any
@@ -215,7 +212,7 @@ class GroupFits(Estimated):
 
     def evaluate(
         self, data: Any, y: Any = None, sample_weight: Any = None, *, by: Any = None, **table: Any
-    ) -> Quality:
+    ) -> Scores:
         """Return the number of usable rows of fitted groups, and the MSE and R² over them all."""
         if is_dask(data):
             raise InputError("Fits by group cannot be scored on Dask. Use predict, which is lazy.")
@@ -235,8 +232,7 @@ class GroupFits(Estimated):
                 moments = gather_moments(MappedSource(source, residuals, width=count, names=None))
         self._warn_of_unknown(unknown, "are left out")
         mse, variance = (moments.variance + moments.mean**2)[:count], moments.variance[count:]
-        unexplained = np.divide(mse, variance, out=1.0 * (mse > 0), where=variance > 0)
-        return Quality(moments.rows, mse, 1 - unexplained)
+        return Quality(moments.rows, mse, explained_share(mse, variance)).scores
 
     def _of(self, block: Block, places: Mapping[str, Integers]) -> Integers:
         return find_groups(self.codes, [own[block.labels[kind]] for kind, own in places.items()])
@@ -252,7 +248,7 @@ class GroupFits(Estimated):
         self, data: Any, y: Any = None, sample_weight: Any = None, *, by: Any = None, **table: Any
     ) -> float:
         """Return R² over all the rows of `data`, each predicted by its group's fit."""
-        return float(self.evaluate(data, y, sample_weight, by=by, **table).r2.mean())
+        return float(np.mean(self.evaluate(data, y, sample_weight, by=by, **table).r2))
 
     def summary(self, max_groups: int | None = 20) -> str:
         """Describe the fits in plain text, listing at most `max_groups`, or all for None."""
