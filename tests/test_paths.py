@@ -13,7 +13,7 @@ from slopewise.problem.stack import Stack
 from slopewise.solvers.coordinate_descent import CoordinateDescent
 from slopewise.solvers.gram_path import path_by_signs, path_by_updates
 from slopewise.solvers.penalty_path import PathSolver
-from slopewise.solvers.ridge_path import Spectrum
+from slopewise.solvers.ridge_path import PrincipalComponents
 from tests.hard_cases import CASES, MUST_REJECT
 from tests.problems import problem_of
 from tests.test_lasso import signals
@@ -110,7 +110,7 @@ def test_a_spectrum_leaves_some_columns_unpenalised():
     problem = problem_of(X, y).with_moments().with_penalty(Penalty(1.0, 0.0, units))
     centred = X - X.mean(axis=0)
     exact = np.linalg.solve(centred.T @ centred + 50 * 0.3 * np.diag(units[:-1] ** 2), y @ centred)
-    assert_allclose(Spectrum.of(problem).coef(np.array([0.3]), np.array([0]))[0], exact)
+    assert_allclose(PrincipalComponents.of(problem).coef(np.array([0.3]), np.array([0]))[0], exact)
 
 
 def test_few_candidates_among_sparse_columns_take_three_passes():

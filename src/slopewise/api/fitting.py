@@ -22,7 +22,7 @@ from slopewise.model.quality import Quality
 from slopewise.options import Options
 from slopewise.options.signatures import FitOptions, lists_options
 from slopewise.solvers.automatic import plan_for
-from slopewise.solvers.clipping import Limits, clipping_limits, unchecked
+from slopewise.solvers.clipping import ClippingLimits, clipping_limits, unchecked
 from slopewise.solvers.constant_columns import solver_for
 from slopewise.solvers.loop import Observer, run
 from slopewise.solvers.plan import Task, categories_to_absorb
@@ -141,7 +141,9 @@ def _fit(
     return model if curve is None else replace(model, validation_curve=curve)
 
 
-def _unclipped(model: Model, limits: Limits, training: Dataset, held_out: Dataset | None) -> Model:
+def _unclipped(
+    model: Model, limits: ClippingLimits, training: Dataset, held_out: Dataset | None
+) -> Model:
     """Give a model of clipped targets the losses and the scores of the targets as they are."""
     history, scores = model.history, None
     history = replace(history, loss=history.loss + limits.lost_loss(training.source, model.loss))

@@ -92,7 +92,7 @@ class DualityGap:
         ).clip(-noise, noise)
         enough = max(_NEGLIGIBLE * point.loss[0], widened_gap)
 
-        # Only a penalty can absorb a feature's pull. Without one the slopes must be corrected.
+        # Only a penalty can absorb a correlation. Without one the slopes must be corrected.
         is_absorbed = bool(problem.alpha) and not problem.unpenalised.any()
         certified = is_absorbed or self.may_factor
         rest = self._cost(point, correlation, abs(correlation[-1])) if is_absorbed else np.inf

@@ -6,9 +6,7 @@ from typing import Any
 
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.kernels.compiler import inlined, kernel
-from slopewise.kernels.lanes import any_positive, greater, lesser, repeat
-from slopewise.kernels.lanes import load_row as load
-from slopewise.kernels.lanes import store_row as store
+from slopewise.kernels.lanes import any_positive, greater, lesser, load_row, repeat, store_row
 from slopewise.kernels.rows import SparseRows, entry, span, weight_of
 
 # A zero is worth visiting again once its correlation reaches this share of its threshold.
@@ -21,7 +19,7 @@ def _dot(lines: SparseRows, line: int, table: Floats) -> Any:
     start, stop = span(lines, line)
     for position in range(start, stop):
         i, value = entry(lines, line, position)
-        total = total + repeat(value) * load(table, i)
+        total = total + repeat(value) * load_row(table, i)
     return total
 
 
@@ -30,7 +28,7 @@ def _add(table: Floats, lines: SparseRows, line: int, factor: Any, weights: Floa
     start, stop = span(lines, line)
     for position in range(start, stop):
         i, value = entry(lines, line, position)
-        store(table, i, load(table, i) + repeat(value * weight_of(weights, i)) * factor)
+        store_row(table, i, load_row(table, i) + repeat(value * weight_of(weights, i)) * factor)
 
 
 @kernel
@@ -66,11 +64,11 @@ def sweep(
         weight: Their total.
         relaxation: From 1 to below 2.
     """
-    alpha, shared, mean_residual = load(state, 0), load(state, 1), load(state, 2)
+    alpha, shared, mean_residual = load_row(state, 0), load_row(state, 1), load_row(state, 2)
     zero = worst = ridge_gap = penalty = repeat(0.0)
     for j in order:
         mean, centre, square, l1, l2, lower, upper, sensitivity = features[j]
-        old, ridge, threshold = load(coef, j), alpha * repeat(l2), alpha * repeat(l1 / 2)
+        old, ridge, threshold = load_row(coef, j), alpha * repeat(l2), alpha * repeat(l1 / 2)
         correlation = _dot(columns, j, residuals) * repeat(1 / weight) - ridge * old
         correlation = correlation + shared * repeat(mean) - mean_residual * repeat(centre)
         stiffness = (repeat(square) + ridge) * repeat(1 / relaxation)
@@ -87,15 +85,15 @@ def sweep(
         if any_positive(slope):
             worst = greater(worst, slope * repeat(sensitivity))
             ridge_gap = ridge_gap + slope * slope / greater(ridge, repeat(1e-300))
-            store(coef, j, new)
+            store_row(coef, j, new)
             _add(residuals, columns, j, fall, weights)
             shared = shared - fall * repeat(centre)
             mean_residual = mean_residual + fall * repeat(mean - centre)
-    store(state, 1, shared)
-    store(state, 2, mean_residual)
-    store(state, 3, repeat(2.0) * worst / alpha)
-    store(state, 4, ridge_gap)
-    store(state, 5, penalty)
+    store_row(state, 1, shared)
+    store_row(state, 2, mean_residual)
+    store_row(state, 3, repeat(2.0) * worst / alpha)
+    store_row(state, 4, ridge_gap)
+    store_row(state, 5, penalty)
 
 
 @kernel
@@ -106,9 +104,9 @@ def residual_sums(
     width, no_weights = len(params) - 1, weights[:0]
     total = squares = repeat(0.0)
     for i in range(len(targets)):
-        residual = (load(targets, i) - load(params, width)) - _dot(rows, i, params)
+        residual = (load_row(targets, i) - load_row(params, width)) - _dot(rows, i, params)
         weighted = residual * repeat(weight_of(weights, i))
         _add(sums, rows, i, weighted, no_weights)
         total, squares = total + weighted, squares + weighted * residual
-    store(sums, width, total)
-    store(sums, width + 1, squares)
+    store_row(sums, width, total)
+    store_row(sums, width + 1, squares)

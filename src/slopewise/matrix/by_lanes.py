@@ -8,8 +8,7 @@ import numpy as np
 
 from slopewise.core.numeric import Floats
 from slopewise.kernels import coordinates
-from slopewise.kernels.lanes import WIDE_LANES as LANES
-from slopewise.kernels.lanes import lane_table
+from slopewise.kernels.lanes import WIDE_LANES, lane_table
 from slopewise.kernels.rows import SparseRows
 from slopewise.matrix.compiled import SparseMatrix, vector
 
@@ -36,8 +35,8 @@ def residual_sums(
 ) -> tuple[Floats, Floats]:
     """Return what `Matrix.residual_sums` does."""
     rest, result = shift - matrix.base, np.empty((len(params), params.shape[1] + 1))
-    for first in range(0, len(params), LANES):
-        fits = slice(first, first + LANES)
+    for first in range(0, len(params), WIDE_LANES):
+        fits = slice(first, first + WIDE_LANES)
         table, sums = as_lanes(params[fits]), lane_table(result.shape[1])
         table[-1] -= rest @ table[:-1]
         actual = as_lanes(targets.T[fits])

@@ -71,14 +71,15 @@ def _blocks_of_gram(problem: Problem, levels: range) -> tuple[Floats, Floats]:
     """Return C and B, without the penalty. The ones come last, so B ends with D's diagonal."""
     source, centre = problem.source, np.delete(problem.centre, levels)
     adding_is_cheap = 4 * (len(centre) + 1) * source.width * source.rows // source.cells
-    moments, crossed = source.sum(partial(_level_sums, levels, centre), adding_is_cheap)
+    moments, crossed = source.sum(partial(level_sums, levels, centre), adding_is_cheap)
     miss = (moments.shift - centre) + moments.offset
     products = moments.products_about(miss) / problem.weight
     own = np.block([[products, miss[:, None]], [miss, np.ones(1)]])
     return own, crossed / problem.weight
 
 
-def _level_sums(levels: range, centre: Floats, block: Block) -> tuple[Moments, Floats]:
+def level_sums(levels: range, centre: Floats, block: Block) -> tuple[Moments, Floats]:
+    """Return the other columns' moments, and their sums at each level followed by its weight."""
     others, groups = block.features.split_category(levels)
     moments = Block(others, block.targets[:, :0], block.weights).moments()
     return moments, compiled(others).group_sums(groups, len(levels), centre, block.weights)

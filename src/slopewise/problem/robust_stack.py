@@ -99,7 +99,7 @@ class StackedFits(NamedTuple):
         correlations, sums = np.zeros(coef.shape), np.zeros((len(coef), 6))
         sizes, kept_weights = [], []
         for tile in _tiles(block, len(coef)):
-            targets, weights = tile.targets[:, 0], tile.weigh(np.ones(tile.rows))
+            targets, weights = tile.targets[:, 0], tile.row_weights()
             products = tile.features.matvec(coef, centre)
             if keeps_sizes:
                 sizes.append(np.abs((targets - self.params[:, -1:]) - products))
@@ -159,7 +159,7 @@ def _tiles(block: Block, fits: int) -> Iterator[Block]:
             -1, 2
         )
     if len(runs) > block.rows // _FEWEST_TILE_ROWS + 1:
-        rows = np.flatnonzero(block.weigh(np.ones(block.rows)))
+        rows = np.flatnonzero(block.row_weights())
         yield from (block.take(rows[at : at + step]) for at in range(0, len(rows), step))
         return
     for start, stop in runs.tolist():

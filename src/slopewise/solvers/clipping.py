@@ -30,7 +30,7 @@ _SMALL = 0.1
 _MARGIN = 0.01
 
 
-class Limits(NamedTuple):
+class ClippingLimits(NamedTuple):
     """For each target, the middle of its range and how far that extends to each side."""
 
     centre: Floats
@@ -69,7 +69,7 @@ class Limits(NamedTuple):
         return float(block.weigh(lost).sum()), block.weight
 
 
-def clipping_limits(source: Source, options: Options) -> Iterator[Limits]:
+def clipping_limits(source: Source, options: Options) -> Iterator[ClippingLimits]:
     """Yield ever wider limits that would clip some target. Ordinary data yields none."""
     if options.loss == "squared":
         return
@@ -85,7 +85,7 @@ def clipping_limits(source: Source, options: Options) -> Iterator[Limits]:
     for radius in _RADII:
         is_wild = farthest > max(radius, _ORDINARY)
         if is_wild.any():
-            yield Limits(centre, np.where(is_wild, radius * unit, np.inf))
+            yield ClippingLimits(centre, np.where(is_wild, radius * unit, np.inf))
 
 
 def _sample(block: Block) -> tuple[list[Floats], list[Floats]]:

@@ -15,8 +15,7 @@ import numpy as np
 from slopewise.core import threads
 from slopewise.core.numeric import EPSILON, Floats, Integers, ratio
 from slopewise.kernels.coordinates import sweep
-from slopewise.kernels.lanes import WIDE_LANES as LANES
-from slopewise.kernels.lanes import lane_table
+from slopewise.kernels.lanes import WIDE_LANES, lane_table
 from slopewise.matrix.by_lanes import as_lanes, stored_columns
 from slopewise.matrix.compiled import SparseMatrix, vector
 from slopewise.problem.problem import Problem
@@ -33,7 +32,7 @@ _FULL_SWEEPS = (0, 3, 10)
 class CoordinateDescent:
     """Keeps a problem's columns, and the relaxation that has suited them so far."""
 
-    lanes = LANES
+    lanes = WIDE_LANES
 
     def __init__(self, problem: Problem) -> None:
         whole = problem.source.in_memory()
@@ -57,8 +56,8 @@ class CoordinateDescent:
         Give up, and return None, once the sweeps have cost as much as a working set would.
         """
         start = (start * (self._problem.scale[:-1] > 0)).clip(*self._problem.limits)
-        for first in range(0, len(start), LANES):
-            fits = slice(first, first + LANES)
+        for first in range(0, len(start), WIDE_LANES):
+            fits = slice(first, first + WIDE_LANES)
             if (found := self._solve(start[fits], targets[fits], alphas[fits], tol)) is None:
                 return None
             start[fits] = found

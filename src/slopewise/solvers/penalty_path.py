@@ -22,7 +22,7 @@ from slopewise.solvers.lasso import Lasso
 from slopewise.solvers.lasso_path import LassoPath
 from slopewise.solvers.loop import Iterate, Observer, Solver, budget, run
 from slopewise.solvers.plan import Task
-from slopewise.solvers.ridge_path import Spectrum
+from slopewise.solvers.ridge_path import PrincipalComponents
 from slopewise.solvers.robust.huber_delta import with_default_delta
 
 # A column matters if it explains this share of what the best one does. Then the grid reaches
@@ -135,7 +135,7 @@ class PathSolver:
         self._is_plain = problem.is_squared and options.method == "auto"
         self._is_trusted = is_only_scored and problem.has_moments
         is_ridge = self._is_plain and not problem.penalty.l1_ratio
-        self._spectrum = Spectrum.of(problem) if is_ridge else None
+        self._spectrum = PrincipalComponents.of(problem) if is_ridge else None
         self._lasso, self._lasso_path = Lasso(), None
         if self._is_plain and not is_ridge and options.tol and options.max_epochs is None:
             self._lasso_path = LassoPath(problem, options.tol)

@@ -20,14 +20,14 @@ from slopewise.solvers.automatic import plan_for
 from slopewise.solvers.constant_columns import solver_for
 from slopewise.solvers.loop import Iterate, Iterates, Observer, Solver, run
 from slopewise.solvers.posing import with_found_delta
-from slopewise.solvers.ridge_path import Spectrum
+from slopewise.solvers.ridge_path import PrincipalComponents
 from slopewise.solvers.start import starting_point
 from slopewise.sources.block import Block
 from slopewise.sources.source import MappedSource
 
 
 def solve_per_target(
-    problem: Problem, alphas: Floats, options: Options, spectrum: Spectrum | None
+    problem: Problem, alphas: Floats, options: Options, spectrum: PrincipalComponents | None
 ) -> tuple[Problem, Solver]:
     """Fit every target, and return the problem and a solver that gets there in one step.
 
@@ -39,7 +39,7 @@ def solve_per_target(
     gaps: Floats = np.ones(count)
     is_ridge = problem.is_squared and not problem.has_l1 and not problem.unpenalised.any()
     stack = None
-    if is_ridge and (spectrum := spectrum or Spectrum.of(problem)):
+    if is_ridge and (spectrum := spectrum or PrincipalComponents.of(problem)):
         params = problem.with_best_intercept(spectrum.coef(alphas, np.arange(count)))
         stack = Stack.of(problem, np.arange(count), params)
         gaps = stack_gaps(problem, stack, alphas)

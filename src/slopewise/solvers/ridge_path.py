@@ -22,7 +22,7 @@ from slopewise.sources.block import Block
 _GRADED = 1e6
 
 
-class Spectrum(NamedTuple):
+class PrincipalComponents(NamedTuple):
     """The principal components of the centred columns, in the units of their penalty.
 
     Attributes:
@@ -40,7 +40,9 @@ class Spectrum(NamedTuple):
     scores: Callable[[Block], Floats]
 
     @classmethod
-    def of(cls, problem: Problem, limit: int = THRESHOLDS.max_eigen_width) -> Spectrum | None:
+    def of(
+        cls, problem: Problem, limit: int = THRESHOLDS.max_eigen_width
+    ) -> PrincipalComponents | None:
         """Diagonalise the Gram matrix that is at hand, or that of the rows, up to `limit` wide."""
         source, l2 = problem.source, problem.penalty.with_alpha(1).l2[:-1]
         if problem.has_moments and source.width <= limit:
@@ -54,7 +56,7 @@ class Spectrum(NamedTuple):
         return self.to_coef(self.along[targets] / (self.values + alphas[:, None] * self.penalised))
 
 
-def _of_columns(problem: Problem, l2: Floats) -> Spectrum:
+def _of_columns(problem: Problem, l2: Floats) -> PrincipalComponents:
     covariance, varies = problem.covariance, problem.scale[:-1] > 0
     unit, is_spared = ratio(1.0 * varies, np.sqrt(l2)), varies & (l2 == 0)
     if not is_spared.any():
@@ -70,17 +72,17 @@ def _of_columns(problem: Problem, l2: Floats) -> Spectrum:
         values = np.append(np.ones(len(spared)), values)
     along = problem.constant_point.data_gradient[:, :-1] @ basis.T / -2
     scores = partial(_scores, basis, problem.centre)
-    return Spectrum(values, penalised, along, lambda parts: parts @ basis, scores)
+    return PrincipalComponents(values, penalised, along, lambda parts: parts @ basis, scores)
 
 
 def _scores(basis: Floats, centre: Floats, block: Block) -> Floats:
     return block.features.matvec(basis, centre)
 
 
-def _of_rows(problem: Problem, l2: Floats, whole: Block) -> Spectrum:
+def _of_rows(problem: Problem, l2: Floats, whole: Block) -> PrincipalComponents:
     """With more columns than rows, the components are combinations of the rows."""
     units, features = ratio(1.0 * (problem.scale[:-1] > 0), l2), whole.features
-    roots = np.sqrt(whole.weigh(np.ones(whole.rows)) / problem.weight)
+    roots = np.sqrt(whole.row_weights() / problem.weight)
     values, vectors = _eigen(features.row_gram(units, problem.centre) * roots * roots[:, None])
     sizes = np.sqrt(values)
     along = ((whole.targets.T - problem.constant_model()[:, -1:]) * roots) @ vectors.T * sizes
@@ -91,7 +93,7 @@ def _of_rows(problem: Problem, l2: Floats, whole: Block) -> Spectrum:
     def scores(block: Block) -> Floats:
         return ratio(vectors[:, block.positions] * sizes[:, None], roots[block.positions])
 
-    return Spectrum(values, np.ones(len(values)), along, to_coef, scores)
+    return PrincipalComponents(values, np.ones(len(values)), along, to_coef, scores)
 
 
 def _components(covariance: Floats, unit: Floats) -> tuple[Floats, Floats]:

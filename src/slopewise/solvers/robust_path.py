@@ -22,7 +22,7 @@ from slopewise.solvers.plan import Task, stacks_strengths
 from slopewise.solvers.robust.sampling import drawn
 from slopewise.solvers.robust.targets import split_targets
 from slopewise.solvers.shape import Shape
-from slopewise.solvers.stacked_descent import Estimates, StackedDescent, cold_start
+from slopewise.solvers.stacked_descent import StackedDescent, StackedIterates, cold_start
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.shared_passes import SharedSource
@@ -74,7 +74,7 @@ class RobustPath:
         self._proves, self._tol = not is_only_scored, options.tol or 0.0
         has_budget = options.has_budget and not is_only_scored
         self.is_stacked = bool(self._tol) and not has_budget and can_stack(problem, self._proves)
-        self._latest: dict[bytes, list[Estimates]] = {}
+        self._latest: dict[bytes, list[StackedIterates]] = {}
 
     def follow(self, alphas: Floats) -> Iterator[Fits]:
         """Yield the fits at these falling strengths, some at a time."""
@@ -110,7 +110,9 @@ class RobustPath:
         params = np.stack([fits.params for fits in found], axis=1)
         return params, np.max([fits.gaps for fits in found], axis=0)
 
-    def _descend(self, alphas: Floats, problem: Problem, start: Estimates | None) -> Estimates:
+    def _descend(
+        self, alphas: Floats, problem: Problem, start: StackedIterates | None
+    ) -> StackedIterates:
         finds_delta = self._options.finds_delta
         if start is None:
             sample = _sample(problem)
@@ -145,4 +147,4 @@ def _drawn_rows(share: float, block: Block) -> list[tuple[Floats, Floats, Floats
     if not len(rows):
         return []
     sample = block.take(rows)
-    return [(sample.features.to_array(), sample.targets, sample.weigh(np.ones(len(rows))))]
+    return [(sample.features.to_array(), sample.targets, sample.row_weights())]

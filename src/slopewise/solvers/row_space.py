@@ -28,7 +28,7 @@ class _Rows:
 
     def __init__(self, problem: Problem, block: Block) -> None:
         self.features, self.centre = block.features, problem.centre
-        self.roots = np.sqrt(block.weigh(np.ones(block.rows)) / problem.weight)
+        self.roots = np.sqrt(block.row_weights() / problem.weight)
         self.ridge = float(problem.alpha > 0)
         scale = problem.scale[:-1]
         self.units = ratio(1.0 * (scale > 0), problem.penalty.l2[:-1] if self.ridge else scale**2)

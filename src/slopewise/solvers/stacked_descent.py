@@ -46,7 +46,7 @@ _DIVERGED = 30
 
 
 @dataclass(frozen=True)
-class Estimates:
+class StackedIterates:
     """Some fits of one target, a row for each.
 
     Attributes:
@@ -64,14 +64,14 @@ class Estimates:
     grams: dict[int, Floats]
 
 
-def cold_start(problem: Problem, count: int, finds_delta: bool, rows: Source) -> Estimates:
+def cold_start(problem: Problem, count: int, finds_delta: bool, rows: Source) -> StackedIterates:
     """Start `count` fits from a constant, smoothed over the typical residual of a few `rows`."""
     params, ones, loss = problem.constant_model(), np.ones(count), _unit_loss(problem)
     fits = StackedFits(loss, params, problem.centre, ones[:1], ones[:1])
     spread = fits.measure(rows, ones[:1]).medians[0] or median_unit(problem)
     unit = DELTA_PER_MEDIAN * spread if finds_delta else getattr(problem.loss, "delta", 1)
     bandwidth = max(spread / unit, loss.hinges()[0].bandwidth)
-    return Estimates(params.repeat(count, 0), unit * ones, bandwidth * ones, ones, {})
+    return StackedIterates(params.repeat(count, 0), unit * ones, bandwidth * ones, ones, {})
 
 
 def _unit_loss(problem: Problem) -> Any:
@@ -93,7 +93,7 @@ class StackedDescent:
         self,
         problem: Problem,
         alphas: Floats,
-        start: Estimates,
+        start: StackedIterates,
         finds_delta: bool,
         sample: Source | None = None,
     ) -> None:
@@ -111,7 +111,7 @@ class StackedDescent:
         root[-1, -1] = 1
         self._anderson = Anderson(count, root)
 
-    def run(self, tol: float, max_passes: int, proves: bool) -> Estimates:
+    def run(self, tol: float, max_passes: int, proves: bool) -> StackedIterates:
         """Descend until each gap is below `tol`: proved if it `proves`, and else estimated."""
         earlier_sizes = np.full(len(self._gaps), np.inf)
         for done in range(max_passes):
@@ -128,7 +128,7 @@ class StackedDescent:
                 earlier_sizes = self._sizes.copy()
         params = self._problem.move(0 * self._params, self._params)
         gaps = np.where(self._gaps <= tol, self._gaps, np.inf)
-        return Estimates(params, self._units, self._bandwidths, gaps, self._newton.grams)
+        return StackedIterates(params, self._units, self._bandwidths, gaps, self._newton.grams)
 
     def _fits(self, places: Integers) -> StackedFits:
         own = self._units[places], self._bandwidths[places]

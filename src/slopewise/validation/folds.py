@@ -98,7 +98,7 @@ class Folds:
     def _fold(self, number: int) -> Fold:
         if self._assignment is not None:
             return Fold.holding_out(self._dataset, self._assignment, number)
-        sides = (partial(_repeated, rows) for rows in self._pairs[number])
+        sides = (partial(repeated_rows, rows) for rows in self._pairs[number])
         return Fold(*(self._dataset.on(MappedSource(self._dataset.source, side)) for side in sides))
 
 
@@ -106,7 +106,7 @@ def _side(assignment: Assignment, number: int, held: bool, block: Block) -> Bloc
     return block.reweighted(1.0 * ((assignment(block) == number) == held))
 
 
-def _repeated(rows: Integers, block: Block) -> Block:
+def repeated_rows(rows: Integers, block: Block) -> Block:
     """Weigh each row by how often it is among some sorted rows."""
     positions = block.positions
     times = rows.searchsorted(positions, "right") - rows.searchsorted(positions)

@@ -25,7 +25,7 @@ from slopewise.model.penalty_paths import ValidationCurve, first_within
 from slopewise.options import Options
 from slopewise.solvers.constant_columns import with_intercept
 from slopewise.solvers.posing import pose
-from slopewise.solvers.ridge_path import Spectrum
+from slopewise.solvers.ridge_path import PrincipalComponents
 from slopewise.solvers.shape import Shape
 from slopewise.sources.block import Block
 from slopewise.validation.search import Search
@@ -45,7 +45,7 @@ class LeaveOneOut(Search):
                 dataset.with_marginals() if shape.has_few_rows else dataset.with_moments()
             )
             self._problem = with_intercept(pose(self.dataset, self._options))
-            self.spectrum = Spectrum.of(self._problem, limit)
+            self.spectrum = PrincipalComponents.of(self._problem, limit)
         if self.spectrum is None:
             raise InputError(
                 f"cv='loo' needs at most {limit:,} columns, or at most that many rows in memory, "
@@ -159,7 +159,7 @@ class _Sums(NamedTuple):
         sums, step = np.zeros((2, len(self.places))), _SCORES // max(len(self.values), 128)
         for start in range(0, block.rows, step):
             part = block.take(slice(start, min(start + step, block.rows)))
-            shares = on_host(part.weigh(np.ones(part.rows))) / self.weight
+            shares = on_host(part.row_weights()) / self.weight
             actual = np.ascontiguousarray((on_host(part.targets).T - self.means) / self.units)
             # Of a row that counts several times, one copy is left out.
             left_out = np.full(part.rows, 1 / self.weight) if self.has_counts else shares

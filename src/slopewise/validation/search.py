@@ -15,7 +15,7 @@ from slopewise.options import Options
 from slopewise.solvers.constant_columns import with_intercept
 from slopewise.solvers.penalty_path import Grid, plan_grid
 from slopewise.solvers.posing import pose
-from slopewise.solvers.ridge_path import Spectrum
+from slopewise.solvers.ridge_path import PrincipalComponents
 from slopewise.solvers.shape import Shape
 
 # A gap above this in a fold's fit could have swayed the choice.
@@ -49,7 +49,7 @@ class Search(ABC):
     """
 
     dataset: Dataset
-    spectrum: Spectrum | None = None
+    spectrum: PrincipalComponents | None = None
     # Whether the whole grid is cheap enough to score at once, and else how much of a decade.
     _takes_whole_grid = True
     _decades_at_once = 1.0

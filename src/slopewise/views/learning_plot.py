@@ -20,6 +20,7 @@ from slopewise.options.registry import FIT_GROUPS
 from slopewise.sources.block import Block
 from slopewise.sources.source import MappedSource
 from slopewise.validation import holdout
+from slopewise.validation.folds import repeated_rows
 from slopewise.views import lettering, style
 from slopewise.views.loss_plot import log_scale
 
@@ -101,17 +102,10 @@ def _subset(dataset: Dataset, rows: Integers) -> Dataset:
     """Copy rows that are in memory, so that batches are full. Elsewhere, weigh the rest at zero."""
     rows, whole = np.sort(rows), dataset.source.in_memory()
     if whole is None:
-        return dataset.on(MappedSource(dataset.source, partial(_among, rows)))
+        return dataset.on(MappedSource(dataset.source, partial(repeated_rows, rows)))
     source = source_of(whole.take(rows))
     source.names, source.indicators = dataset.source.names, dataset.source.indicators
     return dataset.on(source)
-
-
-def _among(rows: Integers, block: Block) -> Block:
-    positions = block.positions
-    return block.reweighted(
-        1.0 * (rows.searchsorted(positions, "right") - rows.searchsorted(positions))
-    )
 
 
 def _checked_sizes(sizes: Any, most: int, dataset: Dataset, options: Options) -> Integers:

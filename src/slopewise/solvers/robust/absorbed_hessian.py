@@ -17,19 +17,9 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, ratio
 from slopewise.linalg.cholesky import damped_solver
-from slopewise.matrix.wrapping import compiled
 from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
-
-
-def level_sums(levels: range, origin: Floats, block: Block) -> tuple[Moments, Floats]:
-    """Return the other columns' moments, and their sums at each level followed by its weight."""
-    others, groups = block.features.split_category(levels)
-    moments = Block(others, block.targets[:, :0], block.weights).moments()
-    shift = np.delete(origin, np.s_[levels.start : levels.stop])
-    return moments, compiled(others).group_sums(groups, len(levels), shift, block.weights)
 
 
 class AbsorbedHessian:

@@ -55,7 +55,7 @@ class BalancedSlopes:
         r, (rows, sample) = self.residuals(block), self.inner_rows(block)
         if len(rows) and self.step is not None:
             moves = sample.features.matvec(self.step[:, :-1], self.residuals.centre)[0]
-            r[rows] -= np.sign(sample.weigh(np.ones(len(rows)))) * (moves + self.step[0, -1])
+            r[rows] -= np.sign(sample.row_weights()) * (moves + self.step[0, -1])
         return self.smoothed.slope(r)
 
 

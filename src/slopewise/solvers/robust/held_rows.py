@@ -47,7 +47,7 @@ class HeldRows:
 
     def __init__(self, blocks: Sequence[Block], positions: Integers, centre: Floats) -> None:
         targets = np.concatenate([block.targets[:, 0] for block in blocks], dtype=np.float64)
-        weights = np.concatenate([block.weigh(np.ones(block.rows)) for block in blocks])
+        weights = np.concatenate([block.row_weights() for block in blocks])
         self._live = slice(None) if weights.all() else np.flatnonzero(weights)
         self.targets, self.weights = targets[self._live], weights[self._live]
         self.positions, self.centre = positions[self._live], centre
@@ -117,7 +117,7 @@ class HeldRows:
 
 
 def _weighted_rows(block: Block) -> tuple[list[Block], list[Integers]]:
-    return picked(block, np.flatnonzero(block.weigh(np.ones(block.rows))))
+    return picked(block, np.flatnonzero(block.row_weights()))
 
 
 def picked(block: Block, rows: Integers) -> tuple[list[Block], list[Integers]]:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from slopewise.core.numeric import Floats
+from slopewise.problem.absorbed_factor import level_sums
 from slopewise.problem.problem import Problem
-from slopewise.solvers.robust.absorbed_hessian import AbsorbedHessian, level_sums
+from slopewise.solvers.robust.absorbed_hessian import AbsorbedHessian
 from slopewise.solvers.robust.reduced_hessian import FreeColumns, ReducedHessian
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source
@@ -18,7 +21,7 @@ Hessian: TypeAlias = ReducedHessian | AbsorbedHessian
 def hessian_sums(levels: range, origin: Floats, block: Block) -> Any:
     """Return a block's part of the Hessian. Its weights are the rows' curvatures."""
     if levels:
-        return level_sums(levels, origin, block)
+        return level_sums(levels, np.delete(origin, np.s_[levels.start : levels.stop]), block)
     return block._replace(targets=block.targets[:, :0]).moments()
 
 
