@@ -107,7 +107,7 @@ def test_one_pass_serves_every_fold_and_the_final_fit(l1_ratio):
 
 
 def test_a_streamed_file_sorted_by_its_target_gets_fair_folds(tmp_path, monkeypatch):
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 0)
     X, y = signals(60_000, 12)
     table = pl.DataFrame(X).with_columns(y=y).sort("y")
     paths = [tmp_path / f"{part}.parquet" for part in range(3)]

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import slopewise as sw
-from slopewise.io import table
+from slopewise.io import table_kinds
 from slopewise.io.files import text
 from slopewise.io.files.file_table import open_files
 
@@ -43,7 +43,7 @@ def test_every_reference_file_fits_with_all_its_rows(shared_data):
 @pytest.fixture
 def streamed(monkeypatch):
     monkeypatch.setattr(text, "CHUNK_CELLS", 20_000)
-    monkeypatch.setattr(table, "MEMORY_CELLS", 1000)
+    monkeypatch.setattr(table_kinds, "MEMORY_CELLS", 1000)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import slopewise as sw
 from slopewise import InputError
-from slopewise.io import table
+from slopewise.io import table_kinds
 from slopewise.io.files import json_lines, typed
 
 
@@ -77,7 +77,7 @@ def over(routes, *names):
 @pytest.fixture(params=["whole", "streamed"])
 def _any_size(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(table, "MEMORY_CELLS", 16)
+        monkeypatch.setattr(table_kinds, "MEMORY_CELLS", 16)
         monkeypatch.setattr(typed, "BATCH_CELLS", 96)
         monkeypatch.setattr(json_lines, "CHUNK_BYTES", 256)
 
@@ -251,7 +251,7 @@ def test_a_workbook_s_cells_keep_their_types(tmp_path):
             sheet.write_row(row, 1, [row + 0.125, None, None, "1,5"])
             sheet.write(row, 2, dt.time(6 * row), clock)
             sheet.write(row, 3, 1.5 * row, length)
-    opened = table.open_table(path, {})
+    opened = table_kinds.open_table(path, {})
     (part,) = opened.parts({name: name for name in opened.names}, {})
     assert [part[name].array.tolist() for name in ("x", "at", "took")] == [
         [1.125, 2.125],

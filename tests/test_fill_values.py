@@ -75,7 +75,7 @@ def test_a_path_a_second_target_and_a_streamed_file(tmp_path, monkeypatch):
     both = sw.fit(X, np.c_[y, X[:, 0]], loss="quantile")
     assert_allclose(both.coef, [[3, -1, 0.5], [1, 0, 0]], atol=0.03)
     pl.DataFrame(np.c_[X, y], ["a", "b", "c", "y"]).write_csv(tmp_path / "rows.csv")
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 0)
     streamed = sw.fit([tmp_path / "rows.csv"] * 2, target="y", loss="quantile")
     assert_allclose(streamed.coef, both.coef[0], atol=1e-4)
 

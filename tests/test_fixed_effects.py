@@ -162,7 +162,7 @@ def test_every_route_gives_one_model(route, tmp_path, monkeypatch, request):
     expected = sw.fit(table, **options)
     table.to_csv(path := tmp_path / "a.csv", index=False)
     if route == "streamed":
-        monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 100)
+        monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 100)
         request.getfixturevalue("small_chunks")
     for module in ("inference.cluster_table", "io.whole_levels") if route == "compiled" else ():
         monkeypatch.setattr(f"slopewise.{module}.SMALL_CELLS", 0)
@@ -282,7 +282,7 @@ def test_a_file_may_spell_its_levels_otherwise_after_many_whole_numbers(
     table.loc[len(table) - 5 :, "worker"] = last
     table.loc[:5, "worker"] = "9"
     table.to_csv(tmp_path / "a.csv", index=False)
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 100)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 100)
     monkeypatch.setattr("slopewise.io.files.text.CHUNK_CELLS", 9_000)
     monkeypatch.setattr("slopewise.io.frames._FEW_ROWS", 0)
     model, expected = (

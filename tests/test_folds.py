@@ -76,7 +76,7 @@ def test_every_route_holds_out_the_same_rows(panel, kind, tmp_path, monkeypatch)
     beside = {kind: labels} if kind else {}
     named = {"groups": "firm"} if kind == "groups" else {"drop": "firm", **beside}
     expected = sw.fit(X, y, **beside, **options)
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 0)
     paths = [tmp_path / "1.parquet", tmp_path / "2.parquet"]
     panel[:100].to_parquet(paths[0]), panel[100:].to_parquet(paths[1])
     arrays = sparse.csr_array(X), da.from_array(X, chunks=(70, 3))

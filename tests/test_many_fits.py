@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import slopewise as sw
 from slopewise.api.many import groups
 from slopewise.cli import app
-from slopewise.io import table as table_module
+from slopewise.io import table_kinds
 from slopewise.io.labels import described
 from slopewise.sources import root_stack
 from tests.hard_cases import CASES, MUST_REJECT
@@ -162,7 +162,7 @@ def test_files_and_dask_agree_with_the_frame(tmp_path, monkeypatch):
     whole = sw.fit_groups(table, **options)
     for k in range(4):
         table[100 * k : 100 * k + 100].to_csv(tmp_path / f"{k}.csv", index=False)
-    monkeypatch.setattr(table_module, "MEMORY_CELLS", 10)
+    monkeypatch.setattr(table_kinds, "MEMORY_CELLS", 10)
     files, dask = str(tmp_path / "*.csv"), pytest.importorskip("dask.dataframe")
     for data in files, dask.from_pandas(table, npartitions=3, sort=False):
         fits = sw.fit_groups(data, **options)

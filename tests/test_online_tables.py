@@ -142,7 +142,7 @@ def test_run_gives_a_new_level_the_average_of_the_others():
 
 @pytest.mark.usefixtures("small_chunks")
 def test_a_bad_row_or_file_changes_nothing(frame, save, monkeypatch):
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 1000)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 1000)
     online = sw.Online(target=TARGET).update(frame)
     row = frame.iloc[0].to_dict()
     before = pickle.dumps(online.update(row))

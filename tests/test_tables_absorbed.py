@@ -76,7 +76,7 @@ def test_absorbing_gives_the_fit_of_the_whole_gram_matrix(thresholds, features, 
 def test_fifty_thousand_levels_are_certified(tmp_path, monkeypatch, streamed):
     table = shops(200_000, 50_000).drop("weight")
     table.write_csv(tmp_path / "a.csv")
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 1_000)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 1_000)
     data = tmp_path / "a.csv" if streamed else table
     model = sw.fit(data, target="y", categorical=["shop", "region", "day"])
 

@@ -102,7 +102,7 @@ def test_an_unseen_level_predicts_the_average_of_the_levels():
 @pytest.fixture
 def sorted_file(tmp_path, monkeypatch):
     """A file that counts as large, sorted by its target, with a level that first appears late."""
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 1_000)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 1_000)
     monkeypatch.setattr("slopewise.inputs.spool._BLOCK_BYTES", 2**16)
     generator, rows = np.random.default_rng(0), 20_000
     x, rare = generator.normal(size=rows), generator.random(rows) < 0.1

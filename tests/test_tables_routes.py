@@ -59,7 +59,7 @@ def test_every_route_and_order_gives_one_model(options, seed, order):
         files = in_files(table, folder, 5)
         frames = table, pl.from_pandas(table), pa.table(table), dd.from_pandas(table, npartitions=3)
         models = [sw.fit(route, **options) for route in (*frames, parquet, lines, files)]
-        patch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
+        patch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 0)
         models.append(sw.fit(files, **options))
     if "formula" not in options:
         models.append(sw.Online(**options).update(table[:70]).update(table[70:]).model)
@@ -77,7 +77,7 @@ def test_a_panel_keeps_its_customers_when_sorted_by_month(tmp_path, monkeypatch)
     price = taste + generator.normal(size=600)
     names = {"customer": [f"c{k}" for k in customer], "receipt": [f"r{k}" for k in range(600)]}
     table = pd.DataFrame({**names, "price": price, "y": 3 * taste - price})
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 0)
     monkeypatch.setattr("slopewise.design.survey.IDENTIFIER_LEVELS", 50)
     for route in in_files(table, tmp_path, 6), dd.from_pandas(table, npartitions=6):
         model = sw.fit(route, target="y")

@@ -41,7 +41,7 @@ def stream(patch, frame, cuts):
     file = BatchedFile(frame, cuts)
     patch.setattr("slopewise.io.files.file_table.open_files", lambda *args, **reading: file)
     patch.setattr("slopewise.io.files.matrices.read_arrays", lambda X, y, *rest: (X, y, None))
-    patch.setattr("slopewise.io.table.MEMORY_CELLS", 0)
+    patch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 0)
     return file
 
 
@@ -172,7 +172,7 @@ def test_a_separate_target_follows_the_batches(monkeypatch):
 @pytest.mark.parametrize("memory_cells", [0, 1_000])
 def test_an_infinity_is_named_by_its_line(monkeypatch, memory_cells):
     stream(monkeypatch, pl.DataFrame({"x": [1, 2, 3, np.inf], "y": np.ones(4)}, strict=False), [2])
-    monkeypatch.setattr("slopewise.io.table.MEMORY_CELLS", memory_cells)
+    monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", memory_cells)
     with pytest.raises(InputError, match="'x' is inf at line 5"):
         read("file", target="y")
 

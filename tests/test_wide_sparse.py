@@ -11,7 +11,7 @@ from scipy import sparse
 import slopewise as sw
 from slopewise.io.arrays import as_block
 from slopewise.linalg.blocked_cholesky import blocked_inverse_root
-from slopewise.linalg.products import product
+from slopewise.linalg.threaded import product
 from slopewise.matrix.compiled import DenseMatrix
 from slopewise.problem.least_curvature import proved_scaling
 from slopewise.problem.problem import Problem

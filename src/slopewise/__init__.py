@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from slopewise.api.many.group_fits import GroupFits
     from slopewise.api.many.groups import fit_groups
     from slopewise.api.many.rolling_fits import RollingFits, rolling
-    from slopewise.api.opening import load
     from slopewise.api.regularisation import path
+    from slopewise.api.saved_fits import load
     from slopewise.api.synthetic import make_data
     from slopewise.core.history import History
     from slopewise.estimator import GDRegressor
@@ -52,7 +52,7 @@ _HOMES = {
     "path": "api.regularisation",
     "compare": "api.comparing",
     "fit": "api.fitting",
-    "load": "api.opening",
+    "load": "api.saved_fits",
     "fit_groups": "api.many.groups",
     "GroupFits": "api.many.group_fits",
     "rolling": "api.many.rolling_fits",

@@ -23,7 +23,7 @@ and a fit with `alpha="cv"`. `running_loss` takes an `Online`, `rolling` takes t
 """
 
 from slopewise.views.animation import animate
-from slopewise.views.coefficients import coefficients
+from slopewise.views.coefficient_plot import coefficients
 from slopewise.views.diagnostic_plots import diagnostics
 from slopewise.views.effect_plot import effect
 from slopewise.views.learning_plot import learning_curve

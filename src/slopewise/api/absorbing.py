@@ -24,7 +24,7 @@ from slopewise.model.model import Model
 from slopewise.options import Options
 from slopewise.problem.absorbed import parameters
 from slopewise.problem.absorbed.absorption import Absorption, absorb
-from slopewise.problem.absorbed.features import AbsorbedFeatures
+from slopewise.problem.absorbed.among_features import AbsorbedFeatures
 from slopewise.problem.gram_factor import whole_gram
 from slopewise.problem.problem import Problem
 from slopewise.solvers.plan import ABSORPTION, Plan

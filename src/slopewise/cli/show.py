@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import slopewise as sw
-from slopewise.cli.groups import print_groups
 from slopewise.cli.options import AsJson
+from slopewise.cli.show_groups import print_groups
 from slopewise.cli.terminal import say, say_json
 from slopewise.core.errors import InputError
 

@@ -12,7 +12,7 @@ from slopewise.design.survey import Survey
 from slopewise.design.table_design import TableDesign
 from slopewise.design.terms import plain
 from slopewise.io.columns import NUMBER
-from slopewise.io.table import open_table
+from slopewise.io.table_kinds import open_table
 
 
 def design_by_position(

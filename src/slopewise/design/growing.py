@@ -25,7 +25,8 @@ from slopewise.design.table_design import TableDesign, paired_targets
 from slopewise.design.terms import Term, columns_of, missing_marker, plain
 from slopewise.design.usable_rows import needed_inputs
 from slopewise.io.columns import CATEGORY, EMPTY, IDENTIFIER, Part
-from slopewise.io.table import Table, open_table
+from slopewise.io.table import Table
+from slopewise.io.table_kinds import open_table
 
 # Mostly distinct text could still prove to be a category, but past this it is given up for good.
 MAX_DOUBTFUL_LEVELS = 5_000

@@ -13,7 +13,7 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Integers
 from slopewise.design.expressions import as_datetimes
-from slopewise.io.columns import BOOLEAN, DATE, Column, Labels, Part, level_value
+from slopewise.io.columns import BOOLEAN, DATE, Column, Labels, Part, level_value, taken
 from slopewise.io.files.reading import INPUT_OPTIONS
 from slopewise.io.forking import require_polars_threads
 from slopewise.io.table import Table
@@ -139,13 +139,6 @@ def _selection(part: Part, positions: Integers) -> Selection:
     return Selection(
         **vars(part) | changes, positions=positions, excluded=part.rows - len(positions)
     )
-
-
-def taken(column: Column, rows: Integers) -> Column:
-    """Return some rows of a column."""
-    if isinstance(column, Labels):
-        return column._replace(codes=column.codes[rows])
-    return column._replace(array=column.array[rows])
 
 
 def _without_unused_levels(column: Column) -> Column:

@@ -35,7 +35,8 @@ from slopewise.io.columns import (
 )
 from slopewise.io.files.reading import name_key
 from slopewise.io.input_kinds import is_series, is_table, series_name
-from slopewise.io.table import Table, open_table
+from slopewise.io.table import Table
+from slopewise.io.table_kinds import open_table
 from slopewise.options import READING_OPTIONS
 
 

@@ -102,7 +102,7 @@ def _block_table(
 
 
 def _add_scores(table: _Table, scoring: Scoring, way: str, block: Block) -> None:
-    from slopewise.kernels.levels import add_cluster_scores
+    from slopewise.kernels.level_loops import add_cluster_scores
     from slopewise.matrix.compiled import read_only, vector
 
     is_singleton = scoring.absorbed.is_singleton

@@ -38,7 +38,8 @@ from slopewise.io.beside import find_labels, find_targets, find_weights
 from slopewise.io.columns import EMPTY, IDENTIFIER, Part, level_value
 from slopewise.io.files.text_dates import are_dated_months
 from slopewise.io.input_kinds import RemoteFiles, sample_of
-from slopewise.io.table import Table, open_table
+from slopewise.io.table import Table
+from slopewise.io.table_kinds import open_table
 from slopewise.sources.block import Block
 from slopewise.sources.dask_partitions import Partition, Partitions
 from slopewise.sources.dask_source import DistinctLabels, RemoteSource

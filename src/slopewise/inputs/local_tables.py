@@ -36,7 +36,7 @@ from slopewise.inputs.tables import (
     with_kinds_settled,
 )
 from slopewise.io.columns import CATEGORY, Part
-from slopewise.io.table import open_table
+from slopewise.io.table_kinds import open_table
 from slopewise.matrix.base import SMALL_CELLS
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.moments import Stats

@@ -12,7 +12,8 @@ from slopewise.core.numeric import Numbers
 from slopewise.io.arrays import as_numbers
 from slopewise.io.columns import DATE, NUMBER, Column, Part, Values, refuse_nan
 from slopewise.io.input_kinds import is_sparse
-from slopewise.io.table import Frame, Table, listed, open_table
+from slopewise.io.table import Table, listed
+from slopewise.io.table_kinds import Frame, open_table
 
 
 class _NumberArray(Frame):

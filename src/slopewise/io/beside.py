@@ -20,7 +20,8 @@ from slopewise.io.columns import (
     refuse_nan,
 )
 from slopewise.io.input_kinds import is_frame, is_series, series_name, target_names
-from slopewise.io.table import Table, listed, open_table
+from slopewise.io.table import Table, listed
+from slopewise.io.table_kinds import open_table
 from slopewise.sources.factorizing import factorize
 
 

@@ -255,3 +255,10 @@ def level_meaning(text: str) -> float | str:
     except (ValueError, OverflowError):
         return text
     return str(np.datetime_as_string(np.datetime64(time, "us"), "auto"))
+
+
+def taken(column: Column, rows: Integers | slice) -> Column:
+    """Return some rows of a column."""
+    if isinstance(column, Labels):
+        return column._replace(codes=column.codes[rows])
+    return column._replace(array=column.array[rows])

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from slopewise.core.numeric import Floats
-from slopewise.kernels import coordinates
+from slopewise.kernels import coordinate_sweep
 from slopewise.kernels.lanes import WIDE_LANES, lane_table
 from slopewise.kernels.rows import SparseRows
 from slopewise.matrix.compiled import SparseMatrix, vector
@@ -40,7 +40,7 @@ def residual_sums(
         table, sums = as_lanes(params[fits]), lane_table(result.shape[1])
         table[-1] -= rest @ table[:-1]
         actual = as_lanes(targets.T[fits])
-        coordinates.residual_sums(sums, matrix.stored, table, actual, vector(weights))
+        coordinate_sweep.residual_sums(sums, matrix.stored, table, actual, vector(weights))
         result[fits] = sums.T[: len(params) - first]
     result[:, :-2] -= result[:, -2:-1] * rest
     return result[:, -1], result[:, :-1]

@@ -13,7 +13,7 @@ from slopewise.kernels import long_rows, products
 from slopewise.kernels.gram import THREADED_WIDTH, dense_gram, fold
 from slopewise.kernels.panels import panel_gram
 from slopewise.kernels.rows import DenseRows, SparseRows, StoredRows, TableRows
-from slopewise.kernels.selection import take_columns
+from slopewise.kernels.sparse_columns import take_columns
 from slopewise.matrix.base import (
     FEW_COLUMNS,
     ArrayMatrix,

@@ -21,13 +21,13 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, ratio
-from slopewise.design.selection import selected_parts, taken
+from slopewise.design.selection import selected_parts
 from slopewise.design.survey import Filling
 from slopewise.design.table_design import TableDesign
 from slopewise.design.terms import plain
 from slopewise.design.usable_rows import incomplete_rows, needed_inputs
-from slopewise.io.columns import Column, Part, Values
-from slopewise.io.table import open_table
+from slopewise.io.columns import Column, Part, Values, taken
+from slopewise.io.table_kinds import open_table
 from slopewise.model.model import Model
 
 # The pairs of rows that measure a slope through terms, to within a few percent.

@@ -34,7 +34,7 @@ from slopewise.io.input_kinds import (
     target_names,
 )
 from slopewise.io.matrix_files import read_matrix_files
-from slopewise.io.table import open_table
+from slopewise.io.table_kinds import open_table
 from slopewise.matrix.base import Matrix
 from slopewise.matrix.compiled import SparseMatrix
 from slopewise.matrix.device import is_tensor

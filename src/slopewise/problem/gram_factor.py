@@ -19,8 +19,8 @@ from slopewise.core.numeric import Floats, Integers, ratio, row_dots
 from slopewise.core.threads import cached_property
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.linalg.cholesky import inverse_root
-from slopewise.linalg.products import product
 from slopewise.linalg.rank_revealing import factor_gram
+from slopewise.linalg.threaded import product
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block

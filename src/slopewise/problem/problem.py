@@ -16,7 +16,7 @@ import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats, Numbers, Rows, ratio, row_dots
 from slopewise.core.threads import cached_property
-from slopewise.linalg.products import product
+from slopewise.linalg.threaded import product
 from slopewise.objective.losses import SQUARED, Loss, Squared
 from slopewise.objective.penalties import Penalty
 from slopewise.sources.block import Block

@@ -120,7 +120,7 @@ class StackedFits(NamedTuple):
         """Add to the sums of `kernels.robust_terms.stacked_terms`, and return weighted slopes."""
         loss, kind, hinges = self.loss, type(self.loss), self.loss.hinges()
         if by_kernel:
-            from slopewise.kernels.robust_terms import stacked_terms
+            from slopewise.kernels.robust_sums import stacked_terms
             from slopewise.matrix.compiled import vector
 
             stacked_terms(sums, products, loss, hinges, settings, vector(targets), vector(weights))

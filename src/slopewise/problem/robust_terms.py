@@ -31,7 +31,7 @@ def _fused(
     """Return the residuals and add to `sums` in one read, if the rows are dense and contiguous."""
     if not uses_kernels(block):
         return None
-    from slopewise.kernels import robust_terms
+    from slopewise.kernels import robust_sums
     from slopewise.matrix.compiled import DenseMatrix, vector
 
     X, r = block.features, np.empty(block.rows)
@@ -39,7 +39,7 @@ def _fused(
         return None
     fit = X.rows(shift)[0], vector(params[0, :-1]), params[0, -1]
     rows = vector(block.targets[:, 0]), vector(block.weights)
-    robust_terms.slope_sums(sums, r, *fit, *rows, hinges, bandwidth)
+    robust_sums.slope_sums(sums, r, *fit, *rows, hinges, bandwidth)
     return r
 
 
@@ -61,11 +61,11 @@ def slope_sums(
         return r, sums
     r = residuals(block, params, shift)
     if uses_kernels(block):
-        from slopewise.kernels import robust_terms
+        from slopewise.kernels import robust_sums
         from slopewise.matrix.compiled import vector
 
         u = np.empty(block.rows)
-        robust_terms.slopes(u, hinges, bandwidth, vector(r), vector(leverages))
+        robust_sums.slopes(u, hinges, bandwidth, vector(r), vector(leverages))
     else:
         u = smoothing.smoothed_slope(hinges, bandwidth * (1 if leverages is None else leverages), r)
     return r, block.features.weighted_sums(block.weigh(u)[None], shift)
@@ -77,11 +77,11 @@ def curvature_terms(
     """Return the total loss, the rows within a bandwidth of a kink, and the weighted curvatures."""
     hinges = loss.hinges()
     if uses_kernels(block):
-        from slopewise.kernels import robust_terms
+        from slopewise.kernels import robust_sums
         from slopewise.matrix.compiled import vector
 
         curvatures, rows = np.empty(block.rows), map(vector, (r, block.weights, leverages))
-        sums = robust_terms.curvature_terms(curvatures, loss, hinges, bandwidth, damping, *rows)
+        sums = robust_sums.curvature_terms(curvatures, loss, hinges, bandwidth, damping, *rows)
         return *sums, curvatures
     own = bandwidth if leverages is None else bandwidth * leverages
     return (
@@ -94,11 +94,11 @@ def curvature_terms(
 def gap_sums(block: Block, loss: Any, r: Floats, u: Floats, roundoff: float) -> Floats:
     """Sum the loss, the gap of the slopes `u`, that gap widened by `roundoff`, and `u**2`."""
     if uses_kernels(block):
-        from slopewise.kernels import robust_terms
+        from slopewise.kernels import robust_sums
         from slopewise.matrix.compiled import vector
 
         weights = vector(block.weights)
-        return np.array(robust_terms.gap_sums(loss, vector(r), vector(u), roundoff, weights))
+        return np.array(robust_sums.gap_sums(loss, vector(r), vector(u), roundoff, weights))
     kind = type(loss)
     terms = smoothing.gap_terms((kind.value, kind.slope, kind.conjugate), loss, r, u, roundoff)
     return np.array([block.weigh(term).sum() for term in terms])

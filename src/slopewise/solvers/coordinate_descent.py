@@ -14,7 +14,7 @@ import numpy as np
 
 from slopewise.core import threads
 from slopewise.core.numeric import EPSILON, Floats, Integers, ratio
-from slopewise.kernels.coordinates import sweep
+from slopewise.kernels.coordinate_sweep import sweep
 from slopewise.kernels.lanes import WIDE_LANES, lane_table
 from slopewise.matrix.by_lanes import as_lanes, stored_columns
 from slopewise.matrix.compiled import SparseMatrix, vector

@@ -38,7 +38,7 @@ def in_rising_order(values: Integers) -> tuple[Integers, Integers]:
     """
     if len(values) <= SMALL_CELLS or values.dtype == np.uint64:
         return factorize(values)
-    from slopewise.kernels.levels import extremes, mark_levels
+    from slopewise.kernels.level_loops import extremes, mark_levels
     from slopewise.matrix.compiled import read_only
 
     values = read_only(np.ascontiguousarray(values, np.intp))
@@ -83,7 +83,7 @@ def _reordered(codes: Integers, distinct: Numbers, order: Integers) -> tuple[Int
 
 
 def _by_hash(values: Integers) -> tuple[Integers, Integers]:
-    from slopewise.kernels.levels import number_by_hash
+    from slopewise.kernels.level_loops import number_by_hash
 
     codes, distinct = np.empty_like(values), np.empty_like(values)
     slots = 2**15  # A small table stays in cache, and a try that fills it ends early.

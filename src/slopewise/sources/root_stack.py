@@ -108,18 +108,18 @@ class GroupRoots:
     @classmethod
     def of(cls, kinds: tuple[str, ...], block: Block) -> GroupRoots:
         """Sum a block's rows apart for each combination of these kinds of label."""
-        from slopewise.kernels import many
+        from slopewise.kernels import many_sums
 
         keys, groups = distinct_keys([np.asarray(block.labels[kind], np.intp) for kind in kinds])
         count, size = keys.shape[1], block.features.shape[1] + block.targets.shape[1]
         _check_room(count, size)
-        grams, shifts = many.blank_grams(count, size), np.zeros((count, size))
+        grams, shifts = many_sums.blank_grams(count, size), np.zeros((count, size))
         rows, tile = np.zeros(count, int), np.zeros((64, grams.shape[1]))
         bare = block._replace(labels={})
         for span in _spans(block.rows, size):
             part = bare.take(span)
             weights = _NO_WEIGHTS if part.weights is None else part.weights.copy()
-            many.add_by_group(
+            many_sums.add_by_group(
                 grams, shifts, rows, tile, groups[span], _joined_columns(part), weights
             )
         upper = np.empty((size + 1, size + 1, count))
@@ -131,14 +131,14 @@ class GroupRoots:
         return cls(keys, stack)
 
     def __add__(self, other: GroupRoots) -> GroupRoots:
-        from slopewise.kernels import many
+        from slopewise.kernels import many_sums
 
         keys, places = distinct_keys(np.hstack([self.keys, other.keys]))
         size, count = len(self.stack.shift), self.keys.shape[1]
         _check_room(keys.shape[1], size)
         merged, work = _blank(keys.shape[1], size), np.zeros((3, size))
-        many.merge_roots(merged, work, places[:count], _for_kernel(self.stack))
-        many.merge_roots(merged, work, places[count:], _for_kernel(other.stack))
+        many_sums.merge_roots(merged, work, places[:count], _for_kernel(self.stack))
+        many_sums.merge_roots(merged, work, places[count:], _for_kernel(other.stack))
         return GroupRoots(keys, _from_kernel(*merged))
 
 
@@ -158,7 +158,7 @@ def _spans(rows: int, size: int) -> Iterator[slice]:
 
 def _rotated(block: Block, groups: Integers, is_wanted: Numbers, size: int) -> RootStack:
     """Return the roots of the marked groups, by rotations."""
-    from slopewise.kernels import many
+    from slopewise.kernels import many_sums
 
     rows, places = np.flatnonzero(is_wanted[groups]), np.cumsum(is_wanted) - 1
     stack, work = _blank(places[-1] + 1, size), np.zeros((3, size))
@@ -166,7 +166,7 @@ def _rotated(block: Block, groups: Integers, is_wanted: Numbers, size: int) -> R
         part = block.take(rows[span])
         weights = np.ones(part.rows) if part.weights is None else part.weights
         values = _joined_columns(part).T.copy()
-        many.rotate_by_group(stack, work, places[groups[rows[span]]], values, weights)
+        many_sums.rotate_by_group(stack, work, places[groups[rows[span]]], values, weights)
     return _from_kernel(*stack)
 
 
@@ -182,21 +182,23 @@ def window_roots(
         ends: The last row of each window, in rising order.
         rows: The number of rows with positive weight in each.
     """
-    from slopewise.kernels import many
+    from slopewise.kernels import many_sums
 
     size = values.shape[1]
     needed = min(starts[-1] - starts[0], (ends - starts).max())
     slots = 2 + min(int(needed), _KEPT_CELLS // (size + 8) ** 2)
-    kept_grams, kept_roots = many.blank_grams(slots, size), _blank(slots, size)
+    kept_grams, kept_roots = many_sums.blank_grams(slots, size), _blank(slots, size)
     tile, work = np.zeros((1, kept_grams.shape[1])), np.zeros((3, size))
     cursors = np.full((2, 3), -1)
     for span in _spans(len(ends), size**2):
         first, last = starts[span], ends[span]
         grams, shifts = np.empty((size + 1, size + 1, len(last))), np.empty((size, len(last)))
-        many.window_grams(grams, shifts, kept_grams, cursors[0], tile, first, last, values, weights)
+        many_sums.window_grams(
+            grams, shifts, kept_grams, cursors[0], tile, first, last, values, weights
+        )
         stack, is_clear = RootStack.of_grams(grams, shifts, rows[span].copy())
         if len(again := np.flatnonzero(~is_clear)):
             roots, windows = _blank(len(again), size), (first[again], last[again])
-            many.window_roots(roots, kept_roots, cursors[1], work, *windows, values, weights)
+            many_sums.window_roots(roots, kept_roots, cursors[1], work, *windows, values, weights)
             stack.put(again, _from_kernel(*roots))
         yield last, stack

@@ -18,7 +18,7 @@ from slopewise.core.history import MAX_ROWS as MAX_STEPS
 from slopewise.core.version import __version__
 from slopewise.model.comparison import Comparison
 from slopewise.model.summary import Section, Summary, coefficient_section, printable, summarise
-from slopewise.views.coefficients import strengths
+from slopewise.views.coefficient_plot import strengths
 from slopewise.views.report.pictures import report_look
 from slopewise.views.report.sections import SizeLimits, target_sections
 from slopewise.views.scene import Scene

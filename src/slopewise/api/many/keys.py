@@ -22,7 +22,7 @@ from slopewise.io.input_kinds import (
     sample_of,
     series_name,
 )
-from slopewise.io.table import open_table
+from slopewise.io.table_kinds import open_table
 from slopewise.sources.factorizing import distinct_keys
 
 UNKNOWN = -1

@@ -22,7 +22,8 @@ from slopewise.design.usable_rows import usable_rows
 from slopewise.inputs.dataset import Dataset
 from slopewise.io.alignment import refuse_reordered
 from slopewise.io.input_kinds import InputKind, input_kind, is_file_input, is_series, series_name
-from slopewise.io.table import as_list, open_table
+from slopewise.io.table import as_list
+from slopewise.io.table_kinds import open_table
 from slopewise.options import OPTIONS, READING_OPTIONS, TABLE_OPTIONS, Options
 from slopewise.options.many import ROLLING_OPTIONS, ManyOptions, accepted
 from slopewise.options.signatures import lists_options

@@ -14,7 +14,7 @@ import numpy as np
 
 from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers
-from slopewise.kernels import levels as kernels
+from slopewise.kernels import level_loops as kernels
 from slopewise.kernels.lanes import LANES
 from slopewise.kernels.panels import Panel, as_panels, padded
 from slopewise.matrix.base import BLOCK_CELLS

@@ -18,7 +18,7 @@ import numpy as np
 
 from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers, Numbers, ratio
-from slopewise.kernels import levels as kernels
+from slopewise.kernels import level_loops as kernels
 from slopewise.matrix.compiled import read_only, vector
 from slopewise.problem.absorbed.categories import Categories, codes_of, panels
 from slopewise.sources.block import Block

@@ -22,7 +22,7 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.core.numeric import Floats, Integers
-from slopewise.kernels import levels as kernels
+from slopewise.kernels import level_loops as kernels
 from slopewise.kernels.panels import padded
 from slopewise.problem.absorbed.cells import Cells, HeldCells
 

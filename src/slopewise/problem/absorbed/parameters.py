@@ -12,7 +12,7 @@ import numpy as np
 
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers, ratio, row_dots
-from slopewise.kernels import levels as kernels
+from slopewise.kernels import level_loops as kernels
 from slopewise.kernels.panels import padded
 from slopewise.matrix.base import BLOCK_CELLS
 from slopewise.matrix.table_matrices import CACHED_CELLS, row_slices

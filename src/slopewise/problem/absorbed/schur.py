@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.core.numeric import Floats, ratio
-from slopewise.kernels import levels as kernels
+from slopewise.kernels import level_loops as kernels
 from slopewise.kernels.lanes import LANES
 from slopewise.problem.absorbed.categories import scaled
 from slopewise.problem.absorbed.cells import Cells, HeldCells

@@ -20,7 +20,7 @@ from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.damped_newton import LocalModel, Newton
 from slopewise.solvers.robust.reduced_hessian import ReducedHessian
 from slopewise.solvers.robust.sampling import drawn
-from slopewise.solvers.robust.smoothing import Residuals, SmoothedLoss
+from slopewise.solvers.robust.smoothed_loss import Residuals, SmoothedLoss
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
 

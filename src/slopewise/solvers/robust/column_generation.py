@@ -13,7 +13,7 @@ from slopewise.core.thresholds import THRESHOLDS
 from slopewise.problem.problem import Problem
 from slopewise.problem.working_set import WorkingSet, choose_columns, violations
 from slopewise.solvers.robust.gram_stages import solve_on_gram
-from slopewise.solvers.robust.smoothing import Candidate, Candidates
+from slopewise.solvers.robust.smoothed_loss import Candidate, Candidates
 from slopewise.sources.block import Block
 from slopewise.sources.memory import MemorySource
 from slopewise.sources.source import MappedSource, Source

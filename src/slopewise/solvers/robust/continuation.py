@@ -13,7 +13,7 @@ from slopewise.solvers.robust.first_guesses import first_look
 from slopewise.solvers.robust.hessian_savings import HessianSavings
 from slopewise.solvers.robust.near_kinks import finish_near_kinks
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import (
+from slopewise.solvers.robust.smoothed_loss import (
     Candidate,
     Candidates,
     Leverage,

@@ -17,7 +17,7 @@ from slopewise.solvers.robust.first_guesses import median_unit
 from slopewise.solvers.robust.hessian_savings import HessianSavings, importance_sample
 from slopewise.solvers.robust.hessians import hessian_of, hessian_rows, hessian_sums
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import Residuals, SmoothedLoss
+from slopewise.solvers.robust.smoothed_loss import Residuals, SmoothedLoss
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
 

@@ -17,7 +17,7 @@ from slopewise.core.numeric import Floats, Integers, ratio
 from slopewise.matrix.wrapping import compiled
 from slopewise.objective.penalties import soft_threshold
 from slopewise.problem.problem import Problem
-from slopewise.solvers.robust.smoothing import Candidate, Candidates, Residuals, SmoothedLoss
+from slopewise.solvers.robust.smoothed_loss import Candidate, Candidates, Residuals, SmoothedLoss
 from slopewise.sources.block import Block
 
 _WEAKEST, _WEAKEST_BESIDE_RIDGE = 0.03, 0.003

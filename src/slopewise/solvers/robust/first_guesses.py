@@ -12,7 +12,7 @@ from slopewise.problem.gram_factor import GramFactor
 from slopewise.problem.medians import MedianSketch
 from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.sampling import drawn
-from slopewise.solvers.robust.smoothing import Residuals, SmoothedLoss
+from slopewise.solvers.robust.smoothed_loss import Residuals, SmoothedLoss
 from slopewise.sources.block import Block
 
 _SAMPLE_ROWS = 4000

@@ -14,7 +14,7 @@ from slopewise.solvers.robust.first_guesses import least_squares_fit
 from slopewise.solvers.robust.held_rows import HeldRows, HeldSlopes
 from slopewise.solvers.robust.interior_point import InteriorPoint
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import FINAL_GAP, Candidate, Candidates
+from slopewise.solvers.robust.smoothed_loss import FINAL_GAP, Candidate, Candidates
 from slopewise.solvers.shape import Shape
 
 

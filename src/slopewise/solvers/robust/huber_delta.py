@@ -18,7 +18,7 @@ from slopewise.solvers.robust.damped_newton import Newton
 from slopewise.solvers.robust.first_guesses import least_squares_fit, median_distance
 from slopewise.solvers.robust.quasi_newton import QuasiNewton
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import SmoothedLoss
+from slopewise.solvers.robust.smoothed_loss import SmoothedLoss
 from slopewise.solvers.robust.targets import split_targets
 from slopewise.solvers.robust.whitened import Whitened, needs_whitening
 from slopewise.solvers.shape import Shape

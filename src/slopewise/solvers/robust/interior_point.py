@@ -21,7 +21,7 @@ from slopewise.solvers.robust.held_rows import HeldRows
 from slopewise.solvers.robust.hinge_terms import HingeTerms
 from slopewise.solvers.robust.interior_steps import SolveStep, choose_side
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import SmoothedLoss
+from slopewise.solvers.robust.smoothed_loss import SmoothedLoss
 
 _MAX_STEPS = 500
 _TO_BOUNDARY, _TO_BOUNDARY_IF_SHORT = 0.9995, 0.9

@@ -19,7 +19,7 @@ from slopewise.solvers.robust.damped_newton import LocalModel
 from slopewise.solvers.robust.held_rows import HeldRows, HeldSlopes, find, picked
 from slopewise.solvers.robust.interior_point import InteriorPoint
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import (
+from slopewise.solvers.robust.smoothed_loss import (
     Candidate,
     Candidates,
     Residuals,

@@ -25,7 +25,7 @@ from slopewise.solvers.robust.gram_stages import (
 )
 from slopewise.solvers.robust.quasi_newton import quasi_newton
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
-from slopewise.solvers.robust.smoothing import FINAL_GAP, Candidate, Candidates
+from slopewise.solvers.robust.smoothed_loss import FINAL_GAP, Candidate, Candidates
 from slopewise.solvers.robust.whitened import Whitened, needs_whitening
 from slopewise.solvers.row_space import row_space_newton
 from slopewise.solvers.shape import Shape

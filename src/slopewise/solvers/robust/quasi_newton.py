@@ -12,7 +12,7 @@ from slopewise.core.numeric import Floats, ratio
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.solvers.lbfgs import LBFGS
 from slopewise.solvers.robust.first_guesses import first_look
-from slopewise.solvers.robust.smoothing import (
+from slopewise.solvers.robust.smoothed_loss import (
     Candidate,
     Candidates,
     Residuals,

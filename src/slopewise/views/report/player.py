@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex
 from slopewise.core.numeric import Floats, Integers
 from slopewise.model.summary import NOT_IDENTIFIED
 from slopewise.views import lettering, style
-from slopewise.views.coefficients import strengths
+from slopewise.views.coefficient_plot import strengths
 from slopewise.views.film import Film, Panel, make_film
 from slopewise.views.loss_plot import CLOCKS
 from slopewise.views.motion import Profile, Trail

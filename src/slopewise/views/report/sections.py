@@ -13,7 +13,7 @@ from slopewise.design.terms import plain
 from slopewise.inference.distributions import format_p
 from slopewise.model.model import Model
 from slopewise.model.summary import NOT_IDENTIFIED, printable
-from slopewise.views.coefficients import draw_coefficients, figure_size
+from slopewise.views.coefficient_plot import draw_coefficients, figure_size
 from slopewise.views.diagnostic_plots import draw_checks, examine
 from slopewise.views.effect_plot import draw_effect, effect_of
 from slopewise.views.loss_plot import choose_clock, draw_loss, measure_runs
