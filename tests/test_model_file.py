@@ -213,3 +213,44 @@ def test_a_path_that_is_no_file_is_refused(path):
     for bad in (path, path.parent, None):
         with pytest.raises(sw.InputError, match="model file"):
             sw.load(bad)
+
+
+@pytest.mark.filterwarnings("ignore::slopewise.DataWarning")
+def test_a_slim_file_tells_nothing_of_the_rows_that_predictions_do_not(path):
+    X, y = line()
+    rows = {"x": X[:, 0], "town": ["b", "a"] * 20, "firm": [1, 2, 3, 4] * 10, "y": y}
+    rows = [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
+    dropped = {"x": 1.0, "town": "secret", "firm": 1, "y": None}
+    stored = []
+    for table in rows, [*rows[::-1], dropped, *rows, *rows]:
+        model = sw.fit(table, formula="y ~ x + town | firm", where="x < 98765")
+        model.save(path, slim=True)
+        assert_array_equal(sw.load(path).predict(table), model.predict(table))
+        stored.append(json.loads(path.read_text(), parse_float=lambda text: round(float(text), 9)))
+    assert stored[0] == stored[1]
+    assert "98765" not in path.read_text()
+    assert list(stored[0])[-4:] == ["coef", "intercept", "slim", "schema"]
+
+
+def test_a_slim_model_refuses_to_do_more_than_predict(path):
+    X, y = line()
+    (model := sw.fit(X, y)).save(path, slim=True)
+    slim = pickle.loads(pickle.dumps(sw.load(path)))
+    slim.save(path)
+    assert sw.load(path).score(X, y) == model.score(X, y)
+    assert str(slim) == "Model(features=3, slim=True)"
+    for more in (
+        slim.summary,
+        slim.to_frame,
+        lambda: slim.r2,
+        lambda: slim.stderr,
+        lambda: slim.history,
+        lambda: slim.predict_interval(X),
+        lambda: slim.save(path, slim=False),
+        lambda: sw.Online.resume(path),
+    ):
+        with pytest.raises(sw.InputError, match="saved slim"):
+            more()
+    path.write_text(json.dumps(strict_json(path) | {"intercept": ["nan"]}))
+    with pytest.raises(sw.InputError, match="damaged"):
+        sw.load(path)

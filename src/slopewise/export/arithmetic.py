@@ -15,7 +15,7 @@ from slopewise.design import expressions as ex
 from slopewise.design.expressions import Expression, number
 from slopewise.design.splines import DEGREE, Spline
 from slopewise.export.nodes import CASE, NO_VALUE, apply, only_if
-from slopewise.io.columns import Part
+from slopewise.io.columns import Column, Part
 from slopewise.sources.statistics import LARGEST_VALUE
 
 SECONDS_A_DAY = 86_400
@@ -31,7 +31,8 @@ def lowered(tree: Expression, read: Callable[[Expression], Expression]) -> Expre
     if operation in (ex.COLUMN, ex.IS_LEVEL, ex.IS_MISSING):
         return read(tree)
     if not tree.columns:
-        row = Part(1, {}.__getitem__, {}.__getitem__)
+        no_columns: dict[str, Column] = {}
+        row = Part(1, no_columns.__getitem__, no_columns.__getitem__)
         return number(ex.evaluate(tree, row, row.numbers)[0])
     values = [lowered(operand, read) for operand in operands]
     if operation == ex.SPLINE:
@@ -47,11 +48,15 @@ def lowered(tree: Expression, read: Callable[[Expression], Expression]) -> Expre
     return _RULES[operation](*values) if operation in _RULES else apply(operation, *values)
 
 
-def finite(tree: Expression, value: Expression) -> Expression:
-    """Return `value`, which is `tree` lowered, but missing where `predict` finds it too large."""
-    if not any(map(_is_unbounded, tree.nodes())):
-        return value
-    return only_if([apply("<", apply("abs", value), LARGEST_VALUE / 4)], value)
+def factor_value(tree: Expression, read: Callable[[Expression], Expression]) -> Expression:
+    """Return `lowered`, but missing where `predict` would find a factor too large."""
+    unbounded = list(filter(_is_unbounded, tree.nodes()))
+    if unbounded == [tree] and tree.operation == "log":  # The same, in a third of the text.
+        x = lowered(tree.operands[0], read)
+        return only_if([apply(">", x, 0)], apply("log", x))
+    value = lowered(tree, read)
+    is_small = apply("<", apply("abs", value), LARGEST_VALUE / 4)
+    return only_if([is_small] if unbounded else [], value)
 
 
 def _is_unbounded(node: Expression) -> bool:

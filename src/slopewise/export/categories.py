@@ -41,7 +41,7 @@ class Levels:
     def of_column(cls, names: Sequence[str | None], is_absorbed: bool = False) -> Levels:
         """Match as `LevelMatcher` does, or as `FixedEffect`, which has no missing level."""
         positions = {name: k for k, name in enumerate(names)}
-        numbers, texts = {}, {}
+        numbers, texts = dict[float, int](), dict[str, int]()
         missing = positions.get(None)
         for meaning, name in by_meaning(names).items():
             if isinstance(meaning, float):

@@ -10,6 +10,7 @@ from slopewise.export.nodes import Inexpressible
 
 _DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = "[ T][0-9]{2}:[0-9]{2}[0-9:.]*"
+_NO_DATE = " is not written as 2001-12-31 or 2001-12-31 23:59"
 _FIELDS = {"year": "YEAR", "month": "MONTH", "weekday": "ISODOW", "hour": "HOUR"}
 
 
@@ -25,6 +26,10 @@ class Dialect(ABC):
             raise Inexpressible("a column must have a name")
         return _quoted(name, self._quote)
 
+    def member(self, column: str, position: int) -> str:
+        """Read a column of lists at a position, counted from 0."""
+        return f"{column}[{position + 1}]"
+
     def name_key(self, name: str) -> bytes:
         """Return what the names that mean the same column share."""
         return name.encode("utf-8", "replace").lower()
@@ -39,14 +44,25 @@ class Dialect(ABC):
             return f"CAST('{'-' * (value < 0)}Infinity' AS DOUBLE PRECISION)"
         return repr(value) if "e" in repr(value) else f"{value!r}e0"
 
+    def comparand(self, value: float) -> str:
+        """Spell a double of which every bit counts, as a cell may equal it."""
+        return self.constant(value)
+
     def number(self, column: str, is_boolean: bool) -> str:
         """Read a column of numbers, in which NaN is missing."""
         column = f"CAST({column} AS INTEGER)" if is_boolean else column
         return f"NULLIF(CAST({column} AS DOUBLE PRECISION), 'NaN')"
 
     def seconds(self, column: str) -> str:
-        """Read a column of dates as seconds from 1970."""
-        return f"CAST(EXTRACT(EPOCH FROM {column}) AS DOUBLE PRECISION)"
+        """Read a column of dates, durations or their text as seconds from 1970."""
+        text = self._iso_text(column)
+        duration = f"WHEN {text} ~ '^-?[0-9]+[: ].*$' THEN {_epoch(text, 'INTERVAL')}"
+        # The cast fails, with a message that shows the cell. Otherwise it would count as missing.
+        error = _epoch(f"{text} || '{_NO_DATE}'", "TIMESTAMP")
+        return f"CASE {_date_cases(text)} {duration} WHEN {text} <> '' THEN {error} END"
+
+    def _iso_text(self, column: str) -> str:
+        return f"CAST({column} AS TEXT)"
 
     def calendar(self, field: str, seconds: str, zone: str | None) -> str:
         clock = f"to_timestamp({seconds}) AT TIME ZONE {self.text(zone or 'UTC')}"
@@ -58,17 +74,24 @@ class Dialect(ABC):
 
     def spelled_seconds(self, column: str) -> str:
         """Likewise for a date, as seconds from 1970."""
-        text = f"CAST({column} AS TEXT)"
-        plain, zoned = (self.seconds(f"CAST({text} AS TIMESTAMP{x})") for x in ("", "TZ"))
-        return (
-            f"CASE WHEN {text} ~ '{_DATE}({_TIME})?$' THEN {plain} "
-            f"WHEN {text} ~ '{_DATE}{_TIME}(Z|[-+][0-9:]+)$' THEN {zoned} END"
-        )
+        return f"CASE {_date_cases(self._iso_text(column))} END"
 
     def choice(self, subject: str, branches: Mapping[str, str], is_flat: bool) -> str:
         """Return the branch whose key equals `subject`. Flat branches are all constants."""
         cases = " ".join(f"WHEN {key} THEN {branch}" for key, branch in branches.items())
         return f"CASE {subject} {cases} END"
+
+
+def _epoch(value: str, kind: str) -> str:
+    return f"CAST(EXTRACT(EPOCH FROM CAST({value} AS {kind})) AS DOUBLE PRECISION)"
+
+
+def _date_cases(text: str) -> str:
+    """Read ISO 8601 text so that the session's time zone plays no part."""
+    return (
+        f"WHEN {text} ~ '{_DATE}({_TIME})?$' THEN {_epoch(text, 'TIMESTAMP')} "
+        f"WHEN {text} ~ '{_DATE}{_TIME}(Z|[-+][0-9:]+)$' THEN {_epoch(text, 'TIMESTAMPTZ')}"
+    )
 
 
 def _quoted(text: str, quote: str) -> str:
@@ -80,6 +103,12 @@ def _quoted(text: str, quote: str) -> str:
 class DuckDB(Dialect):
     title = "DuckDB"
     _MOST_CASES = 12
+
+    def seconds(self, column: str) -> str:
+        # The usual types need not go by way of text.
+        is_plain = f"typeof({column}) IN ('DATE', 'TIMESTAMP', 'TIMESTAMP_NS', 'TIMESTAMP_MS')"
+        quick, general = _epoch(column, "TIMESTAMP"), super().seconds(column)
+        return f"CASE WHEN {is_plain} THEN {quick} ELSE {general} END"
 
     def spelled_number(self, column: str) -> str:
         return f"TRY_CAST(CAST({column} AS TEXT) AS DOUBLE)"
@@ -99,6 +128,9 @@ class Postgres(Dialect):
     def name_key(self, name: str) -> bytes:
         return name.encode("utf-8", "replace")[: self._NAME_BYTES]
 
+    def _iso_text(self, column: str) -> str:
+        return f"(to_json({column}) #>> '{{}}')"  # A cast would go by the session's DateStyle.
+
     def text(self, text: str) -> str:
         # In plain quotes, what a backslash means depends on standard_conforming_strings.
         quoted = super().text(text)
@@ -114,7 +146,7 @@ class Postgres(Dialect):
 
 
 class SQLite(Dialect):
-    """It has no NaN, and its dates are ISO 8601 text."""
+    """It has no NaN. Its dates are ISO 8601 text, and its lists JSON."""
 
     title = "SQLite"
     # In double quotes, the name of an absent column would be taken for text, and count as zero.
@@ -122,6 +154,16 @@ class SQLite(Dialect):
 
     def constant(self, value: float) -> str:
         return f"{'-' * (value < 0)}9e999" if math.isinf(value) else repr(value)
+
+    def comparand(self, value: float) -> str:
+        # Its parser rounds twice, and so misses the last bit of some longer decimals.
+        if math.isinf(value) or value == round(value, 4):
+            return self.constant(value)
+        fraction, exponent = math.frexp(value)
+        return f"({int(fraction * 2**53)} * power(2, {exponent - 53}))"
+
+    def member(self, column: str, position: int) -> str:
+        return f"json_extract({column}, '$[{position}]')"
 
     def number(self, column: str, is_boolean: bool) -> str:
         if not is_boolean:
@@ -131,16 +173,19 @@ class SQLite(Dialect):
 
     def spelled_number(self, column: str) -> str:
         # A cast alone would make zero of any text, such as the blanks of an imported file.
-        return f"CASE WHEN CAST({column} AS REAL) = {column} THEN CAST({column} AS REAL) END"
+        return f"CASE WHEN CAST({column} AS NUMERIC) = {column} THEN CAST({column} AS REAL) END"
 
-    def seconds(self, column: str) -> str:
+    def spelled_seconds(self, column: str) -> str:
         # Its own functions round to milliseconds, so the fraction is read apart.
         whole = f"substr({column}, 1, 19) || ltrim(substr({column}, 20), '.0123456789')"
         fraction = f"CAST('0' || substr({column}, 20) AS REAL) * (substr({column}, 20, 1) = '.')"
         return f"CASE WHEN {column} GLOB '????-*' THEN strftime('%s', {whole}) + {fraction} END"
 
-    def spelled_seconds(self, column: str) -> str:
-        return self.seconds(column)
+    def seconds(self, column: str) -> str:
+        # A bad path is the one way for an expression to fail with a message that shows the cell.
+        error = f"json_extract('{{}}', {column} || '{_NO_DATE}')"
+        seconds = self.spelled_seconds(column)
+        return f"COALESCE({seconds}, CASE WHEN {column} <> '' THEN {error} END)"
 
     def calendar(self, field: str, seconds: str, zone: str | None) -> str:
         if zone:

@@ -36,11 +36,11 @@ def write_onnx(scoring: Scoring) -> bytes:
         product = graph.node("MatMul", "X", graph.constant(params[:, :-1].T))
         graph.node("Add", product, graph.constant(params[:, -1]))
     else:
+        sums = scoring.written("ONNX", graph.write).values()
         inputs = [
             _declared(name, TensorProto.STRING if kind == CATEGORY else TensorProto.DOUBLE, 1)
             for name, kind in scoring.kinds.items()
         ]
-        sums = scoring.written("ONNX", graph.write).values()
         graph.node("Concat", *(graph.node("Sum", *summands) for summands in sums), axis=1)
     graph.nodes[-1].output[0] = name = graph.free_name("prediction")
     output = _declared(name, TensorProto.DOUBLE, len(scoring.sums))
@@ -54,7 +54,7 @@ def write_onnx(scoring: Scoring) -> bytes:
 
 
 def _declared(name: str, kind: int, width: int) -> Any:
-    return helper.make_tensor_value_info(name.encode("utf-8", "replace"), kind, ["rows", width])
+    return helper.make_tensor_value_info(name, kind, ["rows", width])
 
 
 class _Graph:
@@ -173,13 +173,12 @@ class _Graph:
 
 def _spellings(levels: Levels) -> dict[str, float]:
     """List the texts of each level, since ONNX can neither trim nor safely parse them."""
-    found: dict[str, float] = dict(levels.texts)
+    found: dict[str, float] = {text: k for text, k in levels.texts.items() if text}
     for value, position in levels.numbers.items():
         found[level_name(value)] = found[repr(value)] = position
-    if levels.missing is not None:
-        if levels.positions.get("", levels.missing) != levels.missing:
-            raise Inexpressible("its empty text is a level, and so cannot mark a missing value")
-        found[""] = levels.missing
+    found[""] = math.nan if levels.missing is None else levels.missing
+    if levels.missing is not None and levels.positions.get("", levels.missing) != levels.missing:
+        raise Inexpressible("its empty text is a level, and so cannot mark a missing value")
     return found | {_checked(name): k for name, k in levels.positions.items() if name is not None}
 
 

@@ -70,6 +70,8 @@ class _Writer:
 
     def _column(self, name: str) -> str:
         kind, cell = self._scoring.kinds[name], f"row[{name!a}]"
+        if name in self._scoring.members:
+            cell = "_member(row[{!a}], {})".format(*self._scoring.members[name])
         if kind == DATE:
             return self._cell(f"_days({cell}, {self._scoring.zones.get(name)!a})")
         return cell if kind == CATEGORY else self._cell(f"_number({cell})")

@@ -24,6 +24,10 @@ def _number(cell: Any) -> float:
     return math.nan if _is_missing(cell) else float(cell)
 
 
+def _member(cells: Any, position: int) -> Any:
+    return cells[position] if hasattr(cells, "__len__") else None
+
+
 def _zone(name: str | None) -> tzinfo | None:
     if name == "mixed":
         raise ValueError("The model was fitted on times in several zones. Give this time its own.")

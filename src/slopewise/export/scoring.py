@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
@@ -18,7 +18,7 @@ from slopewise.design.expressions import IS_LEVEL, IS_MISSING, Expression, colum
 from slopewise.design.fixed_effects import FixedEffect
 from slopewise.design.terms import Level, Term, plain, term_name
 from slopewise.design.usable_rows import needed_inputs
-from slopewise.export.arithmetic import finite, lowered
+from slopewise.export.arithmetic import factor_value, lowered
 from slopewise.export.categories import Categories, Levels, lookup
 from slopewise.export.nodes import (
     ABSENT,
@@ -33,6 +33,7 @@ from slopewise.export.nodes import (
 )
 from slopewise.io.columns import CATEGORY, DATE, NUMBER
 from slopewise.io.files.reading import name_key
+from slopewise.io.lists import Lists, fitted_lengths
 
 if TYPE_CHECKING:
     from slopewise.design.table_design import TableDesign
@@ -55,12 +56,14 @@ class Scoring:
         kinds: The kind of each column that it reads.
         sums: What adds up to each target's prediction.
         zones: The time zone of each column of times that had one.
+        members: For a column such as `emb[0]`, its column of lists and its position there.
         matrix: For a model of an array, the same sums as its `params`.
     """
 
     kinds: Mapping[str, str]
     sums: Mapping[str, list[Summand]]
-    zones: Mapping[str, str]
+    zones: Mapping[str, str] = field(default_factory=dict)
+    members: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     matrix: Floats | None = None
 
     def written(
@@ -90,7 +93,7 @@ def scoring_of(design: Design, params: Floats) -> Scoring:
         for summands, row in zip(sums.values(), params[:, :-1].tolist(), strict=True):
             pairs = zip(names, row, strict=True)
             summands += (Summand(name, apply("*", coef, column(name))) for name, coef in pairs)
-        return Scoring(dict.fromkeys(names, NUMBER), sums, {}, params)
+        return Scoring(dict.fromkeys(names, NUMBER), sums, matrix=params)
     table = cast("TableDesign", design)
     walk = _Walk(table)
     for target, summands in enumerate(sums.values()):
@@ -98,7 +101,9 @@ def scoring_of(design: Design, params: Floats) -> Scoring:
     read = {name for one in summands for name in one.tree.columns}
     kinds = {name: table.survey.kinds.get(name, CATEGORY) for name in table.inputs if name in read}
     zones = {name: table.formats.get("zones", {}).get(name_key(name)) for name in kinds}
-    return Scoring(kinds, sums, {name: zone for name, zone in zones.items() if zone})
+    lists = Lists(fitted_lengths(table.formats), {}).members
+    members = {one: (name, k) for name, own in lists.items() for k, one in enumerate(own)}
+    return Scoring(kinds, sums, {name: zone for name, zone in zones.items() if zone}, members)
 
 
 class _Walk:
@@ -124,11 +129,11 @@ class _Walk:
             factors = [self._coefficient(term, coef, averages)]
             for factor in term:
                 if factor.kind(self._survey.kinds) != CATEGORY:
-                    value = lowered(factor.tree, partial(self._read, self._fills))
-                    factors.append(finite(factor.tree, value))
+                    factors.append(factor_value(factor.tree, partial(self._read, self._fills)))
             yield Summand(term_name(term), joined("*", factors))
         for effect, level in zip(self._design.effects, self._absorbed, strict=True):
-            values = dict(zip(zip(effect.names), effect.values[target], strict=True))
+            cells: list[Level] = [(name,) for name in effect.names]
+            values = dict(zip(cells, effect.values[target], strict=True))
             yield Summand(effect.column, apply(COALESCE, lookup([level], values), 0))
         yield from self._requirements()
 

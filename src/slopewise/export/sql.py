@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from slopewise.core.errors import InputError
-from slopewise.design.expressions import CALENDAR, COLUMN, CONSTANT, Expression
+from slopewise.design.expressions import CALENDAR, COLUMN, CONDITIONS, CONSTANT, Expression
 from slopewise.export.arithmetic import SECONDS_A_DAY
 from slopewise.export.categories import Levels, spelled_days
 from slopewise.export.dialects import Dialect
@@ -25,7 +25,7 @@ _TESTS = {ABSENT: "IS NULL", PRESENT: "IS NOT NULL"}
 
 def write_sql(scoring: Scoring, dialect: Dialect) -> str:
     """Return one expression, or for several targets a list of named ones."""
-    sums = scoring.written(dialect.title, _Writer(scoring.kinds, dialect).write)
+    sums = scoring.written(dialect.title, _Writer(scoring, dialect).write)
     if len(sums) == 1:
         return _sum(*sums.values())
     try:
@@ -43,9 +43,9 @@ def _sum(summands: Sequence[str]) -> str:
 
 
 class _Writer:
-    def __init__(self, kinds: Mapping[str, str], dialect: Dialect) -> None:
-        self._kinds, self._dialect = kinds, dialect
-        self._uses = Counter(map(dialect.name_key, kinds))
+    def __init__(self, scoring: Scoring, dialect: Dialect) -> None:
+        self._kinds, self._members, self._dialect = scoring.kinds, scoring.members, dialect
+        self._uses = Counter(map(dialect.name_key, scoring.kinds))
         self._keys: dict[Levels, dict[int, dict[str, list[str]]]] = {}
 
     def write(self, tree: Expression) -> str:
@@ -61,7 +61,7 @@ class _Writer:
             order = sorted(range(len(operands)), key=lambda k: len(operands[k].value.positions))
             table = {tuple(cell[k] for k in order): x for cell, x in value.items()}
             return self._lookup([operands[k] for k in order], table)
-        parts = list(map(self.write, operands))
+        parts = list(map(self._comparand if operation in CONDITIONS else self.write, operands))
         if operation == CASE:
             cases = (f"WHEN {x} THEN {y}" for x, y in zip(parts[::2], parts[1::2], strict=False))
             otherwise = "" if parts[-1] == "NULL" else f" ELSE {parts[-1]}"
@@ -74,9 +74,16 @@ class _Writer:
             return f"{_FUNCTIONS[operation]}({', '.join(parts)})"
         return f"({parts[0]} {_SIGNS.get(operation, operation)} {parts[1]})"
 
+    def _comparand(self, tree: Expression) -> str:
+        is_number = tree.operation == CONSTANT and not math.isnan(tree.value)
+        return self._dialect.comparand(tree.value) if is_number else self.write(tree)
+
     def _name(self, name: str) -> str:
         if self._uses[self._dialect.name_key(name)] > 1:
             raise Inexpressible(f"it would not tell the column {name!r:.80} from another")
+        if name in self._members:
+            lists, position = self._members[name]
+            return self._dialect.member(self._dialect.name(lists), position)
         return self._dialect.name(name)
 
     def _lookup(self, levels: Sequence[Expression], table: Mapping[tuple[int, ...], float]) -> str:
@@ -102,7 +109,7 @@ class _Writer:
         """Return for each position the readings of a cell that find it, and their values."""
         if level.value not in self._keys:
             found = self._keys[level.value] = defaultdict(dict)
-            for position, subject, key in self._readings(*level.operands, level.value):
+            for position, subject, key in self._readings(level.operands[0], level.value):
                 found[position].setdefault(subject, []).extend([key] if key else [])
         return self._keys[level.value]
 
@@ -114,7 +121,7 @@ class _Writer:
         if levels.missing is not None:
             yield levels.missing, own, None
         number = dialect.spelled_number(own) if is_category else own
-        yield from ((k, number, dialect.constant(x)) for x, k in levels.numbers.items())
+        yield from ((k, number, dialect.comparand(x)) for x, k in levels.numbers.items())
         if not is_category:
             return
         text, by_number = f"CAST({own} AS TEXT)", set(levels.numbers.values())
