@@ -349,3 +349,14 @@ def test_a_column_of_labels_is_left_out_for_a_reason_in_words():
     model = sw.fit(shops(), target="y", cluster=["shop", "kind"])
     assert [*model.omissions.columns.values()] == ["it holds the clusters"] * 2
     assert [described(kind) for kind in ("by", "by[1]", "cv")] == ["groups", "groups", "folds"]
+
+
+def test_a_window_never_depends_on_later_rows():
+    table = shops()[["a", "y"]]
+    with pytest.raises(sw.InputError, match="later rows"):
+        sw.rolling(table, target="y", window=30, missing="mean")
+    with pytest.raises(sw.InputError, match="cannot look ahead to place"):
+        sw.rolling(table, formula="y ~ bs(a, df=4)", window=30)
+    placed = "y ~ bs(a, knots=[0], lower_bound=-9, upper_bound=9)"
+    whole, start = (sw.rolling(rows, formula=placed, window=30) for rows in (table, table[:50]))
+    assert_allclose(whole.coef[29:50], start.coef[29:], rtol=1e-6)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.core.numeric import Floats, Integers
+from slopewise.core.numeric import Floats, Integers, row_dots
 from slopewise.matrix.base import Matrix, median_row
 from slopewise.sources.moments import Marginals, Moments
 
@@ -102,10 +102,7 @@ class Block(NamedTuple):
         )
         if len(targets) > 1:
             products[2:, :-1] = self.features.transpose_matvec(weighted[1:], feature_shift)
-        sums[width:], products[1:, -1] = (
-            weighted.sum(axis=1),
-            np.einsum("ki,ki->k", weighted, targets),
-        )
+        sums[width:], products[1:, -1] = weighted.sum(axis=1), row_dots(weighted, targets)
         offset = sums / (weight or 1)
         products[0, :-1] -= sums[:width] * offset[:width]
         products[1:, :-1] -= np.outer(sums[width:], offset[:width])

@@ -17,6 +17,7 @@ from slopewise.core import progress, threads
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, Numbers
 from slopewise.design.base import Design
+from slopewise.design.recipe import make_recipe
 from slopewise.design.table_design import TableDesign
 from slopewise.design.usable_rows import usable_rows
 from slopewise.inputs.dataset import Dataset
@@ -103,6 +104,7 @@ def rolling(
     _check_input(X)
     table = {name: value for name, value in given.items() if name in TABLE_OPTIONS}
     refuse_reordered(X, {"time": time})
+    _refuse_looking_ahead(X, y, sample_weight, table)
     time_name, times = _times(X, time, table)
     if isinstance(time, str) and not _is_asked_for(time_name, given):
         given["drop"] = [*as_list(given.get("drop")), time_name]
@@ -128,6 +130,22 @@ def _check_input(X: Any) -> None:
         raise InputError("Rolling fits hold their rows in memory. Compute the Dask data first.")
     if is_file_input(X) and "-" in map(str, X if isinstance(X, list | tuple) else [X]):
         raise InputError("Rolling fits read their files more than once, so not standard input.")
+
+
+def _refuse_looking_ahead(X: Any, y: Any, sample_weight: Any, options: Mapping[str, Any]) -> None:
+    """Refuse features whose values in a window would depend on the rows after it."""
+    if options.get("missing") == "mean":
+        raise InputError(
+            "missing='mean' would let later rows into each window. Leave it out, or fill the gaps "
+            "first from earlier rows."
+        )
+    if input_kind(X) is InputKind.TABLE and options.keys() & {"formula", "terms"}:
+        recipe = make_recipe(open_table(X, options), y, sample_weight, None, options)
+        if splines := recipe.unplaced_splines:
+            raise InputError(
+                f"A window cannot look ahead to place {splines[0].name.rpartition('[')[0]!r}. Give "
+                "its knots, lower_bound and upper_bound."
+            )
 
 
 def _is_asked_for(name: str, options: Mapping[str, Any]) -> bool:
