@@ -2,6 +2,7 @@
 
 The output of a `python` block is the `output` block after it. That of a command is the lines below
 it in its `console` block; a command with none is only run. To add an output, put any word there.
+An image straight after a `python` block, or after its output, is the last figure that it drew.
 
 Name some pages to rewrite only those.
 """
@@ -17,11 +18,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 _EXAMPLE = re.compile(
-    r"^```(?P<language>python|console)\n(?P<code>.*?)^```\n(?:\n```output\n(?P<shown>.*?)^```\n)?",
+    r"^```(?P<language>python|console)\n(?P<code>.*?)^```\n"
+    r"(?:\n```output\n(?P<shown>.*?)^```\n)?"
+    r"(?=\n!\[[^]]*\]\((?P<image>[^)]*)\)|)",
     re.M | re.S,
 )
 _COMMAND = re.compile(r"^\$ (?P<command>(?:.*\\\n)*.*)\n(?P<shown>(?:(?!\$ ).*\n)*)", re.M)
@@ -57,7 +62,7 @@ def _run_command(found):
     return _refreshed(found, done.stdout)
 
 
-def run(page):
+def run(page, save_images=False):
     """Run a page's examples in the current folder. Return its text with their outputs."""
     names = {"__name__": "__main__"}
 
@@ -66,15 +71,18 @@ def run(page):
             return _COMMAND.sub(_run_command, found[0].removesuffix("```\n")) + "```\n"
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(found["code"], page.name, "exec"), names)
+        if save_images and found["image"]:
+            plt.gcf().savefig(page.parent / found["image"], dpi=80)
+        plt.close("all")
         return _refreshed(found, printed.getvalue())
 
     return _EXAMPLE.sub(run_example, page.read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":
-    os.environ["MPLBACKEND"] = "agg"
+    plt.switch_backend("agg")
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             shutil.copytree(ROOT / "examples", "examples")
-            page.write_text(run(page), encoding="utf-8")
+            page.write_text(run(page, save_images=True), encoding="utf-8")
