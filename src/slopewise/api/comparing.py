@@ -250,7 +250,7 @@ def _common_start(dataset: Dataset, runs: list[Options], own: Options) -> dict[s
 def _exact_options(dataset: Dataset, shared: Options) -> Options:
     """Solve directly where that is cheap and serves the loss, and else by the automatic method."""
     is_narrow = Shape.of(dataset.source, dataset.stats).is_narrow
-    is_direct = is_narrow and METHODS["exact"].serves(shared.loss, shared.has_l1)
+    is_direct = is_narrow and METHODS["exact"].serves(shared.loss, shared.has_kinks)
     patience = {"patience": ENDLESS_PATIENCE} if shared.patience else {}
     method = "exact" if is_direct and shared.alpha != "cv" else "auto"
     return shared.for_method(method, **_UNLIMITED, **patience)

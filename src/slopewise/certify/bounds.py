@@ -13,9 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from slopewise.core.numeric import EPSILON, Floats, ratio
-from slopewise.problem.gram_factor import GramFactor, curvature_scale
+from slopewise.core.thresholds import THRESHOLDS
+from slopewise.problem.gram_factor import GramFactor, curvature_scale, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.problem.stack import Stack
+from slopewise.problem.working_set import WorkingSet
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Marginals
 
@@ -24,7 +26,7 @@ ROUNDING = 16 * EPSILON
 # Covers the rounding in the factor of H.
 _MARGIN = 1.001
 # With no proof to be had, standardised columns are assumed to have at least this curvature.
-_ASSUMED_CURVATURE = 1e-12
+ASSUMED_CURVATURE = 1e-12
 # A row is wild if its shares of the columns' variances add up to this much more than the average.
 _WILD_SHARE = 0.05
 # Wild rows swamp a column if they leave under this share of its variance.
@@ -127,19 +129,28 @@ def certificate(kind: str, problem: Problem, factor: GramFactor | None) -> Certi
 
 
 def ridge_bound(problem: Problem) -> Certificate:
-    """Certify by the ridge term alone, which costs nothing but is loose for a small `alpha`."""
-    if problem.unpenalised.any():  # Along those features the ridge term proves nothing.
-        return cautious_estimate(problem)
-    scale = curvature_scale(problem)
+    """Certify by the ridge term alone, which costs nothing but is loose for a small `alpha`.
+
+    Unpenalised features have their own Gram matrix factored. Bringing them to their best moves
+    the other slopes, by at most what Cauchy and Schwarz allow.
+    """
+    scale, spared = problem.scale[:-1], np.flatnonzero(problem.unpenalised)
     inverse = ratio(1.0 * (scale > 0), problem.penalty.l2[:-1])
-    ridge = GramFactor(problem.scale[:-1], 1.0, diagonal=inverse)
-    return lambda point: curvature_bound(problem, ridge, point)
+    if not len(spared):
+        return partial(curvature_bound, problem, GramFactor(scale, 1.0, diagonal=inverse))
+    if len(spared) * len(scale) > THRESHOLDS.max_factor_width**2:
+        return cautious_estimate(problem)
+    own = whole_gram(WorkingSet.of(problem, spared).restrict(problem)).whitening
+    assert own is not None
+    whitening = np.zeros((len(own), len(scale)))
+    whitening[:, spared] = own * (1 + np.sqrt(inverse @ scale**2))
+    return partial(curvature_bound, problem, GramFactor(scale, 0.5, whitening, inverse))
 
 
 def cautious_estimate(problem: Problem) -> Certificate:
     """Estimate the excess as if the columns were very nearly collinear."""
     scale = curvature_scale(problem)
-    assumed = _ASSUMED_CURVATURE * _ordinary_variances(problem) + problem.penalty.l2[:-1]
+    assumed = ASSUMED_CURVATURE * _ordinary_variances(problem) + problem.penalty.l2[:-1]
     faint = GramFactor(0 * scale, 1.0, diagonal=ratio(np.ones(1), assumed))
     return lambda point: curvature_bound(problem, faint, point, certified=False)
 
@@ -172,7 +183,7 @@ def optimum_bound(problem: Problem, best: Evaluation, known: Bound) -> Certifica
         if problem.is_squared:
             rounding += ROUNDING * (point.error_scale**2 + best.error_scale**2)
         excess = np.maximum(point.loss - lowest, 0) + rounding
-        if problem.is_squared and not problem.has_l1:
+        if problem.is_squared and not problem.has_kinks:
             # The best point is itself known only to within twice its roundoff.
             distance, certified = np.sqrt(np.minimum(excess, point.loss)), known.certified
             widened = (distance + roundoff) ** 2

@@ -12,6 +12,7 @@ on `v` only nearly. They are corrected, and what the correction can cost is adde
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -33,6 +34,8 @@ Slopes: TypeAlias = Callable[[Block], Floats]
 # A share of the objective that is not worth another pass to prove away.
 _NEGLIGIBLE = 1e-11
 _FAINTEST = 1e-9
+# A limit is pressed hard if its multiplier is this many times the slopes' imbalance.
+_FIRM = 100
 # With no proof to be had, the optimum is assumed to be within this many times the model's size.
 _ASSUMED_DISTANCE = 1
 
@@ -66,7 +69,10 @@ class DualityGap:
     @cached_property
     def gram(self) -> GramFactor:
         """The Gram matrix plus `_penalty_share`, which splits a correction between the two."""
-        problem = self.problem.with_penalty(Penalty.ridge(self._penalty_share))
+        return self._gram_with(self._penalty_share)
+
+    def _gram_with(self, share: Floats) -> GramFactor:
+        problem = self.problem.with_penalty(Penalty.ridge(share))
         return absorbed_gram(problem, self.levels) if self.levels else whole_gram(problem)
 
     @cached_property
@@ -141,11 +147,10 @@ class DualityGap:
         overshoot = correction / room
         shrink = 1 / (1 + overshoot)
         rows = overshoot * (loss + 2 * self._loss.conjugate(room))
-        if not self.problem.alpha:
+        if not (self.problem.alpha or self.problem.is_bounded):
             return rows + (1 - shrink) * loss
         penalty, correlation = self.problem.penalty, np.append(correlation[:-1], 0)
-        if not penalty.l2.any():
-            shrink = min(shrink, 1 / ratio(np.abs(correlation), penalty.l1).max(initial=1))
+        shrink = min(shrink, 1 / penalty.overshoot(point.params[0], correlation))
         return (
             rows
             + (1 - shrink) * loss
@@ -156,25 +161,38 @@ class DualityGap:
         self, point: Evaluation, correlation: Floats, lightest: float, enough: float
     ) -> float:
         """Take from the slopes the linear function of the rows that leaves `v` as it should be."""
-        penalty = self.problem.penalty
-        l1, l2 = penalty.l1, penalty.l2
-        wanted = penalty.nearest_subgradient(point.params[0], correlation)
-        step = self.gram.solve((correlation - wanted)[None])
-        beyond = (
-            0 if l2.any() else ratio(np.abs(wanted + self._penalty_share * step[0]), l1).max() - 1
-        )
+        penalty, params = self.problem.penalty, point.params[0]
+        wanted, share = penalty.nearest_subgradient(params, correlation), self._penalty_share
+        if self.problem.is_bounded:
+            wanted, share = self._at_limits(params, correlation, wanted)
+        gram = self._gram_with(share) if self.problem.is_bounded else self.gram
+        step = gram.solve((correlation - wanted)[None])
+        beyond = penalty.overshoot(params, wanted + share * step[0]) - 1
         if beyond > 0:
             # Aiming inside the limits costs a share of the penalty, and shrinking one of the loss.
             wanted = wanted * max(1 - 2 * beyond, 0)
-            step = self.gram.solve((correlation - wanted)[None])
-        error, left = (correlation - wanted)[None], wanted + self._penalty_share * step[0]
+            step = gram.solve((correlation - wanted)[None])
+        error, left = (correlation - wanted)[None], wanted + share * step[0]
         # No row's share of a mean square can be more than all of it.
-        largest = np.sqrt((self.gram.squared_norm(error)[0] + correlation[-1] ** 2) / lightest)
+        largest = np.sqrt((gram.squared_norm(error)[0] + correlation[-1] ** 2) / lightest)
         cost = self._cost(point, left, largest)
         if cost <= enough:
             return cost
         largest = max(self.problem.source.sum(partial(_largest, step, self.problem.centre)))
         return self._cost(point, left, largest)
+
+    def _at_limits(
+        self, params: Floats, correlation: Floats, wanted: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the `v` to aim for, and how readily each entry absorbs an error.
+
+        A limit that is pressed hard absorbs one as readily as the rows. Any other is ignored.
+        """
+        penalty, scale = self.problem.penalty, self.problem.scale
+        unbounded = replace(penalty, limits=None).nearest_subgradient(params, correlation)
+        error = ratio(np.abs(correlation - wanted), scale).max() + ROUNDING * self._room
+        is_firm = np.abs(wanted - unbounded) > _FIRM * error * scale
+        return np.where(is_firm, wanted, unbounded), self._penalty_share + is_firm * scale**2
 
     def _estimate(self, point: Evaluation, correlation: Floats) -> float:
         """Guess what slopes that do not balance can hide: their correlation times a distance."""

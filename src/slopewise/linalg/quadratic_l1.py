@@ -1,8 +1,8 @@
-"""Minimise a quadratic plus an L1 penalty, with exact zeros.
+"""Minimise a quadratic plus an L1 penalty, within limits, with exact zeros.
 
 While no coefficient changes sign the penalty is linear, so Newton's method applies whatever the
 conditioning. Each round admits the zeros that most want to move, then follows Newton's step and
-pins every coefficient that reaches zero on the way.
+pins every coefficient that reaches zero or a limit on the way.
 """
 
 from __future__ import annotations
@@ -19,10 +19,16 @@ _BOLD, _WARY = 0.5, 0.1
 _MAX_ROUNDS = 2000
 # Rounds that change no sign only correct rounding.
 _MAX_REFINEMENTS = 4
+_NO_LIMITS = np.array([[-np.inf], [np.inf]])
 
 
 def minimise_quadratic_l1(
-    curvature: Floats, gradient: Floats, start: Floats, l1: Floats, l2: Floats | None = None
+    curvature: Floats,
+    gradient: Floats,
+    start: Floats,
+    l1: Floats,
+    l2: Floats | None = None,
+    limits: Floats | None = None,
 ) -> Floats:
     """Return the `w` that minimises `gradient @ d + d @ curvature @ d + l1 @ abs(w)`.
 
@@ -34,19 +40,25 @@ def minimise_quadratic_l1(
         start: Where to begin.
         l1: The strength for each coefficient. Zero leaves one free, such as an intercept.
         l2: Added to the diagonal of `curvature`, which spares the caller a copy.
+        limits: Two rows, the least and the greatest `w`, which `start` must respect.
     """
     l2 = np.zeros(len(start)) if l2 is None else l2
     scale = np.sqrt(np.maximum(curvature.diagonal() + l2, 0))
     unit = ratio(np.ones(1), scale)
-    coef = np.where((scale == 0) & (np.abs(gradient) < l1), 0.0, start)
+    lower, upper = (-np.inf, np.inf) if limits is None else limits
+    coef = np.where((scale == 0) & (np.abs(gradient) < l1), np.clip(0.0, lower, upper), start)
     slope, refinements, growth = gradient, 0, _BOLD
     for _ in range(_MAX_ROUNDS):
         threads.stop_if_cancelled()
         signs = np.where(coef == 0, -np.sign(slope), np.sign(coef))
+        is_free, way = ((coef != 0) | (l1 == 0)) & (scale > 0), signs
+        if limits is not None:  # From a limit there is one way to go, or none.
+            is_inside = (lower < coef) & (coef < upper)
+            way = np.where(is_inside, signs, 1.0 * (coef < upper) - (coef > lower))
+            is_free, signs = is_free & is_inside, np.where(coef == 0, way, signs)
         scaled_gradient = (slope + l1 * signs) * unit
         noise = 4 * EPSILON * ((np.abs(gradient) + l1) * unit + np.abs(coef) @ scale)
-        is_free = ((coef != 0) | (l1 == 0)) & (scale > 0)
-        violation = np.where(is_free, np.abs(scaled_gradient), -signs * scaled_gradient) - noise
+        violation = np.where(is_free, np.abs(scaled_gradient), -way * scaled_gradient) - noise
         if not violation.max(initial=0) > 0:
             break
         face = _admit(is_free, violation, growth)
@@ -54,16 +66,19 @@ def minimise_quadratic_l1(
         matrix.flat[:: len(face) + 1] += l2[face]
         matrix *= unit[face]
         matrix *= unit[face, None]
-        before = coef[face] * scale[face]
-        step, pinned = _descend(matrix, scaled_gradient[face], before, signs[face] * (l1[face] > 0))
+        # The objective is one quadratic between these ends.
+        before, kinked, was_held = coef[face], signs[face] * l1[face], ~is_free[face]
+        ends = np.where([kinked > 0, kinked < 0], 0.0, _NO_LIMITS)
+        ends = ends if limits is None else ends.clip(*limits[:, face])
+        step, pinned, side = _descend(matrix, scaled_gradient[face], (ends - before) * scale[face])
         if not step @ (scaled_gradient[face] + matrix @ step) < 0:
             break
-        coef[face] += step * unit[face]
-        coef[face[pinned]] = 0
-        refinements = refinements + 1 if ((before == 0) == pinned).all() else 0
+        moved = (before + step * unit[face]).clip(*ends)
+        coef[face] = np.where(pinned, np.where(side, ends[1], ends[0]), moved)
+        refinements = refinements + 1 if (was_held == pinned).all() else 0
         if refinements == _MAX_REFINEMENTS:
             break
-        growth = _WARY if 2 * pinned.sum() > (before == 0).sum() else _BOLD
+        growth = _WARY if 2 * pinned.sum() > was_held.sum() else _BOLD
         moved = coef - start
         slope = gradient + 2 * (curvature @ moved + l2 * moved)
     return coef
@@ -79,32 +94,34 @@ def _admit(is_free: Numbers, violation: Floats, growth: float) -> Integers:
 
 
 def _descend(
-    matrix: Floats, scaled_gradient: Floats, coef: Floats, signs: Floats
-) -> tuple[Floats, Numbers]:
-    """Head for the minimum with these signs. Returns the step, and what it pinned at zero.
+    matrix: Floats, scaled_gradient: Floats, room: Floats
+) -> tuple[Floats, Numbers, Numbers]:
+    """Head for the minimum by a step between the two rows of `room`.
+
+    Returns the step, what it pinned, and which of those are at the upper end.
 
     In whitened coordinates, pinning a coefficient projects one direction out of Newton's step.
     So one factorisation serves the whole way, however often it turns.
     """
-    # Along a direction with no curvature the step is huge, and ends at the first zero.
+    # Along a direction with no curvature the step is huge, and stops at the first end.
     root = with_least_damping(inverse_root, matrix, EPSILON * len(matrix))
     root = np.zeros(matrix.shape) if root is None else root
-    size = len(coef)
-    step, pinned = np.zeros(size), np.zeros(size, bool)
+    size = len(matrix)
+    step, pinned, is_upper = np.zeros(size), np.zeros(size, bool), np.zeros(size, bool)
     blocked = np.empty((_FEWEST_ADMITTED, size))
     white = root @ scaled_gradient / -2
     for count in range(size):
         ahead = white @ root
         ahead[pinned] = 0
-        falling = np.flatnonzero(ahead * signs < 0)
-        lengths = -(coef + step)[falling] / ahead[falling]
+        moving, ends = np.flatnonzero(ahead), np.where(ahead > 0, room[1], room[0])
+        lengths = (ends - step)[moving] / ahead[moving]
         if not lengths.min(initial=1) < 1:
             step += ahead
             break
         nearest = lengths.argmin()
-        first, length = falling[nearest], max(lengths[nearest], 0)
+        first, length = moving[nearest], max(lengths[nearest], 0)
         step += length * ahead
-        step[first], pinned[first] = -coef[first], True
+        step[first], pinned[first], is_upper[first] = ends[first], True, ahead[first] > 0
         if count == len(blocked):
             blocked = np.vstack([blocked, blocked])
         normal, others = root[:, first], blocked[:count]
@@ -112,4 +129,4 @@ def _descend(
             normal = normal - (others @ normal) @ others
         blocked[count] = normal = normal / np.sqrt(normal @ normal)
         white = (1 - length) * (white - (white @ normal) * normal)
-    return step, pinned | ((coef + step) * signs < 0)
+    return step, pinned, is_upper

@@ -20,6 +20,7 @@ from slopewise.options import Options
 from slopewise.options.methods import METHODS
 from slopewise.problem.gram_root import root_if_ill_conditioned
 from slopewise.problem.problem import Problem
+from slopewise.solvers.by_feature import penalty_factors
 from slopewise.solvers.loop import Solution
 from slopewise.solvers.plan import Plan
 
@@ -51,7 +52,8 @@ def assemble(
         problem, last, exact, solution.status, options, absorbed
     )
     known = exact or (factor if factor and factor.null is not None else None)
-    unsettled = () if problem.alpha else unidentified(problem, known).nonzero()[0].tolist()
+    is_restrained = problem.alpha or problem.is_bounded
+    unsettled = () if is_restrained else unidentified(problem, known).nonzero()[0].tolist()
     if inference is not None:
         inference = estimation.with_likelihood(inference, problem, dataset.is_weighted, options)
     quality = Quality.of(problem, squares.data_loss, dataset.is_weighted)
@@ -61,6 +63,7 @@ def assemble(
     if not problem.is_squared:
         quality = replace(quality, loss=last.point.data_loss)
     is_kept = problem.is_squared and problem.has_moments and source.width <= MAX_KEPT_WIDTH
+    factors = penalty_factors(settled, dataset.design)
     return Model(
         params=params.copy(),
         status=solution.status,
@@ -75,6 +78,8 @@ def assemble(
         alpha=float(settled.alpha),
         l1_ratio=settled.l1_ratio,
         standardize_penalty=settled.standardize_penalty is True,
+        penalty_factor=None if factors is None else factors[:-1],
+        bounds=problem.limits if problem.is_bounded else None,
         fit_intercept=problem.fit_intercept,
         options=options.storable,
         design=dataset.design,

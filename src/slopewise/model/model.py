@@ -59,6 +59,8 @@ class Model(PicklesPacked):
         alpha: The strength of the penalty; with `alpha_per_target`, one for each target.
         l1_ratio: The lasso's share of the penalty.
         standardize_penalty: Whether the penalty is on standardised coefficients.
+        penalty_factor: What multiplied each feature's penalty, if that was given.
+        bounds: Two rows, the least and the greatest value of each coefficient, if it had any.
         fit_intercept: Whether an intercept was fitted.
         options: The options that were given, as far as a file can hold them.
         design: How data becomes the model's columns.
@@ -109,6 +111,8 @@ class Model(PicklesPacked):
     validation_curve: ValidationCurve | None = None
     within: Floats | None = None
     singletons: int = 0
+    penalty_factor: Floats | None = None
+    bounds: Floats | None = None
 
     @property
     def coef(self) -> Floats:

@@ -64,6 +64,7 @@ def summarise(model: Model, max_coefficients: int | None = MAX_COEFFICIENTS) -> 
         ("Method", _method(model)),
         ("Loss", describe_loss(model)),
         ("Penalty", _penalty(model)),
+        *_bounds(model),
         *_cross_validation(model),
         *_absorbed(model),
         ("Rows", _rows(model)),
@@ -137,7 +138,28 @@ def _penalty(model: Model) -> str:
     strength = f"{np.min(model.alpha):.6g}"
     if np.ndim(model.alpha):
         strength += f" to {np.max(model.alpha):.6g} by target"
-    return f"{kind}, alpha {strength}{origin}, on the {units} coefficients"
+    text = f"{kind}, alpha {strength}{origin}, on the {units} coefficients"
+    if model.penalty_factor is None:
+        return text
+    factors, names = model.penalty_factor, model.feature_names
+    own = np.flatnonzero(factors != 1)
+    listed = _listed([names[j] for j in own], [f"{factors[j]:g}" for j in own[:_MAX_LISTED]])
+    return f"{text}; factors: {listed}" if len(own) else text
+
+
+def _bounds(model: Model) -> Iterator[tuple[str, str]]:
+    if model.bounds is not None:
+        bounded = _count(int(np.isfinite(model.bounds).any(axis=0).sum()), "feature")
+        held = (model.params[:, None, :-1] == model.bounds).any(axis=1).sum()
+        yield "Bounds", f"on {bounded}, with {_count(int(held), 'coefficient')} at a bound"
+
+
+def _bound_marks(model: Model, target: int, places: Integers) -> Iterator[str]:
+    """Say of some parameters which bound each is at."""
+    assert model.bounds is not None
+    lower, upper = np.pad(model.params[target, :-1] == model.bounds, ((0, 0), (0, 1)))
+    words = "", "at lower bound", "at upper bound", "fixed by bounds"
+    return (words[mark] for mark in (lower + 2 * upper)[places])
 
 
 def _cross_validation(model: Model) -> Iterator[tuple[str, str]]:
@@ -232,11 +254,14 @@ def coefficient_section(
 ) -> Section:
     """Return one target's table. Of more features than `limit`, it has the first `preferred`."""
     shown, footer = _shown_features(model, target, limit, preferred)
-    table = coefficient_table(model, target, table_order(model, shown))
+    order = table_order(model, shown)
+    table = coefficient_table(model, target, order)
     coef = (NOT_IDENTIFIED if np.isnan(value) else f"{value:.6g}" for value in table["coef"])
     columns = [["", *map(_name, table["name"])], ["coef", *coef]]
     for key, (heading, write) in _FORMATS.items() if model.inference else ():
         columns.append([heading, *("-" if np.isnan(x) else write(x) for x in table[key])])
+    if model.bounds is not None:
+        columns.append(["bound", *_bound_marks(model, target, order)])
     rows = [list(row) for row in zip(*columns, strict=True)]
     footer += [*_overall(model, target), *_held_out(model, target)]
     return Section(_name(model.target_names[target]), rows, footer)

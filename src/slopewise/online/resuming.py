@@ -48,6 +48,10 @@ def resumed_settings(
         )
     if not model.design.width:
         raise InputError("A model with no features cannot be updated. Fit all the rows together.")
+    if model.bounds is not None or model.penalty_factor is not None:
+        raise InputError(
+            "A model with bounds or a penalty_factor cannot be updated. Fit all the rows together."
+        )
     if model.quality.counted:
         raise InputError("A model with counts cannot be updated. Fit all the rows together.")
     stream, stored = model.stream, model.options

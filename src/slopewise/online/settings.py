@@ -10,6 +10,7 @@ from typing import Any
 from slopewise.core.errors import InputError, did_you_mean
 from slopewise.model.stream_record import EXACT, RENEWABLE
 from slopewise.options import Options, split_options
+from slopewise.options.declarations.objective import BY_FEATURE
 from slopewise.options.methods import METHOD_OPTIONS, METHODS
 
 EXPERTS, NLMS, TEXTBOOK = "experts", "nlms", "textbook"
@@ -86,6 +87,7 @@ class Settings:
         options, given = self.options, self.options.given
         refusals = [
             *((name in given, f"{name}, since it sees each row once") for name in BATCH_OPTIONS),
+            *((name in given, f"{name}. Fit all the rows together") for name in BY_FEATURE),
             (options.counts is not None, "counts. Use weights, or fit all the rows together"),
             (options.alpha == "cv", "alpha='cv', since it keeps no rows. Give a number"),
             (

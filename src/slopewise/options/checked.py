@@ -16,7 +16,7 @@ from slopewise.options.registry import DEFAULTS, FIELDS, check_value
 # The methods that stand in for "auto" when the user chooses the preconditioner, the best first.
 _UNTUNED = ("cg", "lbfgs", "gd")
 _DEFAULT_DECAY = {"exponential": 0.95, "inverse": 0.5}
-_PENALTY_SHAPE = ("l1_ratio", "standardize_penalty")
+_PENALTY_SHAPE = ("l1_ratio", "standardize_penalty", "penalty_factor")
 # Each option is an attribute, and this class holds its default.
 _Defaults: Any = type("Defaults", (), DEFAULTS)
 
@@ -53,7 +53,7 @@ class Options(_Defaults):
         if self.method == "auto" and self.has_numeric_rate:
             self.method = "gd" if self.batch_size is None else "minibatch"
         elif self.method == "auto" and "precondition" in self.given:
-            able = (name for name in _UNTUNED if METHODS[name].serves(self.loss, self.has_l1))
+            able = (name for name in _UNTUNED if METHODS[name].serves(self.loss, self.has_kinks))
             self.method = next(able)
         if self.given:
             self._check_method()
@@ -93,6 +93,15 @@ class Options(_Defaults):
         return self.is_penalised and self.l1_ratio > 0
 
     @property
+    def is_bounded(self) -> bool:
+        return bool(self.positive) or self.bounds is not None
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether a step must be followed by a proximal one, for an L1 penalty or bounds."""
+        return self.has_l1 or self.is_bounded
+
+    @property
     def asks_for_errors(self) -> bool:
         return self.errors not in ("auto", None) or self.cluster is not None
 
@@ -127,9 +136,12 @@ class Options(_Defaults):
                     f"method={self.method!r} takes no {name}. Leave it out, or use one of these "
                     f"methods: {', '.join(takers)}."
                 )
-        if not method.serves(self.loss, self.has_l1):
-            asked = "an L1 penalty" if self.loss in method.losses else f"loss={self.loss!r}"
-            able = [repr(key) for key, one in METHODS.items() if one.serves(self.loss, self.has_l1)]
+        if not method.serves(self.loss, self.has_kinks):
+            kinks = "an L1 penalty" if self.has_l1 else "bounds or positive=True"
+            asked = kinks if self.loss in method.losses else f"loss={self.loss!r}"
+            able = [
+                repr(key) for key, one in METHODS.items() if one.serves(self.loss, self.has_kinks)
+            ]
             raise InputError(
                 f"method={self.method!r} does not serve {asked}. These do: {', '.join(able)}."
             )
@@ -164,6 +176,11 @@ class Options(_Defaults):
             )
         if self.schedule == "exponential" and given.get("decay", 1) > 1:
             raise InputError(f"An exponential decay must be at most 1, not {self.decay}.")
+        if self.precondition == "full" and self.is_bounded:
+            raise InputError(
+                "precondition='full' mixes the columns, so a step could not be projected onto the "
+                "bounds. Use precondition='scale'."
+            )
         if self.precondition == "full" and self.has_l1:
             raise InputError(
                 "precondition='full' mixes the columns, so an L1 penalty could not zero them. "
@@ -174,6 +191,11 @@ class Options(_Defaults):
         if isinstance(self.cv, str) and (self.loss != "squared" or self.l1_ratio):
             raise InputError(
                 "cv='loo' is for ridge: loss='squared' and l1_ratio=0. Give cv a number of folds."
+            )
+        if isinstance(self.cv, str) and self.is_bounded:
+            raise InputError(
+                "cv='loo' has no exact formula with bounds or positive=True. Give cv a number of "
+                "folds."
             )
         if isinstance(self.cv, str) and (self.groups is not None or self.cluster is not None):
             raise InputError(

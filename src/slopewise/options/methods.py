@@ -28,7 +28,7 @@ class Method(NamedTuple):
         options: Which of `METHOD_OPTIONS` it takes.
         batch_size: Its default rows per step, or None for all.
         losses: The losses that it serves. All of them can have a ridge penalty.
-        l1: Whether it serves the lasso and the elastic net.
+        l1: Whether it serves the lasso, the elastic net and bounds, which need a proximal step.
         adaptive: Whether it rescales each coordinate's step, and so never quite settles.
     """
 

@@ -125,6 +125,14 @@ class Problem:
         return self.penalty.has_l1
 
     @property
+    def has_kinks(self) -> bool:
+        return self.penalty.has_kinks
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.penalty.limits is not None
+
+    @property
     def is_squared(self) -> bool:
         return isinstance(self.loss, Squared)
 
@@ -146,6 +154,19 @@ class Problem:
     def unpenalised(self) -> Numbers:
         """Marks the features that a penalty spares."""
         return (self.penalty.units[:-1] == 0) & (self.alpha > 0)
+
+    @property
+    def intercept_columns(self) -> Numbers:
+        """Marks the constant columns that nothing restrains, which are an intercept."""
+        marks = self.unpenalised
+        if marks.any():
+            marks &= (self.variance == 0) & np.isinf(self.limits).all(axis=0)
+        return marks
+
+    @property
+    def spares_features(self) -> bool:
+        """Whether a penalty spares any feature that is not such an intercept."""
+        return bool(self.alpha) and bool((self.unpenalised != self.intercept_columns).any())
 
     @cached_property
     def baseline(self) -> Floats:
@@ -178,6 +199,8 @@ class Problem:
     @property
     def limits(self) -> Floats:
         """Two rows: the least and the greatest value of each coefficient."""
+        if self.penalty.limits is not None:
+            return self.penalty.limits[:, :-1]
         return np.repeat([[-np.inf], [np.inf]], self.source.width, axis=1)
 
     def with_moments(self, known: Moments | None = None) -> Problem:
@@ -226,10 +249,20 @@ class Problem:
         return result
 
     def move(self, params: Floats, step: Floats) -> Floats:
-        """Return the parameters after a step for the centred columns."""
-        change = step.copy()
-        change[:, -1] -= step[:, :-1] @ self.centre
-        return params + change
+        """Return the parameters after a step for the centred columns, which stops at a limit."""
+        moved = params + step
+        if self.penalty.limits is not None:  # A step to a limit must land on it exactly.
+            rounding = 2 * EPSILON * (np.abs(params) + np.abs(step))
+            lower, upper = self.penalty.limits
+            ends = np.where(moved < lower + rounding, lower, moved)
+            ends = np.where(moved > upper - rounding, upper, ends)
+            step, moved = step + (ends - moved), ends
+        moved[:, -1] = params[:, -1] + (step[:, -1] - step[:, :-1] @ self.centre)
+        return moved
+
+    def feasible(self, params: Floats) -> Floats:
+        """Bring parameters within their limits, keeping the prediction at the columns' means."""
+        return self.move(params, 0 * params) if self.is_bounded else params
 
     def raw_gradient(self, gradient: Floats) -> Floats:
         """Express a gradient for the raw columns."""

@@ -1,7 +1,7 @@
 """A few columns of a problem whose L1 penalty leaves most coefficients at zero.
 
 A solver works on those columns alone, and one pass then shows whether any other violates the
-conditions for an optimum: `abs(gradient) <= l1` wherever a coefficient is zero.
+conditions for an optimum: `abs(gradient) <= l1` wherever a coefficient is zero and free to move.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 
 from slopewise.core.numeric import Floats, Integers, Numbers, ratio
 from slopewise.core.thresholds import THRESHOLDS
+from slopewise.objective.penalties import unblocked
 from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
 from slopewise.sources.moments import Moments
@@ -57,7 +58,8 @@ def _take_columns(columns: Integers, block: Block) -> Block:
 def violations(problem: Problem, gradient: Floats, is_kept: Numbers) -> Floats:
     """Return how far each standardised gradient exceeds its penalty, and infinity where kept."""
     scale = problem.scale[:-1]
-    excess = np.abs(gradient[:, :-1]).max(axis=0) - problem.penalty.l1[:-1]
+    pull = np.abs(unblocked(0.0, gradient, problem.penalty.limits)[:, :-1])
+    excess = pull.max(axis=0) - problem.penalty.l1[:-1]
     return np.where(is_kept, np.inf, np.where(scale > 0, ratio(excess, scale), -np.inf))
 
 

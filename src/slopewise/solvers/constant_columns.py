@@ -1,7 +1,6 @@
 """A constant column that the penalty spares is an intercept, so it is solved as one.
 
 With intercept `b`, each of `k` such columns, of value `c`, gets the coefficient `b / (k * c)`.
-So no solver meets a feature without a penalty in a penalised problem.
 """
 
 from __future__ import annotations
@@ -20,18 +19,18 @@ from slopewise.solvers.plan import Plan
 
 
 def with_intercept(problem: Problem) -> Problem:
-    """Return the same objective with an intercept in place of any unpenalised columns."""
-    if problem.fit_intercept or not problem.unpenalised.any():
+    """Return the same objective with an intercept in place of any such columns."""
+    if problem.fit_intercept or not (columns := problem.intercept_columns).any():
         return problem
-    penalty = replace(
-        problem.penalty, units=problem.penalty.units + np.append(problem.unpenalised, 0)
-    )
+    penalty, held = problem.penalty, np.append(columns, False)
+    factors = None if penalty.factors is None else np.where(held, 1, penalty.factors)
+    penalty = replace(penalty, units=penalty.units + held, factors=factors)
     return Problem.of(problem.source, problem.stats, problem.loss, True, penalty)
 
 
 def into_intercept(problem: Problem, params: Floats) -> Floats:
     """Express the problem's parameters for `with_intercept(problem)`."""
-    columns, result = np.flatnonzero(problem.unpenalised), params.copy()
+    columns, result = np.flatnonzero(problem.intercept_columns), params.copy()
     result[..., -1] += params[..., columns] @ problem.mean[columns]
     result[..., columns] = 0
     return result
@@ -39,7 +38,7 @@ def into_intercept(problem: Problem, params: Floats) -> Floats:
 
 def out_of_intercept(problem: Problem, params: Floats) -> Floats:
     """Express parameters of `with_intercept(problem)` for the problem itself."""
-    columns = np.flatnonzero(problem.unpenalised)
+    columns = np.flatnonzero(problem.intercept_columns)
     if not columns.size:
         return params
     result = params.copy()
@@ -50,7 +49,7 @@ def out_of_intercept(problem: Problem, params: Floats) -> Floats:
 
 def solver_for(problem: Problem, plan: Plan, start: Floats, options: Options) -> Solver:
     """Set up the method that the options name, whether or not some columns are unpenalised."""
-    solved = with_intercept(problem)
+    solved, start = with_intercept(problem), problem.feasible(start)
     if solved is problem:
         return choose_solver(problem, plan, start, options)
     solver = choose_solver(solved, plan, into_intercept(problem, start), options)

@@ -12,6 +12,7 @@ from slopewise.core import threads
 from slopewise.core.numeric import EPSILON, Floats, Integers
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
+from slopewise.objective.penalties import unblocked
 
 # A call of the kernel is short enough for Ctrl-C, and a strength that takes this many is given up.
 _ROUNDS, _MAX_CALLS = 8, 100
@@ -28,11 +29,14 @@ def path_by_signs(gram: Floats, terms: Floats, start: Floats, alphas: Floats) ->
     coefficients that are not zero.
     """
     correlation, l1, l2 = terms[:3]
+    limits = terms[3:] if np.isfinite(terms[3:]).any() else None
     path, coef, done = np.empty((len(alphas), len(start))), start, 0
     while done < len(alphas):
         alpha = alphas[done]
         gradient = 2 * (gram @ coef + alpha * l2 * coef - correlation)
-        coef = path[done] = minimise_quadratic_l1(gram, gradient, coef, alpha * l1, alpha * l2)
+        coef = path[done] = minimise_quadratic_l1(
+            gram, gradient, coef, alpha * l1, alpha * l2, limits
+        )
         run = _with_signs(gram, terms, np.sign(coef), alphas[done + 1 : done + _LOOK_AHEAD, None])
         path[done + 1 : done + 1 + len(run)] = run
         done += 1 + len(run)
@@ -53,8 +57,11 @@ def _with_signs(gram: Floats, terms: Floats, signs: Floats, alphas: Floats) -> F
             fits[:, face] = np.linalg.solve(matrix, right.T).T
     except np.linalg.LinAlgError:
         return fits[:0]
-    is_held = np.abs(correlation - fits @ gram) <= alphas * l1 * (0.5 + 64 * EPSILON)
-    is_optimal = np.where(signs, fits * signs > 0, is_held).all(axis=1)
+    is_held = np.abs(unblocked(0.0, fits @ gram - correlation, terms[3:])) <= alphas * l1 * (
+        0.5 + 64 * EPSILON
+    )
+    is_inside = (fits * signs > 0) & (terms[3] <= fits) & (fits <= terms[4])
+    is_optimal = np.where(signs, is_inside, is_held).all(axis=1)
     return fits[: np.append(is_optimal, False).argmin()]
 
 

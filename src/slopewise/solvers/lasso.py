@@ -1,4 +1,4 @@
-"""`method="auto"` for the squared loss with an L1 penalty.
+"""`method="auto"` for the squared loss with an L1 penalty, limits or both.
 
 Most coefficients stay at zero, so only a working set of columns needs a Gram matrix. Each round
 solves on that set exactly, and one pass then shows whether any other column wants to join.
@@ -15,6 +15,7 @@ from slopewise.certify.lasso_gap import lasso_gap, support_gap
 from slopewise.core.numeric import Floats, Integers, ratio
 from slopewise.core.thresholds import THRESHOLDS
 from slopewise.linalg.quadratic_l1 import minimise_quadratic_l1
+from slopewise.objective.penalties import unblocked
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.problem.working_set import WorkingSet, choose_columns, violations
 from slopewise.solvers.loop import Iterate, Iterates
@@ -83,7 +84,7 @@ class Lasso:
         target exactly, and the right ones then have to displace them one by one.
         """
         for _ in range(_MAX_WEAKENINGS):
-            steepest = ratio(np.abs(point.gradient[:, :-1]), problem.penalty.l1[:-1]).max()
+            steepest = ratio(_pulls(problem, point), problem.penalty.l1[:-1]).max()
             if (
                 not steepest > 1.5 * _WEAKENING
                 or _support_size(point) >= THRESHOLDS.max_working_set
@@ -132,10 +133,11 @@ class Lasso:
                 self._working_set = WorkingSet.of(problem, chosen, self._working_set)
             columns, part = self._working_set.columns, self._working_set.restrict(problem)
         l1, l2 = problem.penalty.l1[columns], problem.penalty.l2[columns]
+        limits = problem.limits[:, columns] if problem.is_bounded else None
         coef = point.params[:, :-1].copy()
         for row, slopes in zip(coef, point.gradient, strict=True):
             row[columns] = minimise_quadratic_l1(
-                part.covariance, slopes[columns], row[columns], l1, l2
+                part.covariance, slopes[columns], row[columns], l1, l2, limits
             )
         params = problem.with_best_intercept(coef)
         return problem.measure(params) if afresh else problem.evaluate(params)
@@ -145,9 +147,13 @@ def _support_size(point: Evaluation) -> int:
     return int(np.count_nonzero(point.params[:, :-1].any(axis=0)))
 
 
+def _pulls(problem: Problem, point: Evaluation) -> Floats:
+    return np.abs(unblocked(point.params, point.gradient, problem.penalty.limits)[:, :-1])
+
+
 def _candidates(problem: Problem, point: Evaluation) -> int:
     """Count the columns that are non-zero, or whose slopes are near their penalty or beyond it."""
-    is_near = np.abs(point.gradient[:, :-1]) > _NEAR * problem.penalty.l1[:-1]
+    is_near = _pulls(problem, point) > _NEAR * problem.penalty.l1[:-1]
     return int(np.count_nonzero((is_near | (point.params[:, :-1] != 0)).any(axis=0)))
 
 

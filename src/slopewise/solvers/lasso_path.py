@@ -13,6 +13,7 @@ import numpy as np
 from slopewise.core import threads
 from slopewise.core.numeric import Floats, Integers, Numbers, Rows, ratio
 from slopewise.core.thresholds import THRESHOLDS
+from slopewise.objective.penalties import unblocked
 from slopewise.problem.problem import Problem
 from slopewise.problem.stack import Stack, pairs
 from slopewise.problem.working_set import WorkingSet
@@ -83,7 +84,7 @@ class LassoPath:
 
         each = threads.ordered_map if len(coef) > 1 and self._is_compiled else map
         for k, path in enumerate(each(of_target, range(len(coef)))):
-            found[:, k, columns] = path
+            found[:, k, columns] = path.clip(*shared[2:]) if problem.is_bounded else path
         targets = pairs(alphas, len(coef))[1]
         params = problem.with_best_intercept(found.reshape(len(targets), -1), targets)
         return Stack.of(problem, targets, params)
@@ -91,8 +92,9 @@ class LassoPath:
     def _on_working_sets(self, start: Floats, alphas: Floats) -> Stack | None:
         problem, count, coef = self._problem, len(start), start[:, :-1]
         l1 = np.where(problem.scale[:-1] > 0, self._penalty.l1[:-1], np.inf)
+        limits = self._penalty.limits
         if not self._seen:
-            gradient = problem.evaluate(start).data_gradient[:, :-1]
+            gradient = unblocked(0.0, problem.evaluate(start).data_gradient, limits)[:, :-1]
             self._seen = [(max(ratio(np.abs(gradient), l1).max(), alphas[0]), gradient)]
         wanted = np.zeros(len(l1), bool)
         for _ in range(_MAX_ATTEMPTS):
@@ -107,7 +109,8 @@ class LassoPath:
                 return None
             part = WorkingSet.of(problem, columns).restrict(problem)
             stack = self._on_gram(part, columns, coef, stretch)
-            gradients = stack.data_gradient[:, :-1].reshape(len(stretch), count, -1)
+            gradients = unblocked(0.0, stack.data_gradient, limits)[:, :-1]
+            gradients = gradients.reshape(len(stretch), count, -1)
             is_missed = np.abs(gradients).max(axis=1) > stretch[:, None] * l1
             is_missed[:, columns] = False
             good = 1 if is_on_the_way else int(np.append(is_missed.any(axis=1), True).argmax())

@@ -11,7 +11,7 @@ import numpy as np
 from slopewise.certify.lasso_gap import stack_gaps
 from slopewise.core import progress
 from slopewise.core.numeric import Floats, ratio
-from slopewise.objective.penalties import Penalty
+from slopewise.objective.penalties import Penalty, unblocked
 from slopewise.options import Options
 from slopewise.options.methods import SMOOTH_LOSSES
 from slopewise.problem.problem import Evaluation, Problem
@@ -71,7 +71,9 @@ def plan_grid(problem: Problem, options: Options, per_target: bool = False) -> G
     """
     penalty, scale = problem.with_alpha(1).penalty, problem.scale[:-1]
     flat = _best_constant(problem, options)
-    slopes = np.abs(flat.data_gradient[:, :-1]) * (scale > 0)
+    slopes = np.abs(unblocked(flat.params, flat.data_gradient, penalty.limits)[:, :-1]) * (
+        scale > 0
+    )
     slopes = slopes if per_target else slopes.max(axis=0, keepdims=True)
     gains = ratio(slopes, scale) ** 2 * (penalty.units[:-1] > 0)
     matters = (gains > 0) & (gains >= _MATTERS * gains.max(axis=1, keepdims=True))
@@ -95,14 +97,14 @@ def plan_grid(problem: Problem, options: Options, per_target: bool = False) -> G
 
 
 def _best_constant(problem: Problem, options: Options) -> Evaluation:
-    """Evaluate zero coefficients, with the intercept that suits the loss."""
-    if problem.is_squared:
-        return problem.evaluate(problem.constant_model())
+    """Evaluate the fit that an endless penalty leaves: the intercept, and what is unpenalised."""
+    if problem.is_squared and not problem.spares_features:
+        return problem.evaluate(problem.feasible(problem.constant_model()))
     # No loss is steeper than this, so no coefficient can overcome this much L1 penalty.
     squares = problem.target_variance + (0 if problem.fit_intercept else problem.target_mean**2)
     steepest = 4 * math.sqrt(squares.max() or 1) if options.loss in SMOOTH_LOSSES else 2.0
-    deviations = np.append(np.where(problem.variance > 0, np.sqrt(problem.variance), 1), 0)
-    stiff = problem.with_penalty(Penalty(steepest, 1.0, deviations * (problem.penalty.units > 0)))
+    units = np.where(problem.scale > 0, problem.scale, 1) * (problem.penalty.units > 0)
+    stiff = problem.with_penalty(Penalty(steepest, 1.0, units, limits=problem.penalty.limits))
     return PathSolver(stiff, stiff.constant_model(), automatically(options)).solve(steepest).point
 
 
@@ -112,7 +114,10 @@ def _zeroing_strength(problem: Problem, estimate: float, options: Options) -> fl
         return estimate
     alphas = (1.001 * estimate * 2.0 ** np.arange(_MAX_DOUBLINGS)).tolist()
     solver = PathSolver(problem, problem.constant_model(), automatically(options))
-    return next((a for a in alphas if not solver.solve(a).point.params[:, :-1].any()), alphas[0])
+    penalised = problem.penalty.units > 0
+    least = problem.penalty.project(0.0 * penalised)[penalised]
+    zeroing = (a for a in alphas if (solver.solve(a).point.params[:, penalised] == least).all())
+    return next(zeroing, alphas[0])
 
 
 class PathSolver:
@@ -131,13 +136,14 @@ class PathSolver:
     def __init__(
         self, problem: Problem, start: Floats, options: Options, is_only_scored: bool = False
     ) -> None:
-        self._problem, self._start, self._options = problem, start, options
+        self._problem, self._start, self._options = problem, problem.feasible(start), options
         self._is_plain = problem.is_squared and options.method == "auto"
         self._is_trusted = is_only_scored and problem.has_moments
         is_ridge = self._is_plain and not problem.penalty.l1_ratio
         self._spectrum = PrincipalComponents.of(problem) if is_ridge else None
         self._lasso, self._lasso_path = Lasso(), None
-        if self._is_plain and not is_ridge and options.tol and options.max_epochs is None:
+        is_followed = not is_ridge or (problem.is_bounded and problem.has_moments)
+        if self._is_plain and is_followed and options.tol and options.max_epochs is None:
             self._lasso_path = LassoPath(problem, options.tol)
 
     def follow(self, alphas: Floats) -> Iterator[Fits]:
@@ -183,7 +189,7 @@ class PathSolver:
             problem = with_default_delta(problem)
         task = Task.of(options)._replace(is_penalised=alpha > 0, has_l1=problem.has_l1)
         plan = plan_for(problem, task)
-        if self._is_plain and problem.has_l1:
+        if self._is_plain and problem.has_kinks:
             point = problem.evaluate(self._start)
             iterates = self._lasso.iterates(problem, plan, point, must_step=True)
             solver = Solver(iterates, budget(options, AUTOMATIC_STEPS))

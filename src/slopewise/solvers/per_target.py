@@ -34,10 +34,10 @@ def solve_per_target(
     The problem has any deltas that were found. Its penalty is left to the iterates, whose
     gradients are the shortest subgradients.
     """
-    params, count = starting_point(problem, options), len(alphas)
+    params, count = problem.feasible(starting_point(problem, options)), len(alphas)
     start, is_settled = params.copy(), np.zeros(count, bool)
     gaps: Floats = np.ones(count)
-    is_ridge = problem.is_squared and not problem.has_l1 and not problem.unpenalised.any()
+    is_ridge = problem.is_squared and not problem.has_kinks and not problem.unpenalised.any()
     stack = None
     if is_ridge and (spectrum := spectrum or PrincipalComponents.of(problem)):
         params = problem.with_best_intercept(spectrum.coef(alphas, np.arange(count)))

@@ -57,7 +57,7 @@ class Stage(NamedTuple):
     """One solver, with what preconditions it and what bounds its gap.
 
     Attributes:
-        solver: For the squared loss "newton" or "cg", and under an L1 penalty "active_set",
+        solver: For the squared loss "newton" or "cg", and with L1 or bounds "active_set",
             "homotopy" or "proximal". For a robust loss "first_fit", "interpolation",
             "damped_newton", "near_kinks", "interior_point", "polishing", "column_generation",
             "dual_ascent" or "lbfgs". A named method has its own name. "absorption" takes fixed
@@ -98,17 +98,29 @@ class Task(NamedTuple):
     precondition: str = "scale"
     has_tolerance: bool = True
     wants_errors: bool = False
+    is_bounded: bool = False
+    spares_features: bool = False
+
+    @property
+    def has_kinks(self) -> bool:
+        return self.has_l1 or self.is_bounded
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether some features have limits, or go without the penalty that others have."""
+        return self.is_bounded or self.spares_features
 
     @classmethod
     def of(cls, options: Options) -> Task:
         objective = options.loss, options.is_penalised, options.has_l1
         asked = options.tol is not None, options.asks_for_errors
-        return cls(*objective, options.method, options.precondition, *asked)
+        return cls(*objective, options.method, options.precondition, *asked, options.is_bounded)
 
     @classmethod
     def of_problem(cls, problem: Problem) -> Task:
         """Return the task of solving a problem by the automatic method."""
-        return cls(name_of(problem.loss), problem.alpha > 0, problem.has_l1)
+        task = cls(name_of(problem.loss), problem.alpha > 0, problem.has_l1)
+        return task._replace(is_bounded=problem.is_bounded, spares_features=problem.spares_features)
 
 
 NEWTON = Stage("newton", "dense", "curvature")
@@ -130,7 +142,7 @@ def starts_with_moments(shape: Shape, task: Task) -> bool:
 
 
 def _keeps_targets_apart(shape: Shape, task: Task) -> bool:
-    is_plain = task.loss == "squared" and task.method == "auto" and not task.has_l1
+    is_plain = task.loss == "squared" and task.method == "auto" and not task.has_kinks
     return is_plain and not task.wants_errors and shape.has_many_targets
 
 
@@ -155,14 +167,18 @@ def categories_to_absorb(
 
 def make_plan(shape: Shape, task: Task) -> Plan:
     """Choose the stages."""
+    # On the rows' side, every column is weighed by one over its penalty.
+    lacks_row_side = task.spares_features and shape.has_few_rows
     if task.method == "exact":
-        return Plan((_direct(shape),))
+        return Plan((NEWTON if lacks_row_side else _direct(shape),))
     if task.method != "auto":
         factor = _FACTOR_OF_OPTION[task.precondition]
         return Plan((Stage(task.method, factor, _side_certificate(shape, task)),))
     if task.loss != "squared":
         return Plan(tuple(_robust(shape, task)))
-    return Plan(tuple(_lasso(shape) if task.has_l1 else _least_squares(shape, task)))
+    if lacks_row_side and not task.has_kinks:
+        return Plan(tuple(_ridge_on_columns(shape)))
+    return Plan(tuple(_lasso(shape) if task.has_kinks else _least_squares(shape, task)))
 
 
 def _direct(shape: Shape) -> Stage:
@@ -205,6 +221,16 @@ def _least_squares(shape: Shape, task: Task) -> Iterator[Stage]:
         yield NEWTON
 
 
+def _ridge_on_columns(shape: Shape) -> Iterator[Stage]:
+    """Solve with few rows, but without their Gram matrix."""
+    if shape.width > THRESHOLDS.max_factor_width:
+        yield Stage("cg", "diagonal", "ridge")
+        return
+    if shape.width > THRESHOLDS.narrow_width:
+        yield Stage("cg", "diagonal", "ridge", THRESHOLDS.row_side_steps)
+    yield NEWTON
+
+
 def _has_short_columns(shape: Shape) -> bool:
     """Tell whether vectors as long as a row would cost more than the passes do."""
     is_matrix = shape.has_few_rows and not (shape.is_dense or shape.levels)
@@ -223,7 +249,7 @@ def _matrix_free_certificate(task: Task) -> str:
 
 def _side_certificate(shape: Shape, task: Task) -> str:
     """A named method cannot tell how close it is, so that is measured on the side."""
-    if task.loss == "squared" and not task.has_l1:
+    if task.loss == "squared" and not task.has_kinks:
         if shape.is_narrow:
             return "curvature"
         if not (task.has_tolerance or shape.can_factor):
@@ -247,7 +273,7 @@ def _lasso(shape: Shape) -> Iterator[Stage]:
 def absorbs_first(shape: Shape, task: Task) -> bool:
     """Tell whether a robust loss has the largest category eliminated from every Hessian."""
     levels, others = len(shape.levels), shape.width - len(shape.levels)
-    if task.has_l1 or levels < max(THRESHOLDS.min_absorbed_levels, others):
+    if task.has_l1 or task.is_uneven or levels < max(THRESHOLDS.min_absorbed_levels, others):
         return False
     fits = others * shape.width <= THRESHOLDS.max_factor_width**2
     return fits and others <= THRESHOLDS.max_unabsorbed_width and shape.width < shape.rows
@@ -304,7 +330,7 @@ def stacks_strengths(shape: Shape, task: Task, proves: bool) -> bool:
 
 def factors_first(shape: Shape, task: Task) -> bool:
     """Tell whether a robust loss has the columns' Gram matrix factored from the start."""
-    if shape.width <= THRESHOLDS.narrow_width or shape.has_moments:
+    if shape.width <= THRESHOLDS.narrow_width or shape.has_moments or task.is_uneven:
         return True
     if shape.has_few_rows or not shape.can_factor:
         return False

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from slopewise.core.errors import InputError
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inputs.dataset import Dataset
 from slopewise.objective.losses import NAMED_LOSSES, Loss
 from slopewise.objective.penalties import Penalty, penalty_units
 from slopewise.options.checked import Options
 from slopewise.problem.problem import Problem
+from slopewise.solvers.by_feature import limits_of, penalty_factors
 from slopewise.solvers.constant_columns import with_intercept
 from slopewise.solvers.plan import Task, starts_with_moments
 from slopewise.solvers.shape import Shape
@@ -32,15 +35,29 @@ def first_pass(dataset: Dataset, options: Options) -> Stats:
 def pose(dataset: Dataset, options: Options, finds_delta: bool = True) -> Problem:
     """State the objective. A path finds Huber's default delta for each alpha, so not here."""
     source, design, stats = dataset.source, dataset.design, first_pass(dataset, options)
-    penalty = None
+    penalty = Penalty.none(source.width)
     if options.is_penalised:
         variance, mean = stats.variance[: source.width], stats.mean[: source.width]
         units = penalty_units(variance, options.standardize_penalty is True, design.binary)
         # A constant column that can move no prediction is held at zero by a penalty of its own.
-        units[:-1][(variance == 0) & (options.fit_intercept | (mean == 0))] = 1
-        penalty = Penalty(float(options.alpha), options.l1_ratio, units)
+        is_idle = np.append((variance == 0) & (options.fit_intercept | (mean == 0)), False)
+        units[is_idle] = 1
+        if (factors := penalty_factors(options, design)) is not None:
+            factors[is_idle & (factors == 0)] = 1
+            units[factors == 0] = 0
+        penalty = Penalty(float(options.alpha), options.l1_ratio, units, factors)
+    if options.is_bounded:
+        penalty = replace(penalty, limits=limits_of(options, design))
     loss = loss_of(options, source.n_targets)
     problem = Problem.of(source, stats, loss, options.fit_intercept, penalty)
+    if not problem.is_squared and (problem.is_bounded or problem.spares_features):
+        if source.width > THRESHOLDS.max_factor_width:
+            raise InputError(
+                f"With bounds or a penalty_factor of 0, loss={options.loss!r} takes at most "
+                f"{THRESHOLDS.max_factor_width:,} features, not {source.width:,}. The squared "
+                "loss takes any number."
+            )
+        problem = problem.with_moments()
     return with_found_delta(problem) if finds_delta and options.finds_delta else problem
 
 

@@ -29,6 +29,7 @@ def accelerated_proximal(problem: Problem, point: Evaluation) -> Iterates:
     while True:
         rates = unit / assumed
         coef = soft_threshold(ahead - rates * slopes, rates * l1)
+        coef = coef.clip(*problem.limits) if problem.is_bounded else coef
         trial = problem.measure(problem.with_best_intercept(coef))
         step, new_slopes = coef - ahead, trial.gradient[:, :-1]
         weighted_step = step * squares

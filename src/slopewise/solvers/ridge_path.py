@@ -44,6 +44,8 @@ class PrincipalComponents(NamedTuple):
         cls, problem: Problem, limit: int = THRESHOLDS.max_eigen_width
     ) -> PrincipalComponents | None:
         """Diagonalise the Gram matrix that is at hand, or that of the rows, up to `limit` wide."""
+        if problem.is_bounded:
+            return None
         source, l2 = problem.source, problem.penalty.with_alpha(1).l2[:-1]
         if problem.has_moments and source.width <= limit:
             return _of_columns(problem, l2)

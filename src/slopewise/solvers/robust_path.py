@@ -53,7 +53,7 @@ def can_stack(problem: Problem, proves: bool) -> bool:
     """Tell whether `StackedDescent` suits a problem. It needs an elastic net on every feature."""
     shape, task = Shape.of(problem.source, problem.stats), Task.of_problem(problem)
     is_plain = problem.source.is_compilable and bool(problem.penalty.units[:-1].all())
-    return is_plain and stacks_strengths(shape, task, proves)
+    return is_plain and not problem.is_bounded and stacks_strengths(shape, task, proves)
 
 
 class RobustPath:

@@ -23,6 +23,7 @@ from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inputs.dataset import Dataset
 from slopewise.model.penalty_paths import ValidationCurve, first_within
 from slopewise.options import Options
+from slopewise.solvers.by_feature import penalty_factors
 from slopewise.solvers.constant_columns import with_intercept
 from slopewise.solvers.posing import pose
 from slopewise.solvers.ridge_path import PrincipalComponents
@@ -40,10 +41,15 @@ class LeaveOneOut(Search):
     def __init__(self, dataset: Dataset, options: Options) -> None:
         super().__init__(dataset, options)
         shape, limit = Shape.of(dataset.source, dataset.stats), THRESHOLDS.max_factor_width
-        if shape.can_factor:
-            self.dataset = (
-                dataset.with_marginals() if shape.has_few_rows else dataset.with_moments()
+        factors = penalty_factors(options, dataset.design)
+        by_rows = shape.has_few_rows and (factors is None or factors.all())
+        if shape.has_few_rows and not by_rows and shape.width > limit:
+            raise InputError(
+                f"With a penalty_factor of 0, cv='loo' needs at most {limit:,} columns, but there "
+                f"are {shape.width:,}. Give cv a number of folds."
             )
+        if shape.can_factor:
+            self.dataset = dataset.with_marginals() if by_rows else dataset.with_moments()
             self._problem = with_intercept(pose(self.dataset, self._options))
             self.spectrum = PrincipalComponents.of(self._problem, limit)
         if self.spectrum is None:

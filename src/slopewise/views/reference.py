@@ -116,6 +116,8 @@ class Reference:
             return self._stated if has_intercept else self._stated.changed(fit_intercept=False)
         stated = {name: getattr(model, name) for name in PENALTY_AND_INTERCEPT}
         stated["alpha"] = float(np.ravel(model.alpha)[self._output])
+        stated["bounds"] = None if model.bounds is None else tuple(model.bounds)
+        stated["penalty_factor"] = model.penalty_factor
         return Options(stated | model.loss._asdict() | {"loss": name_of(model.loss)})
 
     @cached_property

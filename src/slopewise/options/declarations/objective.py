@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Generic, TypedDict
 
-from slopewise.options import kinds
+from slopewise.options import feature_kinds, kinds
 from slopewise.options.kinds import Option, Several
 from slopewise.options.methods import LOSSES
 
 _CHOSEN = ("cv", "cv1se")
+# The options that give features limits or penalties of their own.
+BY_FEATURE = ("positive", "bounds", "penalty_factor")
 
 
 def is_chosen(alpha: object) -> bool:
@@ -69,6 +71,29 @@ class PenaltyOptions(TypedDict, Generic[Several], total=False):
             "auto",
             help="Penalise standardised coefficients, not raw ones. 'auto' does so where "
             "Slopewise chooses alpha, except on a sparse matrix.",
+        ),
+    ]
+    penalty_factor: Annotated[
+        Any,
+        Option(
+            None,
+            feature_kinds.FACTORS,
+            None,
+            help="What multiplies each feature's penalty, by feature or column, with 1 for the "
+            "rest. 0 leaves a feature unpenalised.",
+        ),
+    ]
+    positive: Annotated[
+        bool, Option(False, kinds.FLAG, help="Keep every coefficient at zero or above.")
+    ]
+    bounds: Annotated[
+        Any,
+        Option(
+            None,
+            feature_kinds.BOUNDS,
+            None,
+            help="The least and the greatest value of the coefficients, for all or by feature or "
+            "column. Either may be left open. The intercept is free.",
         ),
     ]
     fit_intercept: Annotated[

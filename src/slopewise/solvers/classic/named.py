@@ -105,7 +105,7 @@ def _stepping_solver(
     point = problem.evaluate(start)
     kind, plain = _stepper_and_coordinates(problem, batches, options)
     sized = plain if options.has_numeric_rate else _for_targets(plain, problem, point, options)
-    optimizer = Optimizer(start, sized, options, problem.penalty if problem.has_l1 else None)
+    optimizer = Optimizer(start, sized, options, problem.penalty if problem.has_kinks else None)
     stepper = kind(problem, optimizer, batches)
 
     step_work = 0 if kind is FullBatch else 30 + stepper.work
@@ -135,7 +135,7 @@ def _settles(options: Options, batches: Batches[Block]) -> bool:
     """Tell whether the method reaches the optimum at a constant rate."""
     if options.loss not in SMOOTH_LOSSES or METHODS[options.method].adaptive:
         return False
-    if options.method in RULES and (options.has_l1 or options.loss != "squared"):
+    if options.method in RULES and (options.has_kinks or options.loss != "squared"):
         return False
     return batches.is_whole or options.method == "svrg"
 
@@ -154,7 +154,7 @@ def _stepper_and_coordinates(
     if usual.mixing is not None or is_watched or not source.is_compilable:
         return ArrayBatches, usual
     is_plain = options.method in ("minibatch", "sgd") and not (options.average and problem.has_l1)
-    if not (whole and is_plain):
+    if not (whole and is_plain) or problem.is_bounded or problem.spares_features:
         return CompiledBatches, usual
     lazy = usual
     if source.width > _LAZY_FROM * batches.size * source.cells / source.rows:

@@ -47,7 +47,7 @@ class Optimizer:
         self.age = 0
 
     def step(self, gradient: Floats, rate: float) -> None:
-        """Move against the gradient, and then take the L1 penalty's proximal step."""
+        """Move against the gradient, and then take the proximal step of any L1 penalty and bounds."""
         self.age += 1
         rule, state, coordinates = self.rule, self.state.swapaxes(0, 1), self.coordinates
         direction = rule.direction(state, _ALL, coordinates.scale_gradient(gradient), self.age)
@@ -65,4 +65,7 @@ class Optimizer:
 
     def result(self) -> Floats:
         """Return the parameters to report: the last ones, or the average."""
-        return self.coordinates.params(self.total / self.age if self.averages else self.position)
+        position = self.total / self.age if self.averages else self.position
+        if self.averages and self.penalty is not None:  # A mean can pass a limit by rounding.
+            position = self.penalty.project(position)
+        return self.coordinates.params(position)

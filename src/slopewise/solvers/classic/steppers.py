@@ -106,7 +106,7 @@ class CompiledBatches(Stepper):
     def _position(self, k: int) -> Position:
         from slopewise.kernels.descent import Position
 
-        optimizer = self.optimizer
+        optimizer, limits = self.optimizer, self.problem.penalty.limits
         return Position(
             optimizer.position[k],
             optimizer.state[k],
@@ -118,6 +118,7 @@ class CompiledBatches(Stepper):
             self._anchor[k],
             self._anchor_gradient[k],
             self._sums[k],
+            *(np.empty((2, 0)) if limits is None else limits),
         )
 
     def _runs(self, rows: int) -> Iterator[list[Examples]]:

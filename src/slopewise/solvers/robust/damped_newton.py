@@ -140,22 +140,24 @@ class Newton:
         return step, size
 
     def direction(self, local: LocalModel) -> Floats:
-        """Return Newton's step, for centred columns. With an L1 penalty it has exact zeros."""
+        """Return Newton's step, for centred columns. It meets zeros and limits exactly."""
         problem, curvature, correlation = self._problem, local.curvature, -local.point.gradient[0]
         l1, l2 = problem.penalty.l1[:-1], problem.penalty.l2[:-1]
-        if not problem.has_l1:
+        if not problem.has_kinks:
             return curvature.inverse(2 * l2 + self._level_damping(local))(correlation)[None]
         coef = local.point.params[0, :-1]
+        limits = problem.limits if problem.is_bounded else None
         best = minimise_quadratic_l1(
-            curvature.matrix / 2, -curvature.reduced(correlation), coef, l1, l2
+            curvature.matrix / 2, -curvature.reduced(correlation), coef, l1, l2, limits
         )
         signs = np.sign(coef)
         step: Floats = best - coef
         if (np.sign(best) == signs).all():
             # The penalty is linear here. Solving for the step itself keeps its small digits.
             slope = l1 * signs - curvature.reduced(correlation)
+            room = None if limits is None else limits - coef
             small = minimise_quadratic_l1(
-                curvature.matrix / 2, slope, 0 * coef, l1 * (coef == 0), l2
+                curvature.matrix / 2, slope, 0 * coef, l1 * (coef == 0), l2, room
             )
             step = small if (np.sign(coef + small) == signs).all() else step
         return curvature.completed(step, correlation)[None]

@@ -1,4 +1,7 @@
-"""The objective on rows in memory, as one list of hinges: each row's, then the L1 penalty's."""
+"""The objective on rows in memory, as one list of hinges: each row's, then the penalty's.
+
+A robust loss has a steepest slope, so a limit on a coefficient is exactly a hinge that is steeper.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.certify.robust_gap import slope_range
 from slopewise.core.numeric import Floats
 from slopewise.problem.problem import Problem
 from slopewise.solvers.robust.held_rows import HeldRows
@@ -19,31 +23,41 @@ class HingeTerms:
         width: How far above that its highest is.
         inverse_curvature: One over its second derivative near the kink, or zero if that is sharp.
         shares: Each row's share of all the weight.
-        sparse: The coefficients with an L1 penalty.
+        columns: The coefficient of each of the penalty's terms: L1, lower limits, upper limits.
+        kinks: The value of that coefficient at the term's kink.
         of_rows: The place of the rows' terms.
         of_penalty: The place of the penalty's.
+        of_limits: The place of the limits', which come last.
     """
 
     def __init__(self, problem: Problem, rows: HeldRows) -> None:
         loss: Any = problem.loss
         self._problem, self._rows, self._hinges = problem, rows, loss.hinges()
         self.shares = shares = rows.weights / problem.weight
-        self.sparse = np.flatnonzero(problem.penalty.l1 * problem.scale)
-        self._unit = problem.scale[self.sparse]
+        l1, l2, scale = problem.penalty.l1, problem.penalty.l2, problem.scale
+        sparse = np.flatnonzero(l1 * scale)
+        sides, bounded = np.nonzero(np.isfinite(problem.limits) & (scale[:-1] > 0))
+        limits, hinges = problem.limits[sides, bounded], self._hinges
+        self.columns = np.concatenate([sparse, bounded])
+        self.kinks, self._unit = np.concatenate([0 * l1[sparse], limits]), scale[self.columns]
         count = len(self._hinges) * len(shares)
         self.of_rows, self.of_penalty = slice(count), slice(count, None)
-        limit, hinges = problem.penalty.l1[self.sparse] / self._unit, self._hinges
-        self.low = np.concatenate([*(shares * h.low for h in hinges), -limit])
-        self.width = np.concatenate([*(shares * (h.high - h.low) for h in hinges), 2 * limit])
+        self.of_limits = slice(count + len(sparse), None)
+        # The penalty presses a coefficient against a limit only if zero is beyond that limit.
+        beyond = np.maximum(np.where(sides, -limits, limits), 0)
+        pressure = (l1[bounded] + 2 * l2[bounded] * beyond) / scale[bounded]
+        limit, wall = l1[sparse] / scale[sparse], 2 * (np.abs(slope_range(loss)).max() + pressure)
+        self.low = np.concatenate([*(shares * h.low for h in hinges), -limit, -wall * sides])
+        self.width = np.concatenate([*(shares * (h.high - h.low) for h in hinges), 2 * limit, wall])
         self.inverse_curvature = np.concatenate(
-            [*(h.inverse_curvature / shares for h in hinges), 0 * limit]
+            [*(h.inverse_curvature / shares for h in hinges), 0 * self.kinks]
         )
 
     def arguments(self, params: Floats) -> Floats:
         """Return each term's argument, measured from its kink."""
         centred, rows = self._problem.centred(params)[0], self._rows
         r = (rows.targets - centred[-1]) - rows.matvec(np.append(centred[:-1], 0))
-        coef = centred[self.sparse] * self._unit
+        coef = (centred[self.columns] - self.kinks) * self._unit
         return np.concatenate([*(r - hinge.kink for hinge in self._hinges), -coef])
 
     def residuals(self, arguments: Floats) -> Floats:
@@ -51,7 +65,7 @@ class HingeTerms:
 
     def decrease(self, step: Floats, moves: Floats) -> Floats:
         """Return how far each argument falls, given a step and how it moves the predictions."""
-        return np.concatenate([*[moves] * len(self._hinges), step[self.sparse] * self._unit])
+        return np.concatenate([*[moves] * len(self._hinges), step[self.columns] * self._unit])
 
     def by_hinge(self, values: Floats) -> Floats:
         """View the rows' part of `values` with a row for each hinge."""
@@ -64,7 +78,7 @@ class HingeTerms:
     def by_parameter(self, values: Floats, power: int = 1) -> Floats:
         """Return the penalty's slopes in each parameter's units; with `power` 2, its curvatures."""
         result = np.zeros(len(self._problem.scale))
-        result[self.sparse] = values[self.of_penalty] * self._unit**power
+        np.add.at(result, self.columns, values[self.of_penalty] * self._unit**power)
         return result
 
     def correlation(self, slopes: Floats) -> Floats:

@@ -134,18 +134,18 @@ class InteriorPoint:
         return after if left < was and cost <= 100 * self._best_dual.gap else inside
 
     def with_zeros(self) -> Floats:
-        """Return the parameters, less what the barrier alone keeps from zero."""
+        """Return the parameters, less what the barrier alone keeps from zero or a limit."""
         state, terms, own = self._state, self._terms, self._terms.of_penalty
         size = np.abs(self._t[own]) / self.deviation
         room = np.minimum(state.below[own], state.above[own]) / terms.width[own]
-        zeros = terms.sparse[size <= np.minimum(room, _LARGEST_ZERO)]
-        step = state.step.copy()
-        step[zeros] = -self._start[0, zeros]
+        at_kink, step = size <= np.minimum(room, _LARGEST_ZERO), state.step.copy()
+        columns = terms.columns[at_kink]
+        step[columns] = terms.kinks[at_kink] - self._start[0, columns]
         return self._problem.move(self._start, step[None])
 
     def steps(self, farthest: float = np.inf) -> Iterator[None]:
         """Take steps until they gain nothing, or move the predictions by `farthest`."""
-        problem, sparse = self._problem, self._terms.sparse
+        problem, sparse = self._problem, self._problem.penalty.l1 > 0
         # The imbalance in each column that would cost the certificate all of its worth.
         max_imbalance = 0.1 * self._steepness * problem.scale
         max_imbalance[sparse] = np.minimum(max_imbalance, problem.penalty.l1)[sparse]
@@ -187,7 +187,8 @@ class InteriorPoint:
         """Choose the slopes that make every product the same."""
         problem, t, width = self._problem, self._t, self._terms.width
         # Too small a product would pin the slopes before they balance, and the steps would stall.
-        objective = np.abs(t) @ width + problem.penalty.l2 @ self._start[0] ** 2
+        finite = slice(self._terms.of_limits.start)  # A distant limit says nothing of the loss.
+        objective = np.abs(t[finite]) @ width[finite] + problem.penalty.l2 @ self._start[0] ** 2
         distance = max(
             objective / self._steepness + self._bandwidth, problem.roundoff(self._start)[0]
         )

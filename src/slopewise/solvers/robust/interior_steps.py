@@ -33,7 +33,8 @@ def choose_side(problem: Problem, free_columns: FreeColumns, rows: HeldRows) -> 
     count, width = len(rows.targets), problem.source.width
     # Where the rows leave many directions to an L1 penalty alone, only their side can see those.
     most = count if problem.has_l1 else max(2 * count, _ALWAYS_BY_COLUMNS)
-    if width > most and rows.is_one_block and not free_columns.levels:
+    is_even = not problem.spares_features and (problem.alpha or not problem.is_bounded)
+    if width > most and is_even and rows.is_one_block and not free_columns.levels:
         return partial(_by_rows, problem, rows)
     return partial(_by_columns, problem, free_columns, rows)
 

@@ -29,7 +29,7 @@ class FreeColumns:
         for category in problem.source.indicators:
             self.is_level[category.start : category.stop] = True
         self.origin = np.where(self.is_level, 0, problem.centre)
-        self._gram = None if problem.alpha else gram
+        self._gram = None if problem.alpha or problem.is_bounded else gram
         if self._gram is not None and self._gram.null is not None:
             from scipy.linalg import qr
 

@@ -24,7 +24,7 @@ def needs_whitening(problem: Problem, gram: GramFactor) -> bool:
     """Tell whether to whiten. That fills sparse rows in, and a penalty would not survive it."""
     is_dense = Shape.of(problem.source, problem.stats).is_dense
     most = _MOST_AMPLIFICATION if is_dense else _MOST_AMPLIFICATION_IF_SPARSE
-    return not problem.alpha and gram.amplification > most
+    return not (problem.alpha or problem.is_bounded) and gram.amplification > most
 
 
 class Whitened:
