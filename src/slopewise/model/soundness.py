@@ -29,6 +29,8 @@ def _checks(model: Model) -> Iterator[tuple[str, Any]]:
     yield "status", model.status in _STATUSES
     yield "alpha or l1_ratio", np.all(model.alpha >= 0) and 0 <= model.l1_ratio <= 1
     yield "alpha", np.shape(model.alpha) in ((), (targets,))
+    yield "bounds", model.bounds is None or model.bounds.shape == (2, width)
+    yield "penalty_factor", model.penalty_factor is None or model.penalty_factor.shape == (width,)
     yield "quality", model.quality.mse.shape == model.quality.r2.shape == (targets,)
     yield "quality", model.quality.loss is None or model.quality.loss.shape == (targets,)
     within = model.within

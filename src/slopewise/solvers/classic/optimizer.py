@@ -47,7 +47,7 @@ class Optimizer:
         self.age = 0
 
     def step(self, gradient: Floats, rate: float) -> None:
-        """Move against the gradient, and then take the proximal step of any L1 penalty and bounds."""
+        """Move against the gradient, then take the proximal step of an L1 penalty or bounds."""
         self.age += 1
         rule, state, coordinates = self.rule, self.state.swapaxes(0, 1), self.coordinates
         direction = rule.direction(state, _ALL, coordinates.scale_gradient(gradient), self.age)
