@@ -126,6 +126,14 @@ def test_more_columns_than_rows(is_sparse, alpha, l1_ratio, lower):
     assert check(X, y, alpha, l1_ratio, factors, lower).status == "converged"
 
 
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_a_robust_loss_with_more_columns_than_rows(loss):
+    X, y = data(30, 520)
+    model = check(X, y, 0.1, 1, np.r_[FACTORS, np.ones(512)], 0, loss=loss)
+    assert (model.status, model.stage.factor) == ("converged", "working_set")
+    assert check(X, y, lower=0, upper=0.002, loss=loss).status == "converged"
+
+
 @pytest.mark.parametrize("method", ["gd", "momentum", "adam", "minibatch", "sgd", "svrg"])
 def test_named_methods_project_their_steps(method):
     X, y = data()

@@ -30,6 +30,8 @@ from slopewise.problem.working_set import WorkingSet
 
 _MAX_WIDENINGS = 3
 _PROJECTIONS = 30
+# More columns than a working set holds are factored only once the gap is estimated to be this.
+_WORTH_PROVING = 1e-9
 
 
 def lasso_gap(problem: Problem, point: Evaluation) -> Bound:
@@ -120,7 +122,14 @@ def _beside_unpenalised(
     if len(columns) <= THRESHOLDS.max_working_set:  # This is left to `support_gap`.
         return columns, np.full(count, np.inf), True
     miss = unblocked(point.params[:, :-1], slopes, _limits(problem))[:, columns] / scale[columns]
-    return columns, np.sqrt(row_dots(miss, miss) / ASSUMED_CURVATURE) / 2, False
+    estimate = row_dots(miss, miss) / (4 * ASSUMED_CURVATURE)
+    is_near = (estimate <= _WORTH_PROVING * point.data_loss).all()
+    if is_near and len(columns) <= THRESHOLDS.max_factor_width:
+        distance = _on_columns(problem, point, slopes, columns)[0]
+        if np.isfinite(distance).all():
+            return columns, distance, True
+    # No way can gain more than the whole loss.
+    return columns, np.sqrt(estimate), bool((estimate >= point.data_loss).all())
 
 
 def _nearest_dual(exact: GramFactor, coef: Floats, slopes: Floats, l1: Floats) -> Floats:

@@ -21,11 +21,13 @@ import numpy as np
 from slopewise.certify.bounds import ROUNDING, Bound, Certificate, bound, cautious_estimate
 from slopewise.core.numeric import Floats, ratio
 from slopewise.core.threads import cached_property
+from slopewise.core.thresholds import THRESHOLDS
 from slopewise.objective.penalties import Penalty
 from slopewise.problem.absorbed_factor import absorbed_gram
 from slopewise.problem.gram_factor import GramFactor, whole_gram
 from slopewise.problem.problem import Evaluation, Problem
 from slopewise.problem.robust_terms import gap_sums, residuals
+from slopewise.problem.working_set import WorkingSet
 from slopewise.sources.block import Block
 
 # Gives a slope for each row of a block, within the range that the loss allows.
@@ -106,7 +108,7 @@ class DualityGap:
             share = min(lightest) / problem.weight
             rest = min(rest, self._cost_of_correcting(point, correlation, share, enough))
         elif not certified:
-            rest = self._estimate(point, correlation)
+            rest, certified = self._cost_without_gram(point, correlation)
         excess = widened_gap + rest + ROUNDING * point.loss
         rounding = 4 * (widened_gap - gap)
         if not self._loss.hinges()[0].bandwidth:
@@ -128,11 +130,9 @@ class DualityGap:
     def imbalance(self, point: Evaluation) -> float:
         """Return, with no pass, the gap left by slopes that have this gradient, intercept aside."""
         correlation = np.append(-point.data_gradient[0, :-1], 0) * (self.problem.scale > 0)
-        return (
-            self._cost(point, correlation, 0.0)
-            if self.problem.alpha
-            else self._estimate(point, correlation)
-        )
+        if not self.problem.alpha:
+            return self._estimate(point, correlation)
+        return self._cost(point, correlation * (self.problem.penalty.units > 0), 0.0)
 
     def _cost(self, point: Evaluation, correlation: Floats, correction: float) -> float:
         """Bound the gap beyond the rows' own, if changing no slope by more than `correction`
@@ -165,6 +165,8 @@ class DualityGap:
         wanted, share = penalty.nearest_subgradient(params, correlation), self._penalty_share
         if self.problem.is_bounded:
             wanted, share = self._at_limits(params, correlation, wanted)
+        if self.problem.spares_features:  # A ridge term takes any `v`, at a quadratic cost.
+            wanted = np.where(penalty.l2 > 0, correlation, wanted)
         gram = self._gram_with(share) if self.problem.is_bounded else self.gram
         step = gram.solve((correlation - wanted)[None])
         beyond = penalty.overshoot(params, wanted + share * step[0]) - 1
@@ -180,6 +182,30 @@ class DualityGap:
             return cost
         largest = max(self.problem.source.sum(partial(_largest, step, self.problem.centre)))
         return self._cost(point, left, largest)
+
+    def _cost_without_gram(self, point: Evaluation, correlation: Floats) -> tuple[float, bool]:
+        """Correct the slopes by the columns that neither a penalty nor a limit holds, if they are
+        few. Return the cost, and whether it is proved."""
+        problem, penalty = self.problem, self.problem.penalty
+        if not (problem.alpha or problem.is_bounded):
+            return self._estimate(point, correlation), False
+        wanted = penalty.nearest_subgradient(point.params[0], correlation)
+        if problem.is_bounded:
+            wanted = self._at_limits(point.params[0], correlation, wanted)[0]
+        is_loose = (penalty.l1 + penalty.l2 == 0) & (wanted == 0) & (problem.scale > 0)
+        columns = np.flatnonzero(is_loose[:-1])
+        if len(columns) > THRESHOLDS.max_working_set:
+            return self._estimate(point, correlation), False
+        if len(columns) >= problem.stats.rows:  # They would leave nothing of the slopes.
+            return np.inf, True
+        step, places = np.zeros(point.params.shape), np.append(columns, -1)
+        step[:, places] = correlation[None, places]
+        if len(columns):
+            gram = whole_gram(WorkingSet.of(problem, columns).restrict(problem))
+            step[:, places] = gram.solve(step[:, places])
+        left = (correlation - problem.hessian_product(step)[0]) * ~is_loose * (problem.scale > 0)
+        largest = max(problem.source.sum(partial(_largest, step, problem.centre)))
+        return self._cost(point, left, largest), True
 
     def _at_limits(
         self, params: Floats, correlation: Floats, wanted: Floats
@@ -197,6 +223,9 @@ class DualityGap:
     def _estimate(self, point: Evaluation, correlation: Floats) -> float:
         """Guess what slopes that do not balance can hide: their correlation times a distance."""
         problem = self.problem
+        correlation = correlation - problem.penalty.nearest_subgradient(
+            point.params[0], correlation
+        )
         if self._loss.hinges()[0].bandwidth:
             return float(self._cautious(point._replace(gradient=-correlation[None])).excess[0])
         size = np.linalg.norm(point.params[0, :-1] * problem.scale[:-1])

@@ -3,7 +3,8 @@
 The direction is `-B @ gradient`, where B is a preconditioner corrected so that `B @ change = step`
 for each remembered step and the change of gradient that it made. Under an L1 penalty it is the
 orthant-wise method (OWL-QN): only coefficients that are non-zero or want to be move, and any that
-reaches zero stops there. Each target, a row of the parameters, has its own step length.
+reaches zero stops there. Limits hold a coefficient in the same way. Each target, a row of the
+parameters, has its own step length.
 """
 
 from __future__ import annotations
@@ -44,9 +45,12 @@ class LBFGS:
         """Return the next point and the mean step length, or None if there is no way down."""
         problem, coef = self._problem, point.params
         steepest = point.gradient
-        if problem.has_l1:
+        if problem.has_kinks:
             steepest = problem.penalty.least_subgradient(coef, steepest) * (problem.scale > 0)
-            self._restrict((coef != 0) | (steepest != 0) | (problem.penalty.l1 == 0))
+            is_free = (coef != 0) | (problem.penalty.l1 == 0)
+            if (limits := problem.penalty.limits) is not None:
+                is_free &= (limits[0] < coef) & (coef < limits[1])
+            self._restrict(is_free | (steepest != 0))
         while True:
             direction = -self._inverse_hessian_times(steepest, precondition)
             if found := self._line_search(point, steepest, direction, evaluate):
@@ -56,7 +60,7 @@ class LBFGS:
             self._pairs.clear()
 
     def _restrict(self, is_free: Numbers) -> None:
-        """Forget what was learnt along coefficients that are held at zero."""
+        """Forget what was learnt along coefficients that are held at zero or a limit."""
         if not is_free.all():
             pairs = [(step * is_free, change * is_free) for step, change in self._pairs]
             self._pairs = deque((x for x in pairs if np.vdot(*x) > 0), self._pairs.maxlen)
@@ -93,6 +97,8 @@ class LBFGS:
         for _ in range(_MAX_TRIALS):
             step = length[:, None] * direction
             step = np.where((coef + step) * orthant < 0, -coef, step)
+            if problem.is_bounded:
+                step = problem.penalty.project(coef + step) - coef
             params, decrease = problem.move(coef, step), -row_dots(steepest, step)
             if np.array_equal(params, coef):
                 break

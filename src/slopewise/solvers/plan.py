@@ -330,7 +330,7 @@ def stacks_strengths(shape: Shape, task: Task, proves: bool) -> bool:
 
 def factors_first(shape: Shape, task: Task) -> bool:
     """Tell whether a robust loss has the columns' Gram matrix factored from the start."""
-    if shape.width <= THRESHOLDS.narrow_width or shape.has_moments or task.is_uneven:
+    if shape.width <= THRESHOLDS.narrow_width or shape.has_moments:
         return True
     if shape.has_few_rows or not shape.can_factor:
         return False
@@ -346,21 +346,26 @@ def _robust(shape: Shape, task: Task) -> Iterator[Stage]:
         yield from _robust_on_gram(shape, task)
         return
     is_smooth = task.loss in SMOOTH_LOSSES
-    has_row_side = shape.has_few_rows and shape.can_factor
-    if has_row_side and not task.is_penalised:
+    # On the rows' side every column needs a penalty, unless none has one or a limit.
+    suits_rows = not (task.spares_features if task.is_penalised else task.is_bounded)
+    has_row_side = shape.has_few_rows and shape.can_factor and suits_rows
+    can_factor = has_row_side or shape.width <= THRESHOLDS.max_factor_width
+    has_zeros = task.has_l1 or (task.is_bounded and not task.is_penalised)
+    if shape.has_few_rows and shape.can_factor and not task.is_penalised:
         yield Stage("interpolation", "row_side", "duality")
-    solver = "dual_ascent" if shape.has_random_access and not is_smooth else "lbfgs"
+    is_dual = shape.has_random_access and not (is_smooth or task.is_uneven)
+    solver = "dual_ascent" if is_dual else "lbfgs"
     matrix_free = Stage(solver, "diagonal", "duality" if task.is_penalised else "estimate")
     patience = shape.passes_for_factoring(THRESHOLDS.robust_read)
-    if task.has_l1:
+    if has_zeros:
         patience = min(patience, THRESHOLDS.support_steps)
-    if patience and (task.has_l1 or shape.can_factor):
+    if patience and (has_zeros or can_factor):
         yield matrix_free._replace(max_steps=patience * (5 if is_smooth else 1))
-    if task.has_l1:
+    if has_zeros:
         yield Stage("column_generation", "working_set", "duality")
     if has_row_side:
         yield Stage("interior_point", "row_side", matrix_free.certificate)
-    elif shape.can_factor:
+    elif can_factor:
         yield from _robust_on_gram(shape, task)
     else:
         yield matrix_free

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from slopewise.core.errors import InputError
-from slopewise.core.thresholds import THRESHOLDS
 from slopewise.inputs.dataset import Dataset
 from slopewise.objective.losses import NAMED_LOSSES, Loss
 from slopewise.objective.penalties import Penalty, penalty_units
@@ -50,14 +49,6 @@ def pose(dataset: Dataset, options: Options, finds_delta: bool = True) -> Proble
         penalty = replace(penalty, limits=limits_of(options, design))
     loss = loss_of(options, source.n_targets)
     problem = Problem.of(source, stats, loss, options.fit_intercept, penalty)
-    if not problem.is_squared and (problem.is_bounded or problem.spares_features):
-        if source.width > THRESHOLDS.max_factor_width:
-            raise InputError(
-                f"With bounds or a penalty_factor of 0, loss={options.loss!r} takes at most "
-                f"{THRESHOLDS.max_factor_width:,} features, not {source.width:,}. The squared "
-                "loss takes any number."
-            )
-        problem = problem.with_moments()
     return with_found_delta(problem) if finds_delta and options.finds_delta else problem
 
 

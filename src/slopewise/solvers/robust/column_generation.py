@@ -1,4 +1,4 @@
-"""Solve exactly on a few columns, where an L1 penalty leaves most coefficients at zero."""
+"""Solve exactly on a few columns, where an L1 penalty or a limit holds the rest at zero."""
 
 from __future__ import annotations
 
@@ -37,12 +37,12 @@ def on_working_sets(problem: Problem, params: Floats) -> Candidates:
     """Solve on the non-zero columns and the worst violators, until no other violates."""
     l1 = problem.penalty.l1[:-1]
     columns: Integers = np.empty(0, np.intp)
-    correlation = problem.measure(params).data_gradient[0]
+    gradient = problem.measure(params).data_gradient[0]
     for _ in range(_MAX_ROUNDS):
         # The slopes that tie at the limit hold the optimum in place as much as non-zeros do.
         is_kept = params[0, :-1] != 0
-        is_kept[columns] |= np.abs(correlation[columns]) > 0.9 * l1[columns]
-        violation = violations(problem, correlation[None], is_kept)
+        is_kept[columns] |= np.abs(gradient[columns]) > 0.9 * l1[columns]
+        violation = violations(problem, gradient[None], is_kept)
         if len(columns) and not (np.delete(violation, columns) > 0).any():
             return
         if is_kept.sum() + _SPARE_COLUMNS > THRESHOLDS.max_working_set:
@@ -55,7 +55,7 @@ def on_working_sets(problem: Problem, params: Floats) -> Candidates:
         params, slopes = np.zeros_like(params), _OnColumns(columns, own_slopes)
         params[:, places] = solved
         sums = problem.source.sum(partial(_correlation, slopes, problem.centre))
-        correlation = sums / problem.weight
+        gradient = sums / -problem.weight
         yield Candidate(params, slopes=slopes)
 
 

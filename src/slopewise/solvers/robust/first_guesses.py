@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -10,18 +11,35 @@ from slopewise.core.numeric import Floats, on_host
 from slopewise.objective.losses import SQUARED, Quantile
 from slopewise.problem.gram_factor import GramFactor
 from slopewise.problem.medians import MedianSketch
-from slopewise.problem.problem import Problem
+from slopewise.problem.problem import Evaluation, Problem
+from slopewise.solvers.lasso import Lasso
+from slopewise.solvers.plan import Task, make_plan
 from slopewise.solvers.robust.sampling import drawn
 from slopewise.solvers.robust.smoothed_loss import Residuals, SmoothedLoss
+from slopewise.solvers.shape import Shape
 from slopewise.sources.block import Block
 
 _SAMPLE_ROWS = 4000
+# Where least squares can fit every row, it is followed until little but rounding is left.
+_MAX_SQUARED_STEPS, _SQUARED_GAP = 5000, 1e-16
 
 
 def least_squares_fit(problem: Problem, gram: GramFactor) -> Floats:
     """Return the optimum of a squared loss, which the factor gives with no further pass."""
     flat = problem.with_loss(SQUARED).evaluate(problem.constant_model())
     return problem.move(flat.params, gram.solve(flat.data_gradient / -2))
+
+
+def bounded_least_squares(problem: Problem) -> Evaluation:
+    """Return the optimum of a squared loss within the problem's limits."""
+    squared = problem.with_loss(SQUARED)
+    plan = make_plan(Shape.of(squared.source, squared.stats), Task.of_problem(squared))
+    point = squared.evaluate(squared.feasible(squared.constant_model()))
+    for iterate in islice(Lasso().iterates(squared, plan, point), _MAX_SQUARED_STEPS):
+        point = iterate.point
+        if iterate.bound.open_gap <= _SQUARED_GAP:
+            break
+    return point
 
 
 def first_look(problem: Problem, params: Floats, may_move: bool = False) -> tuple[Floats, float]:

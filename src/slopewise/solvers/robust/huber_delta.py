@@ -15,7 +15,11 @@ from slopewise.problem.problem import Problem
 from slopewise.solvers.plan import Task, absorbs_first
 from slopewise.solvers.robust.continuation import SMALL_STEP
 from slopewise.solvers.robust.damped_newton import Newton
-from slopewise.solvers.robust.first_guesses import least_squares_fit, median_distance
+from slopewise.solvers.robust.first_guesses import (
+    bounded_least_squares,
+    least_squares_fit,
+    median_distance,
+)
 from slopewise.solvers.robust.quasi_newton import QuasiNewton
 from slopewise.solvers.robust.reduced_hessian import FreeColumns
 from slopewise.solvers.robust.smoothed_loss import SmoothedLoss
@@ -68,9 +72,14 @@ def _settle(problem: Problem) -> tuple[float, Floats]:
 
 
 def _settle_without_matrix(problem: Problem) -> tuple[float, Floats]:
-    source, start = problem.source, problem.constant_model()
+    source, start = problem.source, problem.feasible(problem.constant_model())
     if not problem.alpha and source.width >= problem.stats.rows:
-        return _delta_of_target(problem), start
+        if not problem.is_bounded:
+            return _delta_of_target(problem), start
+        point = bounded_least_squares(problem)  # Limits may keep it from fitting every row.
+        if point.loss[0] <= _LEAST_SHARE**2 * problem.target_variance[0]:
+            return _delta_of_target(problem), point.params
+        start = point.params
     improve = partial(_quasi_newton_steps, QuasiNewton(problem))
     return _alternate(problem, start, improve, _TOLERANCE_WITHOUT_MATRIX)
 

@@ -17,6 +17,7 @@ from slopewise.solvers.loop import Iterate
 from slopewise.solvers.plan import Plan, Stage, Task, make_plan
 from slopewise.solvers.robust.column_generation import on_working_sets
 from slopewise.solvers.robust.dual_ascent import coordinate_ascent
+from slopewise.solvers.robust.first_guesses import bounded_least_squares
 from slopewise.solvers.robust.gram_stages import (
     if_better,
     interior_on_all_rows,
@@ -73,7 +74,9 @@ def _candidates(
         elif stage.solver == "column_generation":
             if np.count_nonzero(params) > _SUPPORT_SHARE * THRESHOLDS.max_working_set:
                 continue
-            candidates = on_working_sets(problem, params if matrix_free else 0 * params)
+            candidates = on_working_sets(
+                problem, params if matrix_free else problem.feasible(0 * params)
+            )
         elif stage.solver == "dual_ascent":  # A later stage takes up where an earlier one paused.
             candidates = matrix_free = matrix_free or coordinate_ascent(problem, params)
         else:
@@ -85,6 +88,9 @@ def _candidates(
 
 def _interpolate(problem: Problem) -> Candidates:
     """With more columns than rows, least squares usually fits every row, and so suits any loss."""
+    if problem.is_bounded:
+        yield Candidate(bounded_least_squares(problem).params)
+        return
     squared = problem.with_loss(Squared())
     for iterate in row_space_newton(squared, squared.evaluate(squared.constant_model())):
         if iterate.steps:
