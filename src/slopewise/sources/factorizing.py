@@ -17,18 +17,22 @@ def factorize(values: Numbers, by_appearance: bool = False) -> tuple[Integers, N
     """Return each value's place among the distinct ones, and those: sorted, or as they appear."""
     rows = len(values)
     is_whole = rows > 0 and values.dtype.kind in "iu" and np.can_cast(values.dtype, np.intp)
-    span = int(values.max()) - (least := int(values.min())) + 1 if is_whole else np.inf
-    distinct: Numbers
-    if span <= _TABLE_PER_VALUE * rows:
-        codes, offsets = _renumbered(np.subtract(values, least, dtype=np.intp), int(span))
-        distinct = (offsets + least).astype(values.dtype)
+    least, greatest = (int(values.min()), int(values.max())) if is_whole else (0, 0)
+    if is_whole and (span := greatest - least) < _TABLE_PER_VALUE * rows:
+        codes = np.subtract(values, least, dtype=np.intp) if least else values
+        candidates = (np.arange(span + 1) + least).astype(values.dtype)
     else:
-        distinct, codes = np.unique(values, return_inverse=True)
-    if not by_appearance:
-        return codes, distinct
-    first = np.full(len(distinct), rows, np.min_scalar_type(rows))
+        candidates, codes = np.unique(values, return_inverse=True)
+        if not by_appearance:
+            return codes, candidates
+    first = np.full(len(candidates), rows, np.min_scalar_type(rows))
     np.minimum.at(first, codes, np.arange(rows, dtype=first.dtype))
-    return _reordered(codes, distinct, np.argsort(first))
+    present = np.flatnonzero(first < rows)
+    if by_appearance:
+        present = present[np.argsort(first[present])]
+    places = np.zeros(len(candidates), np.intp)
+    places[present] = np.arange(len(present))
+    return places.take(codes), candidates[present]
 
 
 def in_rising_order(values: Integers) -> tuple[Integers, Integers]:
@@ -76,12 +80,6 @@ def _without_absent(codes: Integers, occurs: Numbers) -> tuple[Integers, Integer
     return codes if occurs.all() else (np.cumsum(occurs) - 1).take(codes), np.flatnonzero(occurs)
 
 
-def _reordered(codes: Integers, distinct: Numbers, order: Integers) -> tuple[Integers, Numbers]:
-    ranks = np.empty(len(order), np.intp)
-    ranks[order] = np.arange(len(order))
-    return ranks.take(codes), distinct[order]
-
-
 def _by_hash(values: Integers) -> tuple[Integers, Integers]:
     from slopewise.kernels.level_loops import number_by_hash
 
@@ -89,4 +87,6 @@ def _by_hash(values: Integers) -> tuple[Integers, Integers]:
     slots = 2**15  # A small table stays in cache, and a try that fills it ends early.
     while (count := number_by_hash(codes, distinct, np.zeros(slots, np.int32), values)) < 0:
         slots *= 16
-    return _reordered(codes, distinct, np.argsort(distinct[:count]))
+    order, ranks = np.argsort(distinct[:count]), np.empty(count, np.intp)
+    ranks[order] = np.arange(count)
+    return ranks.take(codes), distinct[order]
