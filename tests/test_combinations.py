@@ -146,3 +146,14 @@ def test_dates_as_levels_are_the_same_by_every_route(panel, tmp_path, step, zone
 def test_a_baseline_that_would_be_ignored_is_refused(panel, formula):
     with pytest.raises(sw.InputError, match="'arm' has no baseline here"):
         sw.fit(panel, formula=formula, baseline={"arm": "B"})
+
+
+def test_a_weighted_stream_has_the_diagnostics_of_a_fit(panel):
+    options, (X, y, w) = {"formula": "y ~ x", "weights": "w"}, panel[["x", "y", "w"]].to_numpy().T
+    expected = sw.fit(panel, **options).diagnose(panel).to_numpy()
+    of_table, of_arrays = sw.Online(**options), sw.Online()
+    of_table.update(panel)
+    of_arrays.update(X[:, None], y, w)
+    assert_allclose(of_table.model.diagnose(panel).to_numpy(), expected)
+    assert_allclose(of_arrays.model.diagnose(X, y, w).to_numpy(), expected)
+    assert "with weights" in of_table.model.summary()

@@ -70,9 +70,10 @@ def row_diagnostics(
         fitted, residuals, distances, weights = read(model.design)
         if model.design.effects:  # They were taken off the targets, so the residuals show them.
             fitted += read(model.design.without_effects())[1] - residuals
-    if not model.quality.weighted:
+    is_plain = sample_weight is None and (weights == 1).all()
+    if model.quality.counted:  # Each copy of a row has weight 1.
         weights = np.ones(len(weights))
-    elif sample_weight is None and (weights == 1).all() and not _has_equal_weights(inference):
+    elif model.quality.weighted and is_plain and not _has_equal_weights(inference):
         raise InputError("The model was fitted with weights, so diagnose needs them too.")
     weights = weights / weights[weights > 0].mean()
     leverage = distances * weights / model.rows_used

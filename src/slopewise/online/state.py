@@ -149,6 +149,8 @@ class StreamState:
         arrays = learner.snapshot()
         if isinstance(columns, GrowingTable):
             model, table = _table_model(learner, columns), columns.to_dict()
+            if columns.survey.recipe.weights is not None:
+                model = replace(model, quality=replace(model.quality, weighted=True))
         else:
             model, table = learner.model(columns, Omissions(0, {}, {})), None
         if not np.isfinite(model.params).all():
