@@ -87,12 +87,13 @@ FITS = {
         "formula": "y ~ bs(at, df=4):c + I(log1p(exp(x / sqrt(p)))^p > 1 & year(at) > 1990)"
     },
     "calendar": {"formula": "y ~ year(at) + month(at) + weekday(at) + hour(at) + weekday(day)"},
-    "slopes": {"formula": "y ~ a * x + b:c:p + flag:x"},
+    "slopes": {"formula": "y ~ a * x + b:c:p + flag:x + flag:n"},
     "interactions": {"formula": "y ~ a * b + b * c"},
     "three ways": {"formula": "y ~ a * b * c", "alpha": 0.01},
     "no intercept": {"formula": "y ~ a:b + C(n) * c - 1"},
     "numbers as levels": {"formula": "y ~ n + C(n) + C(x > 0) + C(flag) + C(day)", "alpha": 0.1},
     "targets": {"target": ["y", "z"], "categorical": ["n", "day"], "alpha": 0.02, "l1_ratio": 1},
+    "only effects": {"formula": "y ~ 1 | c"},
     "absorbed": {"target": ["y", "z"], "features": ["x", "c"], "absorb": ["a", "b", "n", "day"]},
 }
 
@@ -239,6 +240,25 @@ def test_times_as_levels(run):
         if run is runtimes.in_onnx:
             frame = frame.with_columns(at=pl.Series(model.design.effects[0].names * 2))
         assert_agrees(run, model, frame)
+
+
+def test_times_as_levels_in_another_spelling(run):
+    if run is runtimes.in_onnx:
+        pytest.skip("ONNX takes a level as it is spelled")
+    times = ["2020-01-01 00:00:00", "2020-01-01 09:30:00"] * 2
+    frame = pl.DataFrame({"at": times, "x": [1, 2, 3, 5], "y": [1, 5, 2, 7]})
+    model = sw.fit(frame, formula="y ~ x | at")
+    for at in pl.col("at"), pl.col("at").str.to_datetime(), pl.col("at").str.replace(" ", "T"):
+        assert_agrees(run, model, frame.with_columns(at))
+
+
+def test_an_intercept_alone(run):
+    model = sw.fit(table(), formula="y ~ 1")
+    if run is runtimes.in_onnx:
+        with pytest.raises(sw.InputError, match="intercept"):
+            run(model, table())
+    else:
+        assert_agrees(run, model, table())
 
 
 def test_a_missing_cell_is_not_an_absorbed_level_called_na(run):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from slopewise.core.errors import InputError
 from slopewise.core.version import __version__
 from slopewise.design.expressions import CALENDAR, COLUMN, CONSTANT, Expression
 from slopewise.export.arithmetic import SECONDS_A_DAY
@@ -30,6 +31,10 @@ _CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
 
 def write_onnx(scoring: Scoring) -> bytes:
     """Return a model whose one output has a row for each row, and a column for each target."""
+    if not scoring.kinds:
+        raise InputError(
+            "The term '(intercept)' cannot be exported to ONNX alone: no input counts the rows."
+        )
     graph = _Graph(scoring.kinds)
     if (params := scoring.matrix) is not None:
         inputs = [_declared("X", TensorProto.DOUBLE, len(scoring.kinds))]

@@ -74,6 +74,8 @@ def _level(cell: Any, levels: dict[str, Any]) -> int | None:
     if text in levels["texts"]:
         return levels["texts"][text]
     try:
+        if text[4:8:3] == "--" and text[10:11] in ("T", " "):
+            return levels["texts"].get(_spelling(datetime.fromisoformat(text)))
         return levels["numbers"].get(_number(text))
     except ValueError:
         return None

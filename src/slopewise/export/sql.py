@@ -124,8 +124,8 @@ class _Writer:
         yield from ((k, number, dialect.comparand(x)) for x, k in levels.numbers.items())
         if not is_category:
             return
-        text, by_number = f"CAST({own} AS TEXT)", set(levels.numbers.values())
-        dates = {k: spelled_days(name) for name, k in levels.positions.items()}
+        text = f"CAST({own} AS TEXT)"
+        dates = {k: spelled_days(spelling) for spelling, k in levels.texts.items()}
         dates = {k: days for k, days in dates.items() if not math.isnan(days)}
         instant = f"round(1000 * {dialect.spelled_seconds(own)})"
         for k, days in dates.items():
@@ -133,8 +133,9 @@ class _Writer:
         for spelling, k in levels.texts.items():
             if k not in dates:
                 yield k, f"trim({text})", dialect.text(spelling)
+        by_value = {*levels.numbers.values(), *dates}
         for name, k in levels.positions.items():
-            if name is not None and k not in by_number and name.strip(" ") not in levels.texts:
+            if name is not None and k not in by_value and name.strip(" ") not in levels.texts:
                 yield k, text, dialect.text(name)
 
 
