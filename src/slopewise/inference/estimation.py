@@ -107,6 +107,8 @@ def _check_fit(problem: Problem, last: Iterate, status: str, options: Options) -
         raise _NoErrors("they are given only for the squared, Huber and quantile losses")
     if problem.alpha:
         raise _NoErrors("the coefficients are penalised, and so biased towards zero")
+    if problem.is_bounded:
+        raise _NoErrors("the coefficients have bounds, which the usual formulas ignore")
     if not (problem.is_squared or options.asks_for_errors):
         raise _NoErrors("they would cost further passes; errors='robust' asks for them")
     if not problem.has_moments and Shape.of(problem.source, problem.stats).has_few_rows:

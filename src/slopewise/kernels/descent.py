@@ -65,6 +65,8 @@ class Position(NamedTuple):
         anchor: SVRG's reference point.
         anchor_gradient: The gradient of the mean loss there.
         sums: Minus the summed gradient of the batch so far.
+        lower: The least value of each parameter.
+        upper: The greatest.
     """
 
     params: Floats

@@ -11,6 +11,7 @@ import numpy as np
 from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, ratio
 from slopewise.objective.losses import Loss, for_target
+from slopewise.objective.penalties import Penalty
 from slopewise.problem.problem import Problem
 from slopewise.sources.block import Block
 from slopewise.views import style
@@ -93,7 +94,8 @@ def _standardised(problem: Problem, axes: Floats) -> tuple[Floats, Floats]:
     """Return the directions and the readers of axes that belong to centred and scaled columns."""
     readers = axes * problem.scale
     readers[:, :-1] += readers[:, -1:] * problem.centre
-    return problem.move(np.zeros(axes.shape), ratio(axes, problem.scale)), readers
+    free = problem.with_penalty(Penalty.none(problem.source.width))  # A direction has no limits.
+    return free.move(np.zeros(axes.shape), ratio(axes, problem.scale)), readers
 
 
 def _main_plane(scene: Scene, origin: Floats) -> Plane:

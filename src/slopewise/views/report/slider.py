@@ -27,6 +27,8 @@ def slider_data(scene: Scene) -> dict[str, Any] | None:
     """Describe the squared loss and any ridge term from the runs' start, unless it is flat."""
     main, output = scene.main, scene.output
     problem, best = main.problem, main.optimum
+    if problem.is_bounded:  # Projected steps do not follow the parabolas.
+        return None
     source, is_own = problem.source, problem.is_squared and not problem.has_l1
     if not is_own:
         ridge = {"alpha": problem.alpha * (1 - problem.penalty.l1_ratio), "l1_ratio": 0.0}
