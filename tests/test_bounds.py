@@ -134,6 +134,12 @@ def test_a_robust_loss_with_more_columns_than_rows(loss):
     assert check(X, y, lower=0, upper=0.002, loss=loss).status == "converged"
 
 
+def test_the_barrier_does_not_drive_coefficients_far_from_a_bound():
+    X, y = data(6, 80)
+    lower, upper = np.tile([[0, -np.inf, -np.inf, 0], [np.inf, 1e6, np.inf, 1e6]], 20)
+    assert np.abs(check(X, y, lower=lower, upper=upper, loss="quantile").coef).max() < 1e3
+
+
 @pytest.mark.parametrize("method", ["gd", "momentum", "adam", "minibatch", "sgd", "svrg"])
 def test_named_methods_project_their_steps(method):
     X, y = data()

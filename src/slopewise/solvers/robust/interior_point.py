@@ -35,6 +35,8 @@ _PRECISION = 1e-12
 _MOST_DEVIATIONS = 100
 # A coefficient is not rounded to zero if it moves predictions by more typical deviations.
 _LARGEST_ZERO = 1e-7
+# In one step, the barrier of a limit moves predictions by about this many at most.
+_LIMIT_REACH = 10
 
 
 class PrimalDual(NamedTuple):
@@ -211,6 +213,10 @@ class InteriorPoint:
         below, above = state.below, state.above
         scaling = 1 / (state.deficit / below + state.surplus / above + terms.inverse_curvature)
         diagonal = 2 * self._problem.penalty.l2 + terms.by_parameter(scaling, 2)
+        # Along a direction that the loss does not feel, a limit's barrier would push without end.
+        bounded = terms.columns[terms.of_limits.start - terms.of_penalty.start :]
+        reach = _LIMIT_REACH * self.deviation / self._problem.scale[bounded]
+        diagonal[bounded] += state.gap / pairs / reach**2
         solve = self._side(terms.by_row(scaling), diagonal[:-1])
 
         guess, _ = self._direction(solve, scaling, 0.0, 0.0)
