@@ -14,7 +14,7 @@ _NO_DATE = " is not written as 2001-12-31 or 2001-12-31 23:59"
 _FIELDS = {"year": "YEAR", "month": "MONTH", "weekday": "ISODOW", "hour": "HOUR"}
 
 
-class Dialect(ABC):
+class SqlDialect(ABC):
     """Standard SQL. Arguments and results are SQL text, apart from what is to be quoted."""
 
     title: str
@@ -100,7 +100,7 @@ def _quoted(text: str, quote: str) -> str:
     return quote + text.replace(quote, 2 * quote) + quote
 
 
-class DuckDB(Dialect):
+class DuckDB(SqlDialect):
     title = "DuckDB"
     _MOST_CASES = 12
 
@@ -121,7 +121,7 @@ class DuckDB(Dialect):
         return f"list_extract([{values}], list_position([{keys}], {subject}))"
 
 
-class Postgres(Dialect):
+class Postgres(SqlDialect):
     title = "PostgreSQL"
     _NAME_BYTES = 63
 
@@ -145,7 +145,7 @@ class Postgres(Dialect):
         return f"CASE WHEN {text} ~ '{pattern}' THEN CAST({text} AS DOUBLE PRECISION) END"
 
 
-class SQLite(Dialect):
+class SQLite(SqlDialect):
     """It has no NaN. Its dates are ISO 8601 text, and its lists JSON."""
 
     title = "SQLite"
@@ -195,4 +195,4 @@ class SQLite(Dialect):
         return f"CAST({f'({value} + 6) % 7 + 1' if field == 'weekday' else value} AS REAL)"
 
 
-DIALECTS: dict[str, Dialect] = {"duckdb": DuckDB(), "sqlite": SQLite(), "postgres": Postgres()}
+DIALECTS: dict[str, SqlDialect] = {"duckdb": DuckDB(), "sqlite": SQLite(), "postgres": Postgres()}

@@ -12,7 +12,7 @@ condition is not a number, and a comparison with a missing number does not hold.
 | `CASE` | condition, number, ..., number | | The number after the first condition that holds |
 | `COALESCE` | numbers | | The first that is not missing |
 | `LOOKUP` | a `LEVEL` each | a number by their positions | That number, or else missing |
-| `LEVEL` | a category's column, or a number | `Levels` | Only an operand of `LOOKUP` |
+| `LEVEL` | a category's column, or a number | `LevelLookup` | Only an operand of `LOOKUP` |
 | `< <= > >= ==` | two numbers | | A condition |
 | `and`, `or` | two conditions | | A condition |
 | `ABSENT`, `PRESENT` | a number | | A condition: it is missing, or is not |

@@ -13,9 +13,9 @@ from slopewise.core.errors import InputError
 from slopewise.core.version import __version__
 from slopewise.design.expressions import CALENDAR, COLUMN, CONSTANT, Expression
 from slopewise.export.arithmetic import SECONDS_A_DAY
-from slopewise.export.categories import Levels
+from slopewise.export.lookups import LevelLookup
 from slopewise.export.nodes import ABSENT, CASE, COALESCE, LEVEL, LOOKUP, PRESENT, Inexpressible
-from slopewise.export.scoring import Scoring
+from slopewise.export.scoring import Predictor
 from slopewise.io.columns import CATEGORY, level_name
 
 _ML = "ai.onnx.ml"
@@ -29,7 +29,7 @@ _OPERATORS |= {"==": "Equal"}
 _CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
 
 
-def write_onnx(scoring: Scoring) -> bytes:
+def write_onnx(scoring: Predictor) -> bytes:
     """Return a model whose one output has a row for each row, and a column for each target."""
     if not scoring.kinds:
         raise InputError(
@@ -69,7 +69,7 @@ class _Graph:
         self._kinds = kinds
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
-        self._positions: dict[Levels, str] = {}
+        self._positions: dict[LevelLookup, str] = {}
 
     def free_name(self, name: str) -> str:
         while name in self._kinds:
@@ -129,7 +129,7 @@ class _Graph:
             default_tensor=numpy_helper.from_array(np.array([np.nan])),
         )
 
-    def _position(self, cell: Expression, levels: Levels) -> str:
+    def _position(self, cell: Expression, levels: LevelLookup) -> str:
         own = self.write(cell)
         if cell.operation == COLUMN and self._kinds[cell.value] == CATEGORY:
             return self._encoded(own, _spellings(levels), object)
@@ -176,7 +176,7 @@ class _Graph:
         return self.node("Where", is_early, self.node("Sub", nearest, 1), nearest)
 
 
-def _spellings(levels: Levels) -> dict[str, float]:
+def _spellings(levels: LevelLookup) -> dict[str, float]:
     """List the texts of each level, since ONNX can neither trim nor safely parse them."""
     found: dict[str, float] = {text: k for text, k in levels.texts.items() if text}
     for value, position in levels.numbers.items():

@@ -6,9 +6,9 @@ import inspect
 
 from slopewise.design.expressions import CALENDAR, COLUMN, CONSTANT, Expression
 from slopewise.export import python_runtime
-from slopewise.export.categories import Levels
+from slopewise.export.lookups import LevelLookup
 from slopewise.export.nodes import ABSENT, CASE, COALESCE, LEVEL, LOOKUP, PRESENT
-from slopewise.export.scoring import Scoring
+from slopewise.export.scoring import Predictor
 from slopewise.io.columns import CATEGORY, DATE
 
 _FUNCTIONS = {name: f"math.{name}" for name in ("log", "sqrt", "exp")}
@@ -16,7 +16,7 @@ _FUNCTIONS |= {"^": "math.pow", "abs": "abs", "floor": "_floor", COALESCE: "_fir
 _FUNCTIONS |= {ABSENT: "math.isnan", PRESENT: "not math.isnan"}
 
 
-def write_python(scoring: Scoring) -> str:
+def write_python(scoring: Predictor) -> str:
     """Return the module. Names and levels appear in it only as string literals, in ASCII."""
     writer = _Writer(scoring)
     sums = [
@@ -43,7 +43,7 @@ def write_python(scoring: Scoring) -> str:
 class _Writer:
     """Gathers the name of each constant in `tables`, and of each value read from a row."""
 
-    def __init__(self, scoring: Scoring) -> None:
+    def __init__(self, scoring: Predictor) -> None:
         self._scoring = scoring
         self.tables: dict[str, str] = {}
         self.cells: dict[str, str] = {}
@@ -76,7 +76,7 @@ class _Writer:
             return self._cell(f"_days({cell}, {self._scoring.zones.get(name)!a})")
         return cell if kind == CATEGORY else self._cell(f"_number({cell})")
 
-    def _levels(self, levels: Levels) -> str:
+    def _levels(self, levels: LevelLookup) -> str:
         numbers = ", ".join(f"{_constant(x)}: {k}" for x, k in levels.numbers.items())
         return self._table(
             f"{{'spellings': {levels.positions!a}, 'texts': {levels.texts!a}, "

@@ -19,7 +19,7 @@ from slopewise.design.fixed_effects import FixedEffect
 from slopewise.design.terms import Level, Term, plain, term_name
 from slopewise.design.usable_rows import needed_inputs
 from slopewise.export.arithmetic import factor_value, lowered
-from slopewise.export.categories import Categories, Levels, lookup
+from slopewise.export.lookups import CategoryLookups, LevelLookup, lookup
 from slopewise.export.nodes import (
     ABSENT,
     CASE,
@@ -49,7 +49,7 @@ class Summand(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scoring:
+class Predictor:
     """How a model predicts.
 
     Attributes:
@@ -82,7 +82,7 @@ class Scoring:
         return {target: list(map(checked, summands)) for target, summands in self.sums.items()}
 
 
-def scoring_of(design: Design, params: Floats) -> Scoring:
+def scoring_of(design: Design, params: Floats) -> Predictor:
     """Return what `Model.predict` computes."""
     sums = {
         target: [Summand("(intercept)", number(row[-1]))]
@@ -93,7 +93,7 @@ def scoring_of(design: Design, params: Floats) -> Scoring:
         for summands, row in zip(sums.values(), params[:, :-1].tolist(), strict=True):
             pairs = zip(names, row, strict=True)
             summands += (Summand(name, apply("*", coef, column(name))) for name, coef in pairs)
-        return Scoring(dict.fromkeys(names, NUMBER), sums, matrix=params)
+        return Predictor(dict.fromkeys(names, NUMBER), sums, matrix=params)
     table = cast("TableDesign", design)
     walk = _Walk(table)
     for target, summands in enumerate(sums.values()):
@@ -103,7 +103,7 @@ def scoring_of(design: Design, params: Floats) -> Scoring:
     zones = {name: table.formats.get("zones", {}).get(name_key(name)) for name in kinds}
     lists = Lists(fitted_lengths(table.formats), {}).members
     members = {one: (name, k) for name, own in lists.items() for k, one in enumerate(own)}
-    return Scoring(kinds, sums, {name: zone for name, zone in zones.items() if zone}, members)
+    return Predictor(kinds, sums, {name: zone for name, zone in zones.items() if zone}, members)
 
 
 class _Walk:
@@ -111,7 +111,7 @@ class _Walk:
 
     def __init__(self, design: TableDesign) -> None:
         self._design, self._survey, self._fills = design, design.survey, design.survey.fills
-        self._categories = Categories(design, partial(lowered, read=partial(self._read, {})))
+        self._categories = CategoryLookups(design, partial(lowered, read=partial(self._read, {})))
         self._categories.note_empty_cells()
         self._features = defaultdict[Term, dict[Level, int]](dict)
         for position, (term, level) in enumerate(design.layout.keys):
@@ -155,16 +155,16 @@ class _Walk:
     def _absorbed_level(self, effect: FixedEffect) -> Expression:
         kind = self._survey.kinds.get(effect.column, CATEGORY)
         if kind == CATEGORY:
-            levels = Levels.of_column(effect.names, is_absorbed=True)
+            levels = LevelLookup.of_column(effect.names, is_absorbed=True)
         else:
-            levels = Levels.of_numbers(effect.names, kind == DATE)
+            levels = LevelLookup.of_numbers(effect.names, kind == DATE)
         return Expression(LEVEL, (column(effect.column),), levels)
 
     def _requirements(self) -> Iterator[Summand]:
         """Make the sum missing with each needed column whose own term would not."""
         for name in needed_inputs(self._survey.recipe, self._survey.kinds):
             if self._survey.kinds[name] == CATEGORY:
-                gap = Expression(LEVEL, (column(name),), Levels({None: 0}, {}, {}, 0))
+                gap = Expression(LEVEL, (column(name),), LevelLookup({None: 0}, {}, {}, 0))
                 is_missing = apply(PRESENT, lookup([gap], {(None,): 1}))
             elif plain(name) not in self._features:
                 is_missing = apply(ABSENT, column(name))

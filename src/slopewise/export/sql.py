@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from slopewise.core.errors import InputError
 from slopewise.design.expressions import CALENDAR, COLUMN, CONDITIONS, CONSTANT, Expression
 from slopewise.export.arithmetic import SECONDS_A_DAY
-from slopewise.export.categories import Levels, spelled_days
-from slopewise.export.dialects import Dialect
+from slopewise.export.dialects import SqlDialect
+from slopewise.export.lookups import LevelLookup, spelled_days
 from slopewise.export.nodes import ABSENT, CASE, COALESCE, LOOKUP, PRESENT, Inexpressible
-from slopewise.export.scoring import Scoring
+from slopewise.export.scoring import Predictor
 from slopewise.io.columns import BOOLEAN, CATEGORY, DATE
 
 # SQLite and DuckDB refuse expressions over 1,000 deep, and a sum is as deep as it is long.
@@ -23,7 +23,7 @@ _SIGNS = {"==": "=", "and": "AND", "or": "OR"}
 _TESTS = {ABSENT: "IS NULL", PRESENT: "IS NOT NULL"}
 
 
-def write_sql(scoring: Scoring, dialect: Dialect) -> str:
+def write_sql(scoring: Predictor, dialect: SqlDialect) -> str:
     """Return one expression, or for several targets a list of named ones."""
     sums = scoring.written(dialect.title, _Writer(scoring, dialect).write)
     if len(sums) == 1:
@@ -43,10 +43,10 @@ def _sum(summands: Sequence[str]) -> str:
 
 
 class _Writer:
-    def __init__(self, scoring: Scoring, dialect: Dialect) -> None:
+    def __init__(self, scoring: Predictor, dialect: SqlDialect) -> None:
         self._kinds, self._members, self._dialect = scoring.kinds, scoring.members, dialect
         self._uses = Counter(map(dialect.name_key, scoring.kinds))
-        self._keys: dict[Levels, dict[int, dict[str, list[str]]]] = {}
+        self._keys: dict[LevelLookup, dict[int, dict[str, list[str]]]] = {}
 
     def write(self, tree: Expression) -> str:
         operation, operands, value = tree
@@ -113,7 +113,9 @@ class _Writer:
                 found[position].setdefault(subject, []).extend([key] if key else [])
         return self._keys[level.value]
 
-    def _readings(self, cell: Expression, levels: Levels) -> Iterator[tuple[int, str, str | None]]:
+    def _readings(
+        self, cell: Expression, levels: LevelLookup
+    ) -> Iterator[tuple[int, str, str | None]]:
         """Yield a position, a reading of the cell, and its value there, or None for NULL."""
         dialect = self._dialect
         is_category = cell.operation == COLUMN and self._kinds[cell.value] == CATEGORY

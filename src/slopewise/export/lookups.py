@@ -22,7 +22,7 @@ _TRUTHS = {1.0: ("true", "True", "TRUE"), 0.0: ("false", "False", "FALSE")}
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class LevelLookup:
     """How a cell finds the position of its level: by its spelling, or else by what that means.
 
     Attributes:
@@ -38,7 +38,7 @@ class Levels:
     missing: int | None
 
     @classmethod
-    def of_column(cls, names: Sequence[str | None], is_absorbed: bool = False) -> Levels:
+    def of_column(cls, names: Sequence[str | None], is_absorbed: bool = False) -> LevelLookup:
         """Match as `LevelMatcher` does, or as `FixedEffect`, which has no missing level."""
         positions = {name: k for k, name in enumerate(names)}
         numbers, texts = dict[float, int](), dict[str, int]()
@@ -52,7 +52,7 @@ class Levels:
         return cls(positions, numbers, texts, missing)
 
     @classmethod
-    def of_numbers(cls, names: Sequence[str | None], are_dates: bool) -> Levels:
+    def of_numbers(cls, names: Sequence[str | None], are_dates: bool) -> LevelLookup:
         """Match the values of a number or a date, which `as_labels` spelled as `names`."""
         positions = {name: k for k, name in enumerate(names)}
         values = ((_spelled_value(name, are_dates), k) for name, k in positions.items())
@@ -98,7 +98,7 @@ class _EmptyCells(NamedTuple):
     holds: Expression
 
 
-class Categories:
+class CategoryLookups:
     """The categories of a design. `compute` rewrites the number that one stands for."""
 
     def __init__(self, design: TableDesign, compute: Callable[[Expression], Expression]) -> None:
@@ -141,13 +141,13 @@ class Categories:
         """Return 1 where a column holds `level`, and otherwise missing."""
         kind = self._design.survey.kinds[name]
         if kind != CATEGORY:
-            levels = Levels.of_numbers([level], kind == DATE)
+            levels = LevelLookup.of_numbers([level], kind == DATE)
         elif level in self._design.levels[name]:
             return self.lookup((Factor(name),), {(level,): 1})
         else:  # Only if no level of training claims the cell.
             if by_meaning([level]).keys() & by_meaning(self._design.levels[name]).keys():
                 return NO_VALUE
-            levels = Levels({level: 0}, {}, {}, None)
+            levels = LevelLookup({level: 0}, {}, {}, None)
         return lookup([Expression(LEVEL, (column(name),), levels)], {(level,): 1})
 
     def _seen(self, factor: Factor) -> Expression:
@@ -164,8 +164,10 @@ class Categories:
         kind = self._design.survey.kinds[tree.value] if tree.operation == COLUMN else None
         names = self._design.levels[factor.name]
         if kind == CATEGORY:
-            return Expression(LEVEL, (tree,), Levels.of_column(names))
-        return Expression(LEVEL, (self._compute(tree),), Levels.of_numbers(names, kind == DATE))
+            return Expression(LEVEL, (tree,), LevelLookup.of_column(names))
+        return Expression(
+            LEVEL, (self._compute(tree),), LevelLookup.of_numbers(names, kind == DATE)
+        )
 
 
 def _only(term: Term, factors: Term, values: Mapping[Level, float]) -> dict[Level, float]:
