@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import os
+import pkgutil
 import re
 import shutil
 import sys
@@ -49,6 +50,12 @@ def test_only_rounding_may_separate_an_output_from_its_page():
 def test_the_reference_lists_every_public_name():
     index = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert [name for name in sw.__all__ if not re.search(rf"`sw\.{name}\b", index)] == []
+
+
+def test_the_reference_names_what_exists():
+    for page in (ROOT / "docs" / "reference").glob("*.md"):
+        for name in re.findall(r"^::: (.*)", page.read_text(encoding="utf-8"), re.M):
+            assert pkgutil.resolve_name(name)
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

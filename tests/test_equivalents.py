@@ -35,6 +35,10 @@ def test_linear_regression(weights):
     assert_same(sw.fit(X, y, weights), peers.LinearRegression().fit(X, y, weights))
 
 
+def test_positive_linear_regression():
+    assert_same(sw.fit(X, y, positive=True), peers.LinearRegression(positive=True).fit(X, y))
+
+
 @weighted_or_not
 def test_ridge(weights):
     total = n if weights is None else weights.sum()
@@ -235,6 +239,12 @@ def test_glmnet(in_r):
         "net(lambda = 0.2, alpha = 0.3)": fit(alpha=0.2 * k, l1_ratio=0.3 / k),
         "net(lambda = 0.2, standardize = FALSE)": fit(
             alpha=0.2, l1_ratio=1, standardize_penalty=False
+        ),
+        "net(lambda = 0.2, lower.limits = -0.5, upper.limits = 1)": fit(
+            alpha=0.2, l1_ratio=1, bounds=(-0.5, 1)
+        ),
+        "net(lambda = 0.2, penalty.factor = 0:11)": fit(
+            alpha=0.2, l1_ratio=1, penalty_factor=np.arange(12) / 5.5
         ),
         "net(lambda = 0.8^(0:19))[-1, ]": path().coef,
         "searched$lambda.min": path(alpha="cv", cv=folds).validation_curve.alpha,
