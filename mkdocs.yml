@@ -37,7 +37,7 @@ nav:
       - Standard errors and tests: standard-errors.md
       - Fixed effects: fixed-effects.md
       - Ridge, lasso and cross-validation: penalties.md
-      - Bounds: constraints.md
+      - Bounds and penalty factors: constraints.md
       - Robust and quantile regression: losses.md
       - Many fits: many-fits.md
       - Models: models.md
