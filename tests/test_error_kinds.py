@@ -218,3 +218,16 @@ def test_a_quantile_shows_its_own_loss_and_no_normal_interval(firms):
         model.predict_interval(firms)
     with pytest.warns(sw.DataWarning, match="tied"):
         fit(firms.assign(invest=1.0 * (firms.n == 0)), loss="quantile", errors="robust")
+
+
+@pytest.mark.parametrize(
+    ("step", "spelling"), [("5D", "%d/%m/%Y"), ("5D", "%b %d, %Y"), ("MS", "%Y-%m")]
+)
+def test_times_are_ordered_as_dates_however_a_file_spells_them(tmp_path, step, spelling):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 2)).cumsum(axis=0), columns=["x", "y"])
+    options = {"target": "y", "errors": "hac", "lags": 3}
+    days = pd.date_range("2024-01-01", periods=60, freq=step).strftime(spelling)
+    table.assign(day=days).sample(frac=1, random_state=0).to_csv(tmp_path / "a.csv", index=False)
+    model = sw.fit(tmp_path / "a.csv", time="day", **options)
+    assert model.stderr == pytest.approx(sw.fit(table, **options).stderr)

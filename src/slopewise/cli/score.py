@@ -23,4 +23,4 @@ def score(model_file: ModelFile, files: Files, as_json: AsJson = False, **option
         return
     figures = np.atleast_1d(scores.r2, scores.rmse, scores.mse)
     for name, r2, rmse, mse in zip(model.target_names, *figures, strict=True):
-        say(f"{name}: R2 {r2:.6g}, RMSE {rmse:.6g}, MSE {mse:.6g} on {scores.rows:,} rows")
+        say(f"{name}: R² {r2:.6g}, RMSE {rmse:.6g}, MSE {mse:.6g} on {scores.rows:,} rows")

@@ -19,7 +19,8 @@ from slopewise.core.errors import InputError
 from slopewise.core.numeric import Floats, Integers, on_host
 from slopewise.inference.group_sums import GroupSums, labels_of, sorting_order
 from slopewise.inference.scores import Chunk, SandwichSums, Scoring, squares
-from slopewise.io.columns import level_value
+from slopewise.io.columns import DATE, Labels, Values, level_value
+from slopewise.io.files.text_dates import FrameDates
 from slopewise.io.labels import TIME
 from slopewise.sources.block import Block
 from slopewise.sources.source import Source, add
@@ -101,7 +102,7 @@ def _time_sums(scoring: Scoring, block: Block) -> tuple[Any, ...]:
 
 
 def _chronological(labels: Integers, numbering: Mapping[str | None, int]) -> Integers:
-    """Return the order of some labels in time. They are spelled as numbers or as ISO dates."""
+    """Return the order of some labels in time. They are spelled as numbers or as dates."""
     by_number = {number: str(text) for text, number in numbering.items()}
     texts = [by_number[label] for label in labels.tolist()]
     try:
@@ -109,8 +110,13 @@ def _chronological(labels: Integers, numbering: Mapping[str | None, int]) -> Int
     except ValueError:
         word = next(text for text in texts if level_value(text) is None)
     try:
-        return np.argsort(np.array(texts, "datetime64[us]"))
-    except ValueError:
+        dates = FrameDates({}).read(
+            TIME, Labels(np.arange(len(texts)), [*texts, None]), DATE, False
+        )
+    except InputError:
         raise InputError(
-            f"time must hold numbers, or dates such as 2024-01-31, but it has {word!r:.60}."
+            "time must hold numbers, or dates that cannot be misread, such as 2024-01-31. Its "
+            f"values are like {word!r:.60}."
         ) from None
+    assert isinstance(dates, Values)
+    return np.argsort(dates.array)

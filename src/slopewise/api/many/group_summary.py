@@ -28,7 +28,7 @@ def summarise(fits: GroupFits, max_groups: int | None) -> Summary:
         ("Penalty", f"ridge, alpha {alpha:.6g}" if alpha else "none"),
     ]
     keys, names = fits.keys()[:max_groups], fits.feature_names[:_MAX_FEATURES]
-    header = [", ".join(fits.by), "rows", "R2", "intercept", *names, "status"]
+    header = [", ".join(fits.by), "rows", "R²", "intercept", *names, "status"]
     sections = []
     for target, params, r2 in zip(fits.target_names, found.params, found.r2, strict=True):
         rows = [header]
