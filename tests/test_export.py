@@ -168,6 +168,18 @@ def test_the_calendar_goes_by_the_zone_or_is_refused(run):
         assert_agrees(run, model, frame)
 
 
+def test_a_clock_time_is_never_taken_for_utc_by_a_zoned_model(run):
+    plain = table()
+    zoned = plain.with_columns(pl.col("at").dt.convert_time_zone("Asia/Tokyo"))
+    model = sw.fit(zoned, formula="y ~ at")
+    assert_agrees(run, model, zoned)
+    if run is runtimes.in_python:
+        assert_agrees(run, model, plain)
+    elif run is not runtimes.in_onnx:  # Which takes days, not times.
+        with pytest.raises(Exception, match="has no time zone"):
+            run(model, plain)
+
+
 def test_the_calendar_goes_by_an_offset(run, save):
     lines = (f"2021-03-01T{k % 24:02}:{k:02}:00-03:30,{k % 7}\n" for k in range(60))
     model = sw.fit(save("at,y\n" + "".join(lines)), formula="y ~ hour(at)")

@@ -11,6 +11,7 @@ from slopewise.export.nodes import Inexpressible
 _DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = "[ T][0-9]{2}:[0-9]{2}[0-9:.]*"
 _NO_DATE = " is not written as 2001-12-31 or 2001-12-31 23:59"
+_NO_ZONE = " has no time zone, and the model was fitted on times with one"
 _FIELDS = {"year": "YEAR", "month": "MONTH", "weekday": "ISODOW", "hour": "HOUR"}
 
 
@@ -57,9 +58,20 @@ class SqlDialect(ABC):
         """Read a column of dates, durations or their text as seconds from 1970."""
         text = self._iso_text(column)
         duration = f"WHEN {text} ~ '^-?[0-9]+[: ].*$' THEN {_epoch(text, 'INTERVAL')}"
-        # The cast fails, with a message that shows the cell. Otherwise it would count as missing.
-        error = _epoch(f"{text} || '{_NO_DATE}'", "TIMESTAMP")
+        error = self._failure(column, _NO_DATE)  # Otherwise it would count as missing.
         return f"CASE {_date_cases(text)} {duration} WHEN {text} <> '' THEN {error} END"
+
+    def zoned_seconds(self, column: str) -> str:
+        """Likewise, but fail on a time with no zone, which `seconds` would take for UTC."""
+        error, seconds = self._failure(column, _NO_ZONE), self.seconds(column)
+        return f"CASE WHEN {self._lacks_zone(column)} THEN {error} ELSE {seconds} END"
+
+    def _lacks_zone(self, column: str) -> str:
+        return f"{self._iso_text(column)} ~ '{_DATE}({_TIME})?$'"
+
+    def _failure(self, column: str, complaint: str) -> str:
+        """Return an expression that fails, with a message that shows the cell."""
+        return _epoch(f"{self._iso_text(column)} || '{complaint}'", "TIMESTAMP")
 
     def _iso_text(self, column: str) -> str:
         return f"CAST({column} AS TEXT)"
@@ -182,10 +194,15 @@ class SQLite(SqlDialect):
         return f"CASE WHEN {column} GLOB '????-*' THEN strftime('%s', {whole}) + {fraction} END"
 
     def seconds(self, column: str) -> str:
-        # A bad path is the one way for an expression to fail with a message that shows the cell.
-        error = f"json_extract('{{}}', {column} || '{_NO_DATE}')"
-        seconds = self.spelled_seconds(column)
+        seconds, error = self.spelled_seconds(column), self._failure(column, _NO_DATE)
         return f"COALESCE({seconds}, CASE WHEN {column} <> '' THEN {error} END)"
+
+    def _lacks_zone(self, column: str) -> str:
+        return f"{column} GLOB '????-*' AND substr({column}, 11) NOT GLOB '*[Zz+-]*'"
+
+    def _failure(self, column: str, complaint: str) -> str:
+        # A bad path is the one way for an expression to fail with a message that shows the cell.
+        return f"json_extract('{{}}', {column} || '{complaint}')"
 
     def calendar(self, field: str, seconds: str, zone: str | None) -> str:
         if zone:

@@ -45,6 +45,7 @@ def _sum(summands: Sequence[str]) -> str:
 class _Writer:
     def __init__(self, scoring: Predictor, dialect: SqlDialect) -> None:
         self._kinds, self._members, self._dialect = scoring.kinds, scoring.members, dialect
+        self._zoned = {name for name, zone in scoring.zones.items() if zone != "+00:00"}
         self._uses = Counter(map(dialect.name_key, scoring.kinds))
         self._keys: dict[LevelLookup, dict[int, dict[str, list[str]]]] = {}
 
@@ -54,7 +55,9 @@ class _Writer:
             return "NULL" if math.isnan(value) else self._dialect.constant(value)
         if operation == COLUMN:
             if self._kinds[value] == DATE:
-                return f"({self._dialect.seconds(self._name(value))} / {SECONDS_A_DAY})"
+                dialect = self._dialect
+                read = dialect.zoned_seconds if value in self._zoned else dialect.seconds
+                return f"({read(self._name(value))} / {SECONDS_A_DAY})"
             return self._dialect.number(self._name(value), self._kinds[value] == BOOLEAN)
         if operation == LOOKUP:
             # The category with the most levels goes innermost, where its branches are constants.
