@@ -164,7 +164,7 @@ def test_every_route_gives_one_model(route, tmp_path, monkeypatch, request):
     if route == "streamed":
         monkeypatch.setattr("slopewise.io.table_kinds.MEMORY_CELLS", 100)
         request.getfixturevalue("small_chunks")
-    for module in ("inference.cluster_table", "io.whole_levels") if route == "compiled" else ():
+    for module in ("inference.cluster_table", "sources.factorizing") if route == "compiled" else ():
         monkeypatch.setattr(f"slopewise.{module}.SMALL_CELLS", 0)
     data = {
         "polars": pl.from_pandas(table),

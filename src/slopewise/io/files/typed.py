@@ -142,7 +142,7 @@ class ArrowFile(TypedFile):
             waiting = 0
             for batch in batches:  # Their writer chose their size, which may be a single row.
                 held.append(batch.select(fields))
-                done, waiting = done + batch.nbytes, waiting + len(batch)
+                done, waiting = done + batch.get_total_buffer_size(), waiting + len(batch)
                 if waiting >= rows:
                     table, held, waiting = pa.Table.from_batches(held), [], 0
                     for start in range(0, len(table), rows):
