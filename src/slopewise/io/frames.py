@@ -176,7 +176,10 @@ def from_arrow(data: Any) -> Any:
         if field.name in ordered and pa.types.is_dictionary(field.type):
             columns.append(_as_enum(column.chunks).alias(name))
         else:
-            columns.append(pl.DataFrame(pa.table({"column": column})).to_series().alias(name))
+            # An Enum that an older Polars wrote has its order in the field's metadata alone.
+            metadata = field.metadata if pa.types.is_dictionary(field.type) else None
+            alone = pa.schema([pa.field("column", column.type, metadata=metadata)])
+            columns.append(pl.DataFrame(pa.table([column], schema=alone)).to_series().alias(name))
     return pl.DataFrame(columns)
 
 
