@@ -11,10 +11,16 @@ from slopewise.options.registry import options_of
 X, Y = [1, 2, 3, 4, 5, 6], [2, 4, 7, 8, 9, 13]
 
 
+def declared(options):
+    """From Python 3.14, a subclass evaluates its bases' annotations again, into new objects."""
+    return {name: (x.default, x.describe_allowed(), x.help, x.alias) for name, x in options.items()}
+
+
 def test_every_declared_option_reaches_the_registry_and_the_types():
     classes = [one for name, one in vars(declarations).items() if name.endswith("Options")]
     assert options_of(*classes) == OPTIONS
-    assert options_of(signatures.FitOptions) == options_of(signatures.CompareOptions) == OPTIONS
+    for typed in signatures.FitOptions, signatures.CompareOptions:
+        assert declared(options_of(typed)) == declared(OPTIONS)
 
 
 @pytest.mark.parametrize(
