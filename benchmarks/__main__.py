@@ -1,6 +1,7 @@
 """Run benchmark rows beside the peers, check the answers, and print ratios and peak memory."""
 
 import argparse
+import compileall
 import importlib
 import os
 import pkgutil
@@ -21,6 +22,8 @@ def main() -> int:
     # A pinned kernel slows BLAS. It reads these as it loads, here and in each peer's process.
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)
+    # pip gave the peers their bytecode. A checkout may have none, and then compiles at each start.
+    compileall.compile_dir(Path(__file__).parent.parent / "src", quiet=1)
     for module in pkgutil.iter_modules(benchmarks.__path__):
         if module.name != "__main__":
             importlib.import_module(f"benchmarks.{module.name}")
