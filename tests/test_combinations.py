@@ -157,3 +157,29 @@ def test_a_weighted_stream_has_the_diagnostics_of_a_fit(panel):
     assert_allclose(of_table.model.diagnose(panel).to_numpy(), expected)
     assert_allclose(of_arrays.model.diagnose(X, y, w).to_numpy(), expected)
     assert "with weights" in of_table.model.summary()
+
+
+@pytest.mark.parametrize("formula", ["y ~ a*b + b*c", "y ~ a*b*c + b*d"])
+def test_an_unseen_level_of_overlapping_interactions_is_the_average_level(formula):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.choice(list("pqr"), 900) for name in "abcd"})
+    table["y"] = rng.normal(size=900) + 3 * (table.b == table.a) + 2 * (table.b == table.c)
+    row = {"a": "p", "c": "r", "d": "q"}
+    for baseline in "pr":
+        model = sw.fit(table, formula=formula, baseline=dict.fromkeys("abc", baseline))
+        with pytest.warns(sw.DataWarning, match="not seen"):
+            predicted = model.predict(table[:1].assign(**row, b="new"))
+        assert predicted == pytest.approx(model.predict(table.assign(**row)).mean())
+
+
+def test_an_empty_cell_of_overlapping_interactions_does_not_depend_on_the_baselines():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.choice(list("pqr"), 900) for name in "abc"})
+    table["y"] = rng.normal(size=900) + 3 * (table.b == table.a) + 2 * (table.b == table.c)
+    table = table.query("not (a == 'p' and b == 'p')")
+    for baseline in "pr":
+        model = sw.fit(table, formula="y ~ a*b + b*c", baseline=dict.fromkeys("abc", baseline))
+        with pytest.warns(sw.DataWarning, match="not seen"):
+            predicted = model.predict(table[:1].assign(a="p", b="p", c="r"))
+        complete = table.query("b != 'p'").assign(a="p", c="r")
+        assert predicted == pytest.approx(model.predict(complete).mean())
