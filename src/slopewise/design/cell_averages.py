@@ -97,12 +97,14 @@ def _common_weights(
     factor: Factor, terms: Sequence[Term], weights: Mapping[Term, Mapping[Level, float]]
 ) -> dict[str | None, float]:
     """Return the weight of each level that has no empty cell, or of all if every level has one."""
+    holding = [term for term in terms if factor in term]
     incomplete: set[str | None] = set()
-    for term in (term for term in terms if factor in term):
-        k, totals = term.index(factor), defaultdict[str | None, float](float)
-        cells = {cell: weight for cell, weight in weights[term].items() if weight}
-        for cell, weight in cells.items():
-            totals[cell[k]] += weight
+    for term in holding:
+        k, cells = term.index(factor), [cell for cell, weight in weights[term].items() if weight]
         others = len({cell[:k] + cell[k + 1 :] for cell in cells})
         incomplete |= {x for x, met in Counter(cell[k] for cell in cells).items() if met < others}
+    k, totals = holding[-1].index(factor), defaultdict[str | None, float](float)
+    for cell, weight in weights[holding[-1]].items():  # Any term's cells add up to the same.
+        if weight:
+            totals[cell[k]] += weight
     return {x: weight for x, weight in totals.items() if x not in incomplete} or totals

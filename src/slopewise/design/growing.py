@@ -168,7 +168,7 @@ class GrowingTable:
             raise InputError("A stream cannot absorb categories. Name them in categorical.")
         if splines := recipe.unplaced_splines:
             raise InputError(
-                f"A stream cannot look ahead to place {splines[0].name.rpartition('[')[0]!r}. Give "
+                f"A stream cannot look ahead to place {splines[0].stem!r}. Give "
                 "its knots, lower_bound and upper_bound, or resume from a fit of the first rows."
             )
         columns = {name: name for name in recipe.columns if name not in opened.beside}

@@ -37,7 +37,7 @@ def with_knots(survey: Survey, fold: Fold, has_counts: bool) -> Survey:
     for factor in survey.recipe.unplaced_splines:
         tree, position = factor.tree, factor.tree.value.position
         if (basis := tree._replace(value=tree.value._replace(position=0))) not in bases:
-            operand = Factor(factor.name.rpartition("[")[0], tree.operands[0])
+            operand = Factor(factor.stem, tree.operands[0])
             read = partial(_read, fold, partial(_values, recipe, layout, operand, has_counts))
             bases[basis] = _placed(operand.name, basis.value, partial(quantiles, read))
         tree = tree._replace(value=bases[basis]._replace(position=position))

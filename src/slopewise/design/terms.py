@@ -28,6 +28,11 @@ class Factor(NamedTuple):
         return self.expression or column(self.name)
 
     @property
+    def stem(self) -> str:
+        """Its name before the last bracket: for one function of a spline, the call as typed."""
+        return self.name.rpartition("[")[0]
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The table's columns that it reads."""
         return (self.name,) if self.expression is None else self.expression.columns

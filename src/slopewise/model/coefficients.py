@@ -150,7 +150,7 @@ def features_by_column(design: Any) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {}
     keys = () if isinstance(design, ArrayDesign) else design.layout.keys
     for position, (term, _) in enumerate(keys):
-        names = ((*factor.columns, factor.name, factor.name.rpartition("[")[0]) for factor in term)
+        names = ((*factor.columns, factor.name, factor.stem) for factor in term)
         for name in set().union(*names) - {""}:
             found.setdefault(name, []).append(position)
     return found

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,7 @@ from slopewise.core.numeric import Floats, Numbers
 from slopewise.core.packing import PicklesPacked
 from slopewise.design.base import Design, Encoded, Omissions, counting_blanks
 from slopewise.inference.results import Inference, checked_level, per_target
-from slopewise.inputs.loading import encode, load_for
+from slopewise.inputs.loading import encode
 from slopewise.io.forking import require_polars_threads
 from slopewise.io.input_kinds import is_dask
 from slopewise.matrix.device import like
@@ -26,11 +25,10 @@ from slopewise.model.curvature import Curvature
 from slopewise.model.few_rows import FewRows
 from slopewise.model.penalty_paths import ValidationCurve
 from slopewise.model.prediction import join_parts, predict_part
-from slopewise.model.quality import Quality, Scores
+from slopewise.model.quality import Quality, Scores, score_rows
 from slopewise.model.stream_record import Stream
 from slopewise.model.summary import MAX_COEFFICIENTS, summarise
 from slopewise.objective.losses import Loss
-from slopewise.problem.problem import Problem
 from slopewise.solvers.plan import Plan, Stage
 from slopewise.sources.moments import Moments
 
@@ -378,15 +376,7 @@ class Model(PicklesPacked):
     def evaluate(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> Scores:
         """Return the number of usable rows of `data`, and the MSE and R² on them."""
         with threads.limit(self.options.get("n_threads")):
-            dataset = load_for(self.design, data, y, sample_weight, **table)
-            with closing(dataset.source):
-                quality = Quality.measure(dataset, self.params)
-            if not self.design.effects:
-                return quality.scores
-            # Those targets were less the effects, but R² is a share of the targets as they are.
-            whole = load_for(self.design.without_effects(), data, y, sample_weight, **table).source
-            with closing(whole):
-                return replace(quality, r2=Quality.of(Problem.of(whole), quality.mse).r2).scores
+            return score_rows(self.design, self.params, data, y, sample_weight, table)
 
     def score(self, data: Any, y: Any = None, sample_weight: Any = None, **table: Any) -> float:
         """Return R² on `data`, averaged over the targets. A table can hold its own target."""

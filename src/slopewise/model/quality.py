@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.core.numeric import Floats
+from slopewise.design.base import Design
 from slopewise.inference.results import per_target
 from slopewise.inputs.dataset import Dataset
+from slopewise.inputs.loading import load_for
 from slopewise.objective.losses import SQUARED, Loss, Squared
 from slopewise.problem.problem import Problem
 
@@ -65,6 +69,21 @@ class Quality:
         if isinstance(loss, Squared):
             return quality
         return replace(quality, loss=problem.with_loss(loss).measure(params).data_loss)
+
+
+def score_rows(
+    design: Design, params: Floats, data: Any, y: Any, sample_weight: Any, table: Mapping[str, Any]
+) -> Scores:
+    """Read some rows as a fitted design does, and score its parameters on them."""
+    dataset = load_for(design, data, y, sample_weight, **table)
+    with closing(dataset.source):
+        quality = Quality.measure(dataset, params)
+    if not design.effects:
+        return quality.scores
+    # Those targets were less the effects, but R² is a share of the targets as they are.
+    whole = load_for(design.without_effects(), data, y, sample_weight, **table).source
+    with closing(whole):
+        return replace(quality, r2=Quality.of(Problem.of(whole), quality.mse).r2).scores
 
 
 def explained_share(mse: Floats, variance: Floats) -> Floats:

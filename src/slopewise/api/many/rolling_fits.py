@@ -143,7 +143,7 @@ def _refuse_looking_ahead(X: Any, y: Any, sample_weight: Any, options: Mapping[s
         recipe = make_recipe(open_table(X, options), y, sample_weight, None, options)
         if splines := recipe.unplaced_splines:
             raise InputError(
-                f"A window cannot look ahead to place {splines[0].name.rpartition('[')[0]!r}. Give "
+                f"A window cannot look ahead to place {splines[0].stem!r}. Give "
                 "its knots, lower_bound and upper_bound."
             )
 
